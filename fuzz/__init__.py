@@ -1,0 +1,1 @@
+"""What a user does: campaigns, the corpus, replay and reproducers."""

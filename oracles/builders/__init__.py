@@ -1,0 +1,1 @@
+"""Builders write a case as source code for one framework."""

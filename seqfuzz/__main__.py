@@ -1,0 +1,3 @@
+from seqfuzz.fuzz.cli import main
+
+main()

@@ -1,0 +1,51 @@
+"""Element types. A case holds every array as float64, already rounded to the case's type."""
+
+from enum import StrEnum
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+Array = NDArray[Any]
+Shape = tuple[int, ...]
+
+
+class DType(StrEnum):
+    FLOAT32 = "float32"
+    FLOAT16 = "float16"
+    BFLOAT16 = "bfloat16"
+    FLOAT64 = "float64"
+    INT32 = "int32"
+    INT64 = "int64"
+
+    @property
+    def is_integer(self) -> bool:
+        return self in (DType.INT32, DType.INT64)
+
+    @property
+    def carrier(self) -> str:
+        """The numpy type in which values enter and leave a runtime. numpy has no bfloat16."""
+        return "float32" if self is DType.BFLOAT16 else self.value
+
+    def round(self, values: Array) -> Array:
+        """Return the nearest values that this type can hold, as float64."""
+        if self.is_integer:
+            return np.asarray(np.rint(values) + 0.0)  # The sum turns -0.0 into 0.0.
+        if self is DType.BFLOAT16:
+            fraction, exponent = np.frexp(values)
+            return np.asarray(np.ldexp(np.rint(fraction * 256) / 256, exponent))
+        with np.errstate(over="ignore"):
+            return values.astype(self.value).astype(np.float64)
+
+
+def fit(values: Array, shape: Shape) -> Array:
+    """Crop or repeat `values` along each axis until it has `shape`."""
+    if values.size == 0:
+        return np.ones(shape, values.dtype)
+    while values.ndim > len(shape):
+        values = values[0]
+    values = values.reshape((1,) * (len(shape) - values.ndim) + values.shape)
+    for axis, size in enumerate(shape):
+        if values.shape[axis] != size:
+            values = values.take(np.arange(size), axis, mode="wrap")
+    return values

@@ -1,0 +1,125 @@
+"""A case: a model, options and a script, independent of any framework."""
+
+from collections.abc import Callable, Iterator
+from typing import TypeVar
+
+import attrs
+import numpy as np
+
+from seqfuzz.strategies.arrays import Array, DType, Shape
+from seqfuzz.strategies.features import F, Features
+from seqfuzz.strategies.layers import Block, Recurrent
+from seqfuzz.strategies.script import Infer, Step
+
+T = TypeVar("T")
+
+TIME, BATCH = 0, 1
+OUTPUT = "y"
+
+
+def final(state: str) -> str:
+    """The name of the output that holds a state's value after an inference."""
+    return f"{state}_out"
+
+
+@attrs.frozen(eq=False)
+class State:
+    name: str  # The block's name for it and the block's index: h0, c0, m1.
+    block: Block
+    shape: Shape
+    given: Array | None
+
+    @property
+    def initial(self) -> Array:
+        return np.zeros(self.shape) if self.given is None else self.given
+
+
+@attrs.frozen(eq=False)
+class Model:
+    """A chain of blocks. On a dynamic axis, an inference may depart from `input_shape`."""
+
+    input_shape: Shape
+    blocks: tuple[Block, ...]
+    dtype: DType = DType.FLOAT32
+
+    @property
+    def layers(self) -> tuple[Recurrent, ...]:
+        return tuple(block for block in self.blocks if isinstance(block, Recurrent))
+
+    def walk(self) -> Iterator[tuple[int, Block, Shape]]:
+        """Yield each block with its index and the shape of its input."""
+        shape = self.input_shape
+        for index, block in enumerate(self.blocks):
+            yield index, block, shape
+            shape = block.output_shape(shape)
+
+    @property
+    def states(self) -> dict[str, State]:
+        return {
+            f"{name}{index}": State(f"{name}{index}", block, state_shape, block.initial[name])
+            for index, block, shape in self.walk()
+            for name, state_shape in block.state_shapes(shape).items()
+        }
+
+
+@attrs.frozen(eq=False)
+class Case:
+    """Unless it is `stateful`, each inference starts from the initial state."""
+
+    model: Model
+    script: tuple[Step, ...]
+    options: Features = frozenset()
+
+    @property
+    def infers(self) -> tuple[Infer, ...]:
+        return tuple(step for step in self.script if isinstance(step, Infer))
+
+    @property
+    def outputs(self) -> tuple[str, ...]:
+        """The names of what an inference returns."""
+        states = self.model.states.values()
+        finals = [final(state.name) for state in states if isinstance(state.block, Recurrent)]
+        return (
+            *([] if F.STATE_ONLY in self.options else [OUTPUT]),
+            *([] if F.SEQUENCE_ONLY in self.options else finals),
+        )
+
+    @property
+    def free_axes(self) -> tuple[int, ...]:
+        """The axes on which inferences may differ in size. A state pins the batch."""
+        if F.CONSTANT_LENGTHS in self.options:
+            return ()
+        pinned = F.STATEFUL in self.options or any(
+            state.given is not None for state in self.model.states.values()
+        )
+        return (
+            *([TIME] if F.DYNAMIC_TIME in self.options else []),
+            *([BATCH] if F.DYNAMIC_BATCH in self.options and not pinned else []),
+        )
+
+
+def map_values(data: T, change: Callable[[str, Array], Array]) -> T:
+    """Apply `change` to each array of the case's own type, with the name of its field."""
+
+    def visit(field: str, value: object) -> object:
+        if isinstance(value, np.ndarray):
+            return value if field in ("lengths", "mask") else change(field, value)
+        if isinstance(value, tuple):
+            return tuple(visit(field, item) for item in value)
+        if attrs.has(kind := type(value)):
+            return kind(*(visit(f.name, getattr(value, f.name)) for f in attrs.fields(kind)))
+        return value
+
+    return visit("", data)  # type: ignore[return-value]
+
+
+def values_of(data: object) -> list[Array]:
+    """The arrays that `map_values` visits, in its order."""
+    found: list[Array] = []
+
+    def collect(_: str, values: Array) -> Array:
+        found.append(values)
+        return values
+
+    map_values(data, collect)
+    return found

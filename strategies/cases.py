@@ -1,0 +1,58 @@
+"""The Hypothesis strategy for whole cases, and drawing from it by seed and index."""
+
+import hashlib
+
+import attrs
+from hypothesis import assume, given, settings
+from hypothesis import strategies as st
+
+from seqfuzz.strategies.case import Case
+from seqfuzz.strategies.features import OPTIONS
+from seqfuzz.strategies.models import choose_features, draw_model
+from seqfuzz.strategies.refit import refit
+from seqfuzz.strategies.scope import Scope
+from seqfuzz.strategies.scripts import draw_script
+from seqfuzz.strategies.swarm import Swarm
+from seqfuzz.strategies.tensors import Values
+from seqfuzz.strategies.traits import features_of
+
+ATTEMPTS = 2000
+_BYTES_PER_CASE = 2048
+
+
+@st.composite
+def cases(draw: st.DrawFn, scope: Scope = Scope()) -> Case:  # noqa: B008 - Scope is frozen
+    swarm = Swarm(draw, scope)
+    dtype = choose_features(swarm)
+    values = Values(swarm, dtype)
+    case = Case(draw_model(swarm, values, dtype), (), swarm.chosen & OPTIONS)
+    case = refit(attrs.evolve(case, script=tuple(draw_script(swarm, values, case))))
+    # Some features arise by chance, such as a large value in a normal distribution.
+    assume(scope.contains(features_of(case)))
+    return case
+
+
+class CaseSource:
+    """Draws each case from bytes hashed from its key.
+
+    One long `@given` run would mostly mutate its previous case, and stop at its first failure.
+    Here a case depends on its key alone, so any process draws the same one.
+    """
+
+    def __init__(self, scope: Scope) -> None:
+        self._drawn: list[Case] = []
+
+        @settings(database=None, deadline=None)
+        @given(cases(scope))
+        def collect(case: Case) -> None:
+            self._drawn.append(case)
+
+        self._feed = collect.hypothesis.fuzz_one_input  # type: ignore[attr-defined]
+
+    def draw(self, key: str) -> Case | None:
+        """Return the case for `key`, or None if the scope seems to hold no case at all."""
+        for attempt in range(ATTEMPTS):
+            self._feed(hashlib.shake_256(f"{key}/{attempt}".encode()).digest(_BYTES_PER_CASE))
+            if self._drawn:
+                return self._drawn.pop()
+        return None

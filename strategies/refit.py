@@ -1,0 +1,87 @@
+"""Make the rest of a case consistent after one part of it was changed."""
+
+from collections.abc import Iterator
+
+import attrs
+import numpy as np
+
+from seqfuzz.strategies.arrays import Shape, fit
+from seqfuzz.strategies.case import Case, Model, map_values
+from seqfuzz.strategies.features import IMPLIES, F, Features, closure
+from seqfuzz.strategies.layers import Block, Recurrent, Weights, with_initial
+from seqfuzz.strategies.script import Infer, Reset, Set, Step
+from seqfuzz.strategies.traits import data_features
+
+
+def refit(case: Case) -> Case:
+    """Crop or repeat arrays to the shapes now required, and drop what no longer applies."""
+    case = attrs.evolve(case, model=_refit_model(case.model))
+    case = attrs.evolve(case, script=tuple(_refit_script(case)))
+    if case.infers and case.model.input_shape not in {infer.x.shape for infer in case.infers}:
+        model = attrs.evolve(case.model, input_shape=case.infers[0].x.shape)
+        case = attrs.evolve(case, model=model)
+    case = attrs.evolve(case, options=applicable_options(case))
+    return map_values(case, lambda _, values: case.model.dtype.round(values))
+
+
+def applicable_options(case: Case) -> Features:
+    """The case's options, less those that have nothing to act on."""
+    present = closure(data_features(case)) | {F.DYNAMIC_AXES, F.TRACED}
+    return frozenset(option for option in case.options if IMPLIES[option] <= present)
+
+
+def _refit_model(model: Model) -> Model:
+    shape, blocks = model.input_shape, []
+    for block in model.blocks:
+        blocks.append(_refit_block(block, shape))
+        shape = blocks[-1].output_shape(shape)
+    return attrs.evolve(model, blocks=tuple(blocks))
+
+
+def _refit_block(block: Block, input_shape: Shape) -> Block:
+    if isinstance(block, Recurrent):
+        shapes = block.weight_shapes(input_shape[-1])
+
+        def refit_weights(side: Weights) -> Weights:
+            return map_values(side, lambda name, values: fit(values, shapes[name]))
+
+        block = block.map_directions(refit_weights)
+    return with_initial(
+        block,
+        {
+            name: fit(given, shape)
+            for name, shape in block.state_shapes(input_shape).items()
+            if (given := block.initial[name]) is not None
+        },
+    )
+
+
+def _refit_script(case: Case) -> Iterator[Step]:
+    states = case.model.states
+    for step in case.script:
+        if isinstance(step, Infer):
+            yield _refit_infer(case, step)
+        elif F.STATEFUL not in case.options or (
+            isinstance(step, Set | Reset) and step.state not in states
+        ):
+            continue
+        elif isinstance(step, Set):
+            yield Set(step.state, fit(step.value, states[step.state].shape))
+        else:
+            yield step
+
+
+def _refit_infer(case: Case, infer: Infer) -> Infer:
+    free = case.free_axes if case.model.layers else ()
+    shape = tuple(
+        infer.x.shape[axis] if axis in free else size
+        for axis, size in enumerate(case.model.input_shape)
+    )
+    if not case.model.layers:
+        return Infer(fit(infer.x, shape))
+    lengths = (case.infers[0] if F.CONSTANT_LENGTHS in case.options else infer).lengths
+    return Infer(
+        fit(infer.x, shape),
+        None if lengths is None else np.minimum(fit(lengths, shape[1:2]), shape[0]),
+        None if infer.mask is None else fit(infer.mask, shape[:2]),
+    )

@@ -1,0 +1,48 @@
+"""The steps of a script."""
+
+import attrs
+import numpy as np
+
+from seqfuzz.strategies.arrays import Array
+
+
+@attrs.frozen(eq=False)
+class Infer:
+    """Run the model. A recurrent model takes [time, batch, input], and may be told of padding."""
+
+    x: Array
+    lengths: Array | None = None  # [batch]
+    mask: Array | None = None  # [time, batch]; 1 where a step counts
+
+    @property
+    def valid(self) -> Array:
+        """Which [time, batch] positions count."""
+        if self.lengths is not None:
+            return np.asarray(np.arange(len(self.x))[:, None] < self.lengths)
+        if self.mask is not None:
+            return np.asarray(self.mask != 0)
+        return np.ones(self.x.shape[:2], bool)
+
+
+@attrs.frozen
+class Query:
+    """Read every state, with its name, type and shape."""
+
+
+@attrs.frozen(eq=False)
+class Set:
+    state: str
+    value: Array
+
+
+@attrs.frozen
+class Reset:
+    state: str
+
+
+@attrs.frozen
+class ResetAll:
+    """Return every state to its initial value."""
+
+
+Step = Infer | Query | Set | Reset | ResetAll

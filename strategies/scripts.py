@@ -1,0 +1,71 @@
+"""Drawing a script for a model."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from seqfuzz.strategies.case import BATCH, TIME, Case
+from seqfuzz.strategies.features import F
+from seqfuzz.strategies.models import BATCH_SIZES, TIME_SIZES
+from seqfuzz.strategies.script import Infer, Query, Reset, ResetAll, Set, Step
+from seqfuzz.strategies.swarm import Swarm
+from seqfuzz.strategies.tensors import Values
+
+# Cell evaluations in one script. An eager framework spends a millisecond or two on each.
+MAX_WORK = 256
+
+_STEP_ODDS = {F.QUERY: 0.8, F.SET: 0.5, F.RESET: 0.4, F.RESET_ALL: 0.4}
+
+
+def draw_script(swarm: Swarm, values: Values, case: Case) -> Iterator[Step]:
+    """Yield the steps for `case`, whose own script is still empty."""
+    model = case.model
+    work = model.input_shape[TIME] * sum(len(layer.directions) for layer in model.layers)
+    infers_left = max(2, MAX_WORK // max(1, work)) if swarm.allows(F.SEVERAL_INFERS) else 1
+    varying = bool(case.free_axes) and swarm.wants(F.VARYING_SHAPES, 0.7)
+    kinds, length = [F.SEVERAL_INFERS] * 2, swarm.one_of((1, 1, 2, 3, 4))
+    if F.STATEFUL in case.options:
+        kinds += [kind for kind, odds in _STEP_ODDS.items() if swarm.wants(kind, odds)]
+        length = swarm.one_of((2, 3, 4, 5, 6, 9, 12, 20, 28))
+    # Most scripts read the state after every step. The rest must exist too, because a read can
+    # make a runtime catch up on a set or reset that it had put off.
+    watched = F.QUERY in kinds and swarm.chance(0.7)
+    drawn = [*(swarm.one_of(kinds) for _ in range(length - 1)), F.SEVERAL_INFERS]
+    states = list(model.states.values())
+    first = True
+    for kind in drawn:
+        if kind is F.SET:
+            state = swarm.one_of(states)
+            yield Set(state.name, values.state(state.shape))
+        elif kind is F.RESET:
+            yield Reset(swarm.one_of(states).name)
+        elif kind is F.RESET_ALL:
+            yield ResetAll()
+        elif kind is F.SEVERAL_INFERS and infers_left:
+            yield _infer(swarm, values, case, reshaped=varying and not first)
+            infers_left, first = infers_left - 1, False
+        elif kind is not F.QUERY:
+            continue
+        if watched or kind is F.QUERY:
+            yield Query()
+
+
+def _infer(swarm: Swarm, values: Values, case: Case, reshaped: bool) -> Infer:
+    shape = list(case.model.input_shape)
+    for axis in case.free_axes if reshaped else ():
+        shape[axis] = swarm.one_of(TIME_SIZES if axis == TIME else BATCH_SIZES)
+    x = values.data(tuple(shape))
+    if F.PADDING not in swarm.chosen:
+        return Infer(x)
+    time, batch = shape[TIME], shape[BATCH]
+    lengths = np.full(batch, float(time))
+    if swarm.allows(F.RAGGED) and time > 0 and swarm.chance(0.9):
+        shortest = 0 if swarm.wants(F.ZERO_LENGTH, 0.15) else 1
+        longest = max(shortest, time - swarm.one_of((0, 0, 1)))
+        lengths = values.random.integers(shortest, longest + 1, batch).astype(float)
+    if F.LENGTHS in swarm.chosen:
+        return Infer(x, lengths=lengths)
+    mask = Infer(x, lengths).valid
+    if swarm.wants(F.HOLES, 0.6):
+        mask = mask[::-1] if swarm.chance(0.4) else values.random.permuted(mask, axis=TIME)
+    return Infer(x, mask=mask.astype(float))

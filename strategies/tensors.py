@@ -1,0 +1,56 @@
+"""Sizes and values. Arrays come from a drawn seed: drawing each element does not scale."""
+
+import numpy as np
+from hypothesis import strategies as st
+
+from seqfuzz.strategies.arrays import Array, DType, Shape
+from seqfuzz.strategies.features import F
+from seqfuzz.strategies.swarm import Swarm
+
+# Either side of the common vector widths and block sizes.
+WIDE_SIZES = (15, 16, 17, 31, 32, 33, 64, 65, 96, 128)
+LONG_SIZES = (12, 16, 20, 33, 64, 70)
+
+_SEEDS = st.integers(0, 2**32 - 1)
+_DISTRIBUTIONS = ("normal", "normal", "normal", "uniform", "uniform", "signs", "positive")
+
+
+class Values:
+    """The source of one case's arrays."""
+
+    def __init__(self, swarm: Swarm, dtype: DType) -> None:
+        self.random = np.random.default_rng(swarm.draw(_SEEDS))
+        self._dtype = dtype
+        self._distribution = swarm.one_of(_DISTRIBUTIONS)
+        self._weight_scale = swarm.one_of((1.0, 1.0, 1.0, 0.5, 0.1, 2.0))
+        self._bias_scale = swarm.one_of((0.5, 0.5, 0.1, 1.0, 2.0))
+        self._data_scale = swarm.one_of((1.0, 1.0, 1.0, 1.0, 0.5, 2.0, 0.1, 1e-3))
+        if swarm.wants(F.LARGE_VALUES, 0.15):
+            if F.BIAS in swarm.chosen and swarm.chance(0.3):
+                self._bias_scale = 20.0  # Holds gates saturated from step to step.
+            else:
+                self._data_scale = swarm.one_of((10.0, 30.0, 100.0, 100.0))
+        if dtype.is_integer:
+            self._data_scale = max(2.0, self._data_scale)
+
+    def weights(self, shape: Shape) -> Array:
+        """Scaled by the fan-in, as trained weights are, so that wide layers are not chaotic."""
+        return self._draw(shape, self._weight_scale / max(1, shape[-1]) ** 0.5)
+
+    def bias(self, shape: Shape) -> Array:
+        return self._draw(shape, self._bias_scale)
+
+    def data(self, shape: Shape) -> Array:
+        return self._draw(shape, self._data_scale)
+
+    def state(self, shape: Shape) -> Array:
+        return self._draw(shape, 2.0 if self._dtype.is_integer else 1.0)
+
+    def _draw(self, shape: Shape, scale: float) -> Array:
+        if self._distribution == "normal":
+            values = self.random.standard_normal(shape)
+        elif self._distribution == "signs":
+            values = self.random.integers(-1, 2, shape).astype(float)
+        else:
+            values = self.random.uniform(0 if self._distribution == "positive" else -1, 1, shape)
+        return self._dtype.round(values * scale)

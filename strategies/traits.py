@@ -1,0 +1,109 @@
+"""Which features a case has."""
+
+import functools
+from collections.abc import Iterator
+
+import numpy as np
+
+from seqfuzz.strategies.case import BATCH, TIME, Case, values_of
+from seqfuzz.strategies.features import F, Feature, Features, closure
+from seqfuzz.strategies.layers import DEFAULT_ACTIVATIONS, Cell, Memory, Recurrent
+from seqfuzz.strategies.script import Infer, Query, Reset, ResetAll, Set
+
+LONG_FROM = 12
+WIDE_FROM = 15
+LARGE_FROM = 8.0
+
+STEP_FEATURES = {Query: F.QUERY, Set: F.SET, Reset: F.RESET, ResetAll: F.RESET_ALL}
+
+
+@functools.lru_cache(maxsize=16)
+def features_of(case: Case) -> Features:
+    return closure([*case.options, *data_features(case)])
+
+
+def data_features(case: Case) -> Iterator[Feature]:
+    """The features of the model and the script, without the options."""
+    model = case.model
+    memories = [block for block in model.blocks if isinstance(block, Memory)]
+    yield Feature(model.dtype)
+    yield from (Feature(memory.topology) for memory in memories)
+    yield from (STEP_FEATURES[type(s)] for s in case.script if not isinstance(s, Infer))
+    shapes = [model.input_shape, *(infer.x.shape for infer in case.infers)]
+    widths = [size for shape in shapes for size in (shape[1:] if model.layers else shape)]
+    yield from _present(
+        {
+            F.CHAIN: len(memories) > 1,
+            F.STACKED: len(model.layers) > 1,
+            F.INITIAL_STATE: any(state.given is not None for state in model.states.values()),
+            F.SEVERAL_INFERS: len(case.infers) > 1,
+            F.VARYING_SHAPES: len({infer.x.shape for infer in case.infers}) > 1,
+            F.EMPTY: any(0 in shape for shape in shapes),
+            F.WIDE: max(widths) >= WIDE_FROM,
+            F.LARGE_VALUES: any(np.abs(v).max(initial=0) >= LARGE_FROM for v in values_of(case)),
+        }
+    )
+    if not model.layers:
+        return
+    for shape in set(shapes):
+        yield from _present(
+            {
+                F.ZERO_TIME: shape[TIME] == 0,
+                F.ZERO_BATCH: shape[BATCH] == 0,
+                F.ZERO_INPUT: shape[-1] == 0,
+                F.BATCHED: shape[BATCH] > 1,
+                F.LONG: shape[TIME] >= LONG_FROM,
+            }
+        )
+    for layer in model.layers:
+        yield from _layer_features(layer)
+    for infer in case.infers:
+        yield from _padding_features(infer)
+
+
+def _present(conditions: dict[Feature, bool]) -> Iterator[Feature]:
+    return (feature for feature, holds in conditions.items() if holds)
+
+
+def _layer_features(layer: Recurrent) -> Iterator[Feature]:
+    first = layer.directions[0]
+    yield Feature(layer.cell)
+    yield from _present(
+        {
+            F.REVERSE: layer.forward is None,
+            F.BIDIRECTIONAL: len(layer.directions) == 2,
+            F.BIAS: first.bias is not None,
+            F.PROJECTION: first.projection is not None,
+            F.PEEPHOLES: first.peepholes is not None,
+            F.CLIP: layer.clip is not None,
+            F.INPUT_FORGET: layer.input_forget,
+            F.LINEAR_BEFORE_RESET: layer.linear_before_reset,
+            F.LINEAR_AFTER_RESET: layer.cell is Cell.GRU and not layer.linear_before_reset,
+            F.DIRECTIONAL_ACTIVATIONS: len(set(map(layer.activations, layer.directions))) > 1,
+            F.ZERO_HIDDEN: layer.hidden_size == 0,
+            F.WIDE: layer.hidden_size >= WIDE_FROM,
+        }
+    )
+    for chosen in map(layer.activations, layer.directions):
+        if layer.cell is Cell.LSTM and chosen[1] != chosen[2]:
+            yield F.SPLIT_ACTIVATIONS
+        for activation, default in zip(chosen, DEFAULT_ACTIVATIONS[layer.cell], strict=True):
+            if activation != default:
+                yield Feature(activation.function)
+            if activation.parameters:
+                yield F.GIVEN_PARAMETERS
+            if activation.uses_defaults:
+                yield F.DEFAULT_PARAMETERS
+
+
+def _padding_features(infer: Infer) -> Iterator[Feature]:
+    valid = infer.valid
+    return _present(
+        {
+            F.LENGTHS: infer.lengths is not None,
+            F.MASK: infer.mask is not None,
+            F.RAGGED: not valid.all(),
+            F.ZERO_LENGTH: len(valid) > 0 and not valid.any(axis=0).all(),
+            F.HOLES: bool((valid[1:] & ~valid[:-1]).any()),
+        }
+    )

@@ -1,0 +1,125 @@
+"""What makes a case valid. Builders trust only cases that pass."""
+
+import math
+
+import numpy as np
+
+from seqfuzz.strategies.activations import PARAMETER_COUNT
+from seqfuzz.strategies.arrays import Array, Shape
+from seqfuzz.strategies.case import Case, values_of
+from seqfuzz.strategies.features import CONFLICTS, IMPLIES, OPTIONS, F, ordered
+from seqfuzz.strategies.layers import DEFAULT_ACTIVATIONS, Cell, Recurrent
+from seqfuzz.strategies.refit import applicable_options
+from seqfuzz.strategies.script import Infer, Reset, Set
+from seqfuzz.strategies.traits import features_of
+
+MAX_ELEMENTS = 2**24
+
+
+class InvalidCase(ValueError):
+    """The message says which part of the case is wrong."""
+
+
+def validate(case: Case) -> None:
+    _validate_model(case)
+    states = case.model.states
+    _require(len(case.script) > 0, "the script has no steps")
+    for index, step in enumerate(case.script):
+        where = f"script[{index}]"
+        if isinstance(step, Infer):
+            _validate_infer(case, step, where)
+        elif isinstance(step, Set | Reset):
+            _require(step.state in states, f"{where}: the model has no state {step.state!r}")
+        if isinstance(step, Set):
+            _require_shape(step.value, states[step.state].shape, f"{where}.value")
+    kinds = {(infer.lengths is None, infer.mask is None) for infer in case.infers}
+    _require(len(kinds) <= 1, "either every inference has lengths or a mask, or none has")
+    for values in values_of(case):
+        _require(bool(np.isfinite(values).all()), "every value must be finite")
+        exact = np.array_equal(case.model.dtype.round(values), values)
+        _require(exact, f"every value must be exact in {case.model.dtype}")
+    _validate_options(case)
+
+
+def _require(condition: bool, problem: str) -> None:
+    if not condition:
+        raise InvalidCase(problem)
+
+
+def _require_shape(values: Array | None, shape: Shape, where: str) -> None:
+    if values is not None:
+        _require(values.shape == shape, f"{where} has shape {values.shape}, not {shape}")
+
+
+def _validate_model(case: Case) -> None:
+    model = case.model
+    _require(len(model.blocks) > 0, "the model has no blocks")
+    ranks = (3,) if model.layers else (1, 2, 3, 4)
+    _require(len(model.input_shape) in ranks, f"input_shape must have a rank in {ranks}")
+    _require(min(model.input_shape) >= 0, "input_shape has a negative size")
+    elements = math.prod(max(size, 1) for size in model.input_shape)
+    _require(elements <= MAX_ELEMENTS, f"input_shape has more than {MAX_ELEMENTS} elements")
+    for index, block, shape in model.walk():
+        if isinstance(block, Recurrent):
+            _validate_layer(block, shape[-1], f"blocks[{index}]")
+    for state in model.states.values():
+        _require_shape(state.given, state.shape, f"the initial value of {state.name}")
+
+
+def _validate_layer(layer: Recurrent, input_size: int, where: str) -> None:
+    _require(len(layer.directions) > 0, f"{where} has neither forward nor backward weights")
+    first = layer.directions[0]
+    _require(first.input.ndim == 3, f"{where}: input weights must be [gate, hidden, input]")
+    for name, shape in layer.weight_shapes(input_size).items():
+        given = [getattr(side, name) for side in layer.directions]
+        _require(len({v is None for v in given}) == 1, f"{where}: only one direction has {name}")
+        for values in given:
+            _require_shape(values, shape, f"{where}.{name}")
+    for chosen in map(layer.activations, layer.directions):
+        count = len(DEFAULT_ACTIVATIONS[layer.cell])
+        _require(len(chosen) == count, f"{where}: {layer.cell} takes {count} activations")
+        for activation in chosen:
+            given_parameters = activation.effective_parameters
+            wanted = PARAMETER_COUNT[activation.function]
+            usable = len(given_parameters) == wanted and all(map(math.isfinite, given_parameters))
+            _require(usable, f"{where}: {activation.function} takes {wanted} finite parameters")
+    _require(layer.clip is None or 0 < layer.clip < math.inf, f"{where}: clip must be positive")
+    if layer.cell is not Cell.LSTM:
+        absent = all(v is None for v in (first.peepholes, first.projection, layer.initial_c))
+        _require(absent and not layer.input_forget, f"{where} has parts that only an LSTM has")
+    if layer.linear_before_reset:
+        _require(layer.cell is Cell.GRU, f"{where}: only a GRU has linear_before_reset")
+    if first.projection is not None:
+        narrower = 0 < layer.output_size < layer.hidden_size
+        _require(narrower, f"{where}: a projection must be narrower than the cell")
+
+
+def _validate_infer(case: Case, infer: Infer, where: str) -> None:
+    shape = case.model.input_shape
+    _require(infer.x.ndim == len(shape), f"{where}.x has shape {infer.x.shape}, not {shape}")
+    shape = tuple(infer.x.shape[i] if i in case.free_axes else n for i, n in enumerate(shape))
+    _require_shape(infer.x, shape, f"{where}.x")
+    if infer.lengths is not None or infer.mask is not None:
+        _require(len(case.model.layers) > 0, f"{where}: padding needs a recurrent layer")
+    if infer.lengths is not None:
+        _require_shape(infer.lengths, shape[1:2], f"{where}.lengths")
+        possible = np.isin(infer.lengths, np.arange(shape[0] + 1)).all()
+        _require(bool(possible), f"{where}.lengths must be whole numbers up to {shape[0]}")
+    _require_shape(infer.mask, shape[:2], f"{where}.mask")
+
+
+def _validate_options(case: Case) -> None:
+    features = features_of(case)
+    for option in ordered(case.options):
+        _require(option in OPTIONS, f"{option} is not an option")
+    for option in ordered(case.options - applicable_options(case)):
+        raise InvalidCase(f"option {option} needs {', '.join(ordered(IMPLIES[option]))}")
+    for pair in CONFLICTS:
+        _require(not pair <= features, f"no case can have both {' and '.join(ordered(pair))}")
+    _require(
+        F.STATEFUL in case.options or F.STATEFUL not in features,
+        "memory blocks and steps other than infer need the option stateful",
+    )
+    if F.CONSTANT_LENGTHS in case.options:
+        distinct = {infer.valid.tobytes() for infer in case.infers}
+        _require(len(distinct) == 1, "constant_lengths needs the same lengths in every inference")
