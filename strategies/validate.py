@@ -41,6 +41,14 @@ def validate(case: Case) -> None:
     _validate_options(case)
 
 
+def is_valid(case: Case) -> bool:
+    try:
+        validate(case)
+    except InvalidCase:
+        return False
+    return True
+
+
 def _require(condition: bool, problem: str) -> None:
     if not condition:
         raise InvalidCase(problem)

@@ -1,0 +1,45 @@
+"""Files that appear whole or not at all, even under `kill -9`."""
+
+import contextlib
+import os
+import tempfile
+import uuid
+from pathlib import Path
+
+from seqfuzz.fuzz.errors import BadInput
+
+
+def ensure_writable(folder: Path, role: str) -> None:
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        tempfile.TemporaryFile(dir=folder).close()
+    except OSError as error:
+        why = "it is a file" if isinstance(error, FileExistsError) else error.strerror
+        raise BadInput(f"cannot write to the {role} {folder}: {why}") from None
+
+
+def write_atomically(path: Path, content: bytes) -> None:
+    path.parent.mkdir(parents=True, exist_ok=True)
+    staged = path.with_name(f".{uuid.uuid4().hex}.tmp")
+    try:
+        try:
+            _write_unnamed(staged if path.exists() else path, content)
+        except (AttributeError, OSError):  # Not Linux, or a file system without O_TMPFILE.
+            staged.write_bytes(content)
+        if staged.exists():
+            staged.replace(path)
+    finally:
+        staged.unlink(missing_ok=True)
+
+
+def _write_unnamed(path: Path, content: bytes) -> None:
+    """The file gets its name only once it is complete, so a kill leaves nothing behind."""
+    with contextlib.ExitStack() as stack:
+        folder = os.open(path.parent, os.O_RDONLY)
+        stack.callback(os.close, folder)
+        file = stack.enter_context(
+            open(os.open(path.parent, os.O_TMPFILE | os.O_WRONLY, 0o666), "wb")
+        )
+        file.write(content)
+        file.flush()
+        os.link(f"/proc/self/fd/{file.fileno()}", path.name, dst_dir_fd=folder)

@@ -1,0 +1,14 @@
+"""Exit codes, and the error for anything that the user can put right."""
+
+from enum import IntEnum
+
+
+class ExitCode(IntEnum):
+    NOTHING_NEW = 0
+    FOUND = 1  # A new finding, or a failed replay.
+    BAD_INPUT = 2
+    HARNESS_FAULT = 3  # Or nothing was judged.
+
+
+class BadInput(Exception):
+    """The message names the cause, and the way out where there is one."""

@@ -1,0 +1,71 @@
+"""A campaign's view of the corpus: what is known, what was hit, and storing each bug once."""
+
+from pathlib import Path
+
+import attrs
+
+from seqfuzz.fuzz.entry import Entry, Status
+from seqfuzz.fuzz.errors import BadInput
+from seqfuzz.fuzz.signature import Signature
+from seqfuzz.fuzz.store import entry_path, load_corpus, write_document
+from seqfuzz.fuzz.text import counted
+
+
+@attrs.define
+class Finding:
+    entry: Entry
+    path: Path
+    new: bool = False  # Also true of a fixed bug that is back.
+    hits: int = 0
+
+
+class Findings:
+    def __init__(self, folder: Path) -> None:
+        corpus = load_corpus([folder])
+        if corpus.damaged:
+            headline = f"{counted(len(corpus.damaged), 'file')} in {folder} cannot be read"
+            advice = "A campaign would report those bugs as new. Mend or remove the files."
+            raise BadInput("\n  ".join([headline, *corpus.damaged]) + f"\n{advice}")
+        self._folder = folder
+        self._all = {entry.id: Finding(entry, path) for path, entry in corpus.entries.items()}
+        # Only ever appended to, so that a lane can be sent just what it has not seen. A bug that
+        # is still open comes before a fixed one that would explain the same failure.
+        by_status = sorted(corpus.entries.values(), key=lambda e: e.status is Status.FIXED)
+        self.signatures: list[tuple[str, Signature]] = [(e.id, e.signature) for e in by_status]
+
+    @property
+    def hit(self) -> list[Finding]:
+        found = (finding for finding in self._all.values() if finding.hits)
+        return sorted(found, key=lambda finding: (not finding.new, finding.entry.title))
+
+    def count_hit(self, identifier: str, versions: dict[str, str]) -> None:
+        finding = self._all[identifier]
+        finding.hits += 1
+        if finding.entry.status is Status.FIXED and not finding.entry.affects(versions):
+            finding.new = True
+
+    def add(self, entry: Entry) -> Finding | None:
+        """Store the entry and return it, unless its bug has one already."""
+        signature = entry.signature
+        for known in self._all.values():
+            old = known.entry
+            if not old.shrunk and entry.shrunk and signature.covers(old.signature):
+                # An earlier campaign ran out of time on this bug. Keep what people wrote on it.
+                title = entry.title if old.title == old.signature.title else old.title
+                better = attrs.evolve(
+                    entry, id=old.id, title=title, status=old.status, note=old.note
+                )
+                self._store(better, known.path)
+                known.entry = better
+            elif not old.signature.covers(signature) and old.id != entry.id:
+                continue
+            self.count_hit(old.id, entry.versions)
+            return None
+        path = entry_path(self._folder, entry)
+        self._store(entry, path)
+        self._all[entry.id] = Finding(entry, path, new=True, hits=1)
+        return self._all[entry.id]
+
+    def _store(self, entry: Entry, path: Path) -> None:
+        write_document(path, entry)
+        self.signatures.append((entry.id, entry.signature))

@@ -1,0 +1,190 @@
+"""From a failing case to a corpus entry: attribute, confirm, shrink, generalise, blame."""
+
+import contextlib
+import time
+from collections.abc import Callable, Mapping, Sequence
+
+import attrs
+import numpy as np
+
+from seqfuzz.fuzz.blame import blame
+from seqfuzz.fuzz.entry import Entry, Status, this_hardware
+from seqfuzz.fuzz.known import Failure, attribute
+from seqfuzz.fuzz.reduce import reduce
+from seqfuzz.fuzz.signature import Signature, Symptom, trigger_of
+from seqfuzz.oracles.differential import Runner, Target
+from seqfuzz.oracles.pool import OutOfTime
+from seqfuzz.oracles.routes import Route
+from seqfuzz.oracles.stage import Device
+from seqfuzz.oracles.verdict import HarnessFault, Outcome, Verdict
+from seqfuzz.strategies import edits
+from seqfuzz.strategies.case import Case
+from seqfuzz.strategies.features import Features
+from seqfuzz.strategies.switch_off import relatives
+from seqfuzz.strategies.traits import features_of
+
+FRESH_TRIES = 3
+SHRINK_SECONDS = 180
+# Shrinking keeps a wrong value this many budgets out, so that it cannot pass for rounding.
+CLEAR_EXCESS = 50.0
+
+
+@attrs.frozen
+class Investigator:
+    """Looks into the failures of one target."""
+
+    runner: Runner
+    target: Target
+    gpu: str | None
+    routes: Sequence[Route]  # A finding runs on all of these.
+    known: Mapping[str, Signature]
+    must_hurry: Callable[[], bool]
+
+    def attribute(self, failure: Failure) -> str | Failure:
+        return attribute(failure, self._suspects(self._gpu_only(failure)), self._run)
+
+    def confirm(self, failure: Failure) -> Failure | None:
+        """Fail again in a fresh process: alone, or else after the fewest earlier cases."""
+        alone = attrs.evolve(failure, history=())
+        for _ in range(1 if failure.symptom.verdict is Verdict.TIMEOUT else FRESH_TRIES):
+            if confirmed := self._again(alone):
+                return confirmed
+        confirmed = self._again(failure) if failure.history else None
+        run = len(failure.history) // 2
+        while confirmed and run and not self.must_hurry():
+            history = confirmed.history
+            shorter = (history[:i] + history[i + run :] for i in range(0, len(history), run))
+            trials = (self._again(attrs.evolve(failure, history=rest)) for rest in shorter if rest)
+            if improved := next(filter(None, trials), None):
+                confirmed = improved
+            else:
+                run //= 2
+        return confirmed
+
+    def write_up(self, confirmed: Failure) -> Entry:
+        """Make the best entry that the time allows. A confirmed failure is never dropped."""
+        failure, shrunk, flaky = confirmed, False, False
+        gpu_only = self.target.device is Device.GPU
+        needed = features_of(failure.case)
+        outcomes: dict[Route, Outcome] = {}
+        with contextlib.suppress(OutOfTime):
+            failure, finished = self._shrink(confirmed)
+            needed = features_of(failure.case)
+            gpu_only = self._gpu_only(failure)
+            if finished:
+                needed, shrunk = self._generalise(failure), True
+            if failure.symptom.verdict is not Verdict.TIMEOUT:
+                flaky = not all(self._again(failure) for _ in range(FRESH_TRIES))
+            for route in (route for route in self.routes if route != self.target.route):
+                # A broken route reports itself when its own turn comes.
+                with contextlib.suppress(HarnessFault):
+                    target = Target(route, self.target.device)
+                    outcomes[route] = self.runner.check_fresh(failure.case, target, failure.history)
+        outcomes[self.target.route] = failure.outcome
+        stage = blame(self.target.route, outcomes)
+        signature = Signature(stage, failure.symptom, trigger_of(needed), gpu_only)
+        return Entry(
+            id=signature.id,
+            title=signature.title,
+            status=Status.NEW,
+            stage=stage,
+            route=self.target.route.name,
+            device=self.target.device,
+            gpu_only=gpu_only,
+            flaky=flaky,
+            shrunk=shrunk,
+            features=signature.trigger,
+            routes={r.name: outcomes[r].verdict for r in self.routes if r in outcomes},
+            versions=self.runner.worker(self.target).versions(),
+            hardware=this_hardware(self.gpu),
+            failure=failure.outcome,
+            case=failure.case,
+            history=failure.history,
+        )
+
+    def _suspects(self, gpu_only: bool) -> dict[str, Signature]:
+        stages = self.target.route.stage_names
+        return {i: s for i, s in self.known.items() if s.stage in stages and s.gpu_only == gpu_only}
+
+    def _gpu_only(self, failure: Failure) -> bool:
+        if self.target.device is Device.CPU:
+            return False
+        on_cpu = self.runner.check(failure.case, Target(self.target.route, Device.CPU))
+        return Symptom.of(on_cpu) != failure.symptom
+
+    def _run(self, case: Case, timeout: float | None = None) -> Failure | None:
+        outcome = self.runner.check(case, self.target, timeout)
+        if not outcome.verdict.is_failure:
+            return None
+        return Failure(case, outcome, self.runner.history(self.target))
+
+    def _again(self, failure: Failure) -> Failure | None:
+        outcome = self.runner.check_fresh(failure.case, self.target, failure.history)
+        again = attrs.evolve(failure, outcome=outcome)
+        return again if again.symptom == failure.symptom else None
+
+    def _still_fails(self, failure: Failure, fresh: bool) -> Callable[[Case], bool]:
+        """The test for edits of a case: the same symptom, clearly, and not a known bug's."""
+        features = features_of(failure.case)
+        symptom = failure.symptom
+        others = [
+            signature.trigger
+            for signature in self._suspects(gpu_only=False).values()
+            if signature.symptom == symptom and not signature.trigger <= features
+        ]
+        least_excess = min(CLEAR_EXCESS, _excess(failure.outcome) / 4)
+        # Every successful step on a hang waits out the timeout. The result gets the full one.
+        patience = self.runner.settings.timeout
+        timeout = (
+            min(patience, max(1, patience / 10)) if symptom.verdict is Verdict.TIMEOUT else None
+        )
+
+        def still_fails(case: Case) -> bool:
+            if any(trigger <= features_of(case) for trigger in others):
+                return False
+            if fresh or failure.history:
+                found = self._again(attrs.evolve(failure, case=case))
+            else:
+                found = self._run(case, timeout)
+            if found is None or found.symptom != symptom:
+                return False
+            return _excess(found.outcome) >= least_excess
+
+        return still_fails
+
+    def _shrink(self, failure: Failure) -> tuple[Failure, bool]:
+        """Return the smallest failure that a fresh process repeats, and whether shrinking ended."""
+        give_up = time.monotonic() + SHRINK_SECONDS
+
+        def should_stop() -> bool:
+            return self.must_hurry() or time.monotonic() > give_up
+
+        # One warm process is quickest, but what earlier tries left in it can mislead.
+        for fresh in (False, True):
+            case = reduce(failure.case, self._still_fails(failure, fresh), should_stop)
+            finished = not should_stop()
+            for _ in range(FRESH_TRIES):
+                if smallest := self._again(attrs.evolve(failure, case=case)):
+                    return smallest, finished
+        return failure, False
+
+    def _generalise(self, failure: Failure) -> Features:
+        """Keep the features that no relative can stand in for, so that a GRU is no second bug."""
+        needed = features_of(failure.case)
+        still_fails = self._still_fails(failure, fresh=False)
+        for relative in relatives(failure.case):
+            if needed <= features_of(relative):
+                continue
+            if any(map(still_fails, (relative, *(edits.refilled(relative, s) for s in range(2))))):
+                needed &= features_of(relative)
+        return needed
+
+
+def _excess(outcome: Outcome) -> float:
+    """The largest error, in budgets."""
+    if outcome.actual is None or outcome.expected is None or outcome.budget is None:
+        return np.inf
+    with np.errstate(all="ignore"):
+        error = np.abs(outcome.actual - outcome.expected)
+        ratio = np.where(error == 0, 0, error / outcome.budget)
+    return float(np.nan_to_num(ratio, nan=np.inf, posinf=np.inf).max())

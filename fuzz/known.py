@@ -1,0 +1,52 @@
+"""Attribute a failure to a known bug by experiment."""
+
+from collections.abc import Callable, Mapping
+
+import attrs
+
+from seqfuzz.fuzz.signature import Signature, Symptom
+from seqfuzz.oracles.verdict import Outcome
+from seqfuzz.strategies.case import Case
+from seqfuzz.strategies.features import most_specific
+from seqfuzz.strategies.switch_off import switch_off
+from seqfuzz.strategies.traits import features_of
+
+
+@attrs.frozen(eq=False)
+class Failure:
+    case: Case
+    outcome: Outcome
+    history: tuple[Case, ...] = ()  # What ran before it, in the same process.
+
+    @property
+    def symptom(self) -> Symptom:
+        return Symptom.of(self.outcome)
+
+
+def attribute(
+    failure: Failure, known: Mapping[str, Signature], run: Callable[[Case], Failure | None]
+) -> str | Failure:
+    """Return the id of the known bug behind `failure`, or a failure that no known bug explains.
+
+    Having a bug's features is not enough, since the case may hold a second bug as well. The
+    failure has to go when any one of them is switched off. If it stays, what is left is looked at.
+    """
+    untried = dict(known)
+    while suspect := _suspect(failure, untried):
+        signature = untried.pop(suspect)
+        if signature.symptom.error:
+            return suspect
+        neighbours = (switch_off(failure.case, f) for f in most_specific(signature.trigger))
+        remaining = next(filter(None, map(run, filter(None, neighbours))), None)
+        if remaining is None:
+            return suspect
+        failure = remaining
+    return failure
+
+
+def _suspect(failure: Failure, known: Mapping[str, Signature]) -> str | None:
+    symptom, features = failure.symptom, features_of(failure.case)
+    for identifier, signature in known.items():
+        if signature.covers(attrs.evolve(signature, symptom=symptom, trigger=features)):
+            return identifier
+    return None

@@ -1,0 +1,107 @@
+"""Check a campaign's request before it starts, and settle which routes take part."""
+
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+
+import attrs
+
+from seqfuzz.fuzz.errors import BadInput
+from seqfuzz.oracles.availability import BadInterpreter, Installation, find_gpus, survey
+from seqfuzz.oracles.differential import Runner
+from seqfuzz.oracles.pool import WorkerSettings
+from seqfuzz.oracles.routes import Route
+from seqfuzz.oracles.stage import Device
+from seqfuzz.strategies.cases import CaseSource
+from seqfuzz.strategies.features import SWITCHES, Features, closure, ordered
+from seqfuzz.strategies.scope import Scope
+
+
+@attrs.frozen(kw_only=True)
+class Request:
+    routes: Mapping[Route, bool]  # Whether each was named in full, and so must be able to run.
+    seed: int
+    corpus: Path
+    out: Path
+    duration: float | None = None
+    cases: int | None = None
+    device: Device = Device.CPU
+    workers: int = 1
+    required: Features = frozenset()
+    unwanted: Features = frozenset()
+    settings: WorkerSettings = WorkerSettings()
+
+    def scope(self, route: Route) -> Scope:
+        return route.scope(self.device, self.required, self.unwanted)
+
+
+@attrs.frozen
+class Plan:
+    request: Request
+    routes: dict[Route, str | None]  # Those that run, each with the name of its GPU.
+    left_out: dict[str, str]  # The others by name, each with the reason.
+
+
+def inspect_interpreter(python: str, routes: Iterable[Route]) -> Installation:
+    try:
+        return survey(python, routes)
+    except BadInterpreter as error:
+        raise BadInput(str(error)) from None
+
+
+def refusal(headline: str, reasons: Mapping[str, str], way_out: str) -> BadInput:
+    width = max(map(len, reasons), default=0)
+    lines = [f"  {name:{width}}  {reason}" for name, reason in reasons.items()]
+    return BadInput("\n".join([headline, *lines, way_out]))
+
+
+def no_gpu(reasons: Mapping[str, str]) -> BadInput:
+    way_out = "Use DEVICE=CPU (--device CPU), or see `seqfuzz routes`."
+    return refusal("no route can run on GPU", reasons, way_out)
+
+
+def make_plan(request: Request) -> Plan:
+    if both := closure(request.required) & request.unwanted:
+        raise BadInput(f"--with needs {', '.join(ordered(both))}, which --without rules out")
+    installation = inspect_interpreter(request.settings.python, request.routes)
+    routes: dict[Route, str | None] = dict.fromkeys(request.routes)
+    left_out: dict[str, str] = {}
+
+    def leave_out(reasons: Mapping[Route, str | None]) -> None:
+        for route, reason in reasons.items():
+            if reason:
+                left_out[route.name] = reason
+                del routes[route]
+
+    leave_out({route: installation.missing(route) for route in routes})
+    named = {
+        r.name: left_out[r.name] for r, must in request.routes.items() if must and r not in routes
+    }
+    if named or not routes:
+        headline = "a route that was asked for cannot run" if named else "no route can run"
+        raise refusal(headline, named or left_out, "See `seqfuzz routes`.")
+
+    if request.device is Device.GPU:
+        with Runner(request.settings) as runner:
+            gpus = find_gpus(list(routes), installation, runner)
+        routes.update({route: gpus[route.name].name for route in routes})
+        leave_out({route: gpus[route.name].why_not for route in routes})
+        if not routes:
+            raise no_gpu(left_out)
+
+    leave_out({route: _out_of_scope(request, route) for route in routes})
+    if not routes:
+        raise refusal("no route has such cases", left_out, "Loosen --with or --without.")
+    return Plan(request, routes, left_out)
+
+
+def _out_of_scope(request: Request, route: Route) -> str | None:
+    if not request.required and not request.unwanted:
+        return None
+    required, scope = closure(request.required), request.scope(route)
+    if reason := route.refusal(required, request.device):
+        return reason
+    if foreign := required & SWITCHES - scope.switches:
+        return f"it has no option {', '.join(ordered(foreign))}"
+    if not scope.allows(required) or CaseSource(scope).draw("any") is None:
+        return "none of its cases passes --with and --without"
+    return None

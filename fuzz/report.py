@@ -1,0 +1,165 @@
+"""A campaign in the terminal: progress on stderr, and the summary."""
+
+import shlex
+import sys
+from pathlib import Path
+from typing import Self
+
+from rich.console import Console, Group
+from rich.live import Live
+from rich.table import Table
+from rich.text import Text
+
+from seqfuzz.fuzz.entry import Status
+from seqfuzz.fuzz.findings import Finding
+from seqfuzz.fuzz.tally import Tally
+from seqfuzz.fuzz.text import counted, one_line
+from seqfuzz.oracles.verdict import Verdict
+
+LIVE_SECONDS = 0.25
+PLAIN_SECONDS = 15
+SHOWN_FAULTS = 5
+
+
+def console(stderr: bool = False) -> Console:
+    """Titles and messages come from users and runtimes, so nothing in them is markup."""
+    made = Console(stderr=stderr, markup=False, highlight=False, emoji=False, soft_wrap=True)
+    made.width = made.width if made.is_terminal else 120
+    return made
+
+
+class Progress:
+    """A live table on a terminal, and a plain line now and then elsewhere."""
+
+    def __init__(self) -> None:
+        self._console = console(stderr=True)
+        self._live = Live(console=self._console, auto_refresh=False, transient=True)
+        self._shown_at = 0.0
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._live.stop()
+
+    def started(self, tally: Tally) -> None:
+        request = tally.plan.request
+        self._console.print(
+            f"Fuzzing {', '.join(tally.verdicts)} on {request.device} "
+            f"with {counted(request.workers, 'worker')}, seed {request.seed}"
+        )
+        for route, gpu in tally.plan.routes.items():
+            if gpu:
+                self._console.print(f"  {route.name} runs on {one_line(gpu)}")
+        _print_left_out(self._console, tally)
+        if self._console.is_terminal:
+            self._live.start()
+
+    def progressed(self, tally: Tally) -> None:
+        live = self._console.is_terminal
+        if tally.seconds - self._shown_at < (LIVE_SECONDS if live else PLAIN_SECONDS):
+            return
+        self._shown_at = tally.seconds
+        if live:
+            self._live.update(Group(_table(tally), Text(_status(tally))), refresh=True)
+        else:
+            self._console.print(_status(tally))
+
+    def found(self, finding: Finding) -> None:
+        entry = finding.entry
+        self._console.print(Text.assemble(("new ", "bold red"), f"{entry.id}  {entry.title}"))
+
+
+def print_summary(out: Console, tally: Tally) -> None:
+    request, found = tally.plan.request, tally.findings.hit
+    ending = "Interrupted after" if tally.interrupted else "Done in"
+    out.print(
+        f"\n{ending} {_clock(tally.seconds)}: {counted(tally.cases, 'case')} on {request.device}, "
+        f"{tally.cpu_seconds:,.0f} CPU seconds, seed {request.seed}\n"
+    )
+    out.print(_table(tally), soft_wrap=False)
+    _print_left_out(out, tally)
+    if tally.not_reached:
+        out.print(f"  nothing was judged on {', '.join(tally.not_reached)}", style="yellow")
+    new = [finding for finding in found if finding.new]
+    out.print(f"\n{counted(len(new), 'new finding')}, {len(found) - len(new)} known", style="bold")
+    for finding in found:
+        out.print(_finding_line(finding))
+    if tally.unconfirmed:
+        what = counted(len(tally.unconfirmed), "failure")
+        out.print(f"\n{what} could not be confirmed in a fresh process, or not in time:")
+        out.print(f"  {tally.unconfirmed[0]}" + (" and others" if tally.unconfirmed[1:] else ""))
+    if tally.faults:
+        out.print(
+            f"\nHarness faults, which are not findings (see {request.out}):", style="bold red"
+        )
+        for message, count in tally.faults.most_common(SHOWN_FAULTS):
+            out.print(f"  {count} x {one_line(message)[:300]}")
+    out.print(f"\nNext: {_next_command(tally)}")
+
+
+def _print_left_out(out: Console, tally: Tally) -> None:
+    for route, reason in tally.plan.left_out.items():
+        out.print(f"  left out {route}: {one_line(reason)}", style="yellow")
+
+
+def _finding_line(finding: Finding) -> Text:
+    entry = finding.entry
+    label = ("known", "dim")
+    if finding.new:
+        label = ("back " if entry.status is Status.FIXED else "new  ", "bold red")
+    remarks = [counted(finding.hits, "hit")]
+    remarks += ["flaky"] * entry.flaky + ["not fully shrunk"] * (not entry.shrunk)
+    remarks += ["on CPU too"] * (entry.hardware.gpu is not None and not entry.gpu_only)
+    described = f"{one_line(entry.id)}  {one_line(entry.title)}"
+    return Text.assemble("  ", label, f" {described}", (f"  ({', '.join(remarks)})", "dim"))
+
+
+def _next_command(tally: Tally) -> str:
+    found, corpus = tally.findings.hit, tally.plan.request.corpus
+    if tally.faults or not tally.cases:
+        return f"{_program()} routes"
+    if not found:
+        return f"{_program()} run --duration 1h"
+    elsewhere = [] if corpus == Path("corpus") else ["--corpus", str(corpus)]
+    return f"{_program()} {shlex.join(['repro', one_line(found[0].entry.id), *elsewhere])}"
+
+
+def _program() -> str:
+    """seqfuzz as the user can type it: `make` does not put its environment on the path."""
+    python = Path(sys.executable)
+    shown = python.relative_to(Path.cwd()) if python.is_relative_to(Path.cwd()) else python
+    if python.with_name("seqfuzz").exists():
+        return shlex.quote(str(shown.with_name("seqfuzz")))
+    return f"{shlex.quote(str(shown))} -m seqfuzz"
+
+
+def _table(tally: Tally) -> Table:
+    table = Table("route", box=None, pad_edge=False, padding=(0, 0, 0, 1))
+    table.columns[0].no_wrap = True
+    for verdict in Verdict:
+        table.add_column(verdict.value, justify="right", no_wrap=True)
+    for route, counts in tally.verdicts.items():
+        styles = {v: ("red" if v.is_failure else "") if counts[v] else "dim" for v in Verdict}
+        table.add_row(route, *(Text(f"{counts[v]:,}", styles[v]) for v in Verdict))
+    return table
+
+
+def _status(tally: Tally) -> str:
+    request, found = tally.plan.request, tally.findings.hit
+    new = sum(finding.new for finding in found)
+    parts = [
+        _clock(tally.seconds) + (f" of {_clock(request.duration)}" if request.duration else ""),
+        counted(tally.cases, "case") + (f" of {request.cases:,}" if request.cases else ""),
+        f"{new} new, {len(found) - new} known",
+        *([f"shrinking on {', '.join(sorted(set(tally.shrinking)))}"] if tally.shrinking else []),
+        *([counted(tally.faults.total(), "harness fault")] if tally.faults else []),
+        *(["stopping"] if tally.interrupted else []),
+    ]
+    return " | ".join(parts)
+
+
+def _clock(seconds: float) -> str:
+    minutes, second = divmod(round(seconds), 60)
+    hours, minute = divmod(minutes, 60)
+    return f"{hours}:{minute:02}:{second:02}" if hours else f"{minute}:{second:02}"

@@ -1,0 +1,145 @@
+"""A standalone script for a finding: the program that the worker ran, with its arrays inlined."""
+
+import math
+import textwrap
+from collections.abc import Iterator
+
+import numpy as np
+
+from seqfuzz.fuzz.entry import Entry
+from seqfuzz.fuzz.errors import BadInput
+from seqfuzz.fuzz.text import one_line
+from seqfuzz.oracles.pool import WorkerSettings
+from seqfuzz.oracles.program import Program, write_program
+from seqfuzz.oracles.routes import ROUTES
+from seqfuzz.oracles.verdict import Verdict, Wrong
+from seqfuzz.strategies.arrays import Array
+from seqfuzz.strategies.features import F
+from seqfuzz.strategies.traits import features_of
+
+WIDTH = 100
+
+_MEMORY_GUARD = """\
+def watch_memory():
+    while resource.getrusage(resource.RUSAGE_SELF).ru_maxrss < {limit} * 1024:
+        time.sleep(0.01)
+    print("used more than {limit} MiB", flush=True)
+    os._exit(1)
+
+
+threading.Thread(target=watch_memory, daemon=True).start()"""
+
+
+def reproducer(entry: Entry) -> str:
+    """The script exits non-zero while the fault is there, and 0 once it is fixed."""
+    if entry.route not in ROUTES:
+        raise BadInput(f"this seqfuzz has no route {entry.route!r}, which the finding needs")
+    route, failure = ROUTES[entry.route], entry.failure
+    programs = [write_program(c, route, entry.device)[0] for c in (*entry.history, entry.case)]
+    environment = route.environment(entry.device)
+    guard_imports, guard = _guard(entry)
+    preamble = [
+        *(["import os"] if environment or "os._exit" in guard else []),
+        *guard_imports,
+        *([""] if environment else []),
+        *(f'os.environ["{name}"] = "{value}"' for name, value in environment.items()),
+    ]
+    imports = dict.fromkeys(line for program in programs for line in program.imports)
+    sections = [_heading(entry) + "\n".join(["", *preamble, *imports]), guard]
+    for program in programs[:-1]:
+        body = _guarded(_body(program, None), "pass")
+        sections += [*program.definitions, "# The fault needs this model to have run first.", body]
+
+    last = failure.step if failure.verdict is Verdict.MISMATCH else None
+    body = _body(programs[-1], last)
+    if F.EMPTY in features_of(entry.case):
+        body = _guarded(body, 'print("Refused cleanly, which is fine:", error)', "raise SystemExit")
+    sections += [*programs[-1].definitions, f"{body}\n\n" + "\n".join(_check(entry))]
+    return "\n\n\n".join(filter(None, sections)) + "\n"
+
+
+def _heading(entry: Entry) -> str:
+    versions = ", ".join(f"{name} {version}" for name, version in entry.versions.items())
+    where = entry.hardware.gpu or entry.hardware.architecture
+    paragraphs = [
+        entry.title,
+        entry.note,
+        f"Seen with {versions} on {entry.device} ({where}): {entry.failure.message}",
+        "It does not fail on every run." if entry.flaky else "",
+    ]
+    wrapped = (textwrap.fill(one_line(text), WIDTH - 4) for text in paragraphs if text)
+    escaped = "\n\n".join(wrapped).replace("\\", "\\\\").replace('"', '\\"')
+    return f'"""{escaped}\n"""\n'
+
+
+def _guard(entry: Entry) -> tuple[list[str], str]:
+    """Imports and code that end a script which would hang or eat all memory."""
+    limit = next((int(word) for word in entry.failure.message.split() if word.isdecimal()), None)
+    if entry.failure.verdict is Verdict.TIMEOUT:
+        # The wait covers every step here, and not just one.
+        seconds = 2 * (limit or math.ceil(WorkerSettings().timeout))
+        return ["import faulthandler"], f"faulthandler.dump_traceback_later({seconds}, exit=True)"
+    if entry.failure.wrong is Wrong.MEMORY:
+        guard = _MEMORY_GUARD.format(limit=limit or WorkerSettings().memory_limit)
+        return ["import resource", "import threading", "import time"], guard
+    return [], ""
+
+
+def _body(program: Program, last_step: int | None) -> str:
+    steps = program.steps if last_step is None else program.steps[: last_step + 1]
+    arrays = [_assignment(name, values) for name, values in program.arrays.items()]
+    return "\n\n".join(
+        filter(None, ["\n".join(arrays), program.build, "\n".join([program.open, *steps])])
+    )
+
+
+def _guarded(body: str, *handler: str) -> str:
+    handling = textwrap.indent("\n".join(handler), "    ")
+    return f"try:\n{textwrap.indent(body, '    ')}\nexcept Exception as error:\n{handling}"
+
+
+def _check(entry: Entry) -> Iterator[str]:
+    failure = entry.failure
+    if failure.verdict is not Verdict.MISMATCH:
+        yield 'print("It ran to the end.")'
+        return
+    actual = f"seen[{failure.tensor!r}]"
+    same = "actual == expected"
+    if failure.wrong is Wrong.NAMES:
+        yield f"expected, actual = {sorted(failure.expected_names)}, sorted(seen)"
+    elif failure.wrong is Wrong.DTYPE:
+        yield f"expected, actual = {entry.case.model.dtype.carrier!r}, {actual}.dtype.name"
+    elif failure.wrong is Wrong.SHAPE:
+        yield f"expected, actual = {np.shape(failure.expected)}, {actual}.shape"  # type: ignore[arg-type]
+    else:
+        assert failure.expected is not None and failure.budget is not None
+        yield _assignment("expected", failure.expected)
+        yield _assignment("budget", _rounded_up(failure.budget)) + "  # for rounding"
+        yield f"actual = {actual}.astype(np.float64)"
+        same = "(abs(actual - expected) <= budget).all()"
+    shown = ".ravel()" if failure.wrong is Wrong.VALUES else ""
+    yield f'print("expected", expected{shown})'
+    yield f'print("actual  ", actual{shown})'
+    yield f"raise SystemExit(0 if {same} else 1)"
+
+
+def _rounded_up(budget: Array) -> Array:
+    return np.array([float(f"{value * 1.05:.1e}") for value in budget.flat]).reshape(budget.shape)
+
+
+def _assignment(name: str, values: Array) -> str:
+    dtype = "bool" if values.dtype == bool else f"np.{values.dtype.name}"
+    for fill, maker in ((0, "zeros"), (1, "ones")):
+        if (values == fill).all():
+            return f"{name} = np.{maker}({values.shape}, {dtype})"
+    # numpy prints the fewest digits that give the same value back in its type.
+    numbers = np.array([str(value).removesuffix(".0") for value in values.flat], object)
+    nested = str(numbers.reshape(values.shape).tolist()).replace("'", "")
+    nested = nested.replace("inf", "np.inf").replace("nan", "np.nan")
+    return textwrap.fill(
+        f"{name} = np.array({nested}, {dtype})",
+        WIDTH,
+        subsequent_indent="    ",
+        break_long_words=False,
+        break_on_hyphens=False,
+    )

@@ -1,0 +1,93 @@
+"""What makes two failures the same bug, and what that bug is called."""
+
+import hashlib
+import re
+
+import attrs
+
+from seqfuzz.fuzz.text import one_line
+from seqfuzz.oracles.verdict import Outcome, Verdict, Wrong
+from seqfuzz.strategies.features import CELLS, F, Features, most_specific, ordered
+
+# How much data or which values a case happens to have. A bug can often be reached both with and
+# without these, so they tell bugs apart only when nothing else does.
+_INCIDENTAL = frozenset(
+    {F.BATCHED, F.LONG, F.WIDE, F.LARGE_VALUES, F.SEVERAL_INFERS, F.QUERY, F.VARYING_SHAPES}
+)
+_BASIC = frozenset({F.RECURRENT, *CELLS, F.MEMORY, F.ACCUMULATE, F.STATEFUL})
+
+_VARIABLE_PARTS = [
+    (r"0x[0-9a-fA-F]+", "N"),
+    (r"[\w.+-]*(?:/[\w.+-]+){2,}", "PATH"),
+    (r"\[[-\d?,.\s]*\]|\([-\d?,\sNone]*\)|\{[-\d?,\s]*\}", "SHAPE"),
+    (r"(?i)simple_?rnn|lstm|gru|rnn", "CELL"),
+    (r"-?\d+(?:\.\d+)?(?:e[-+]?\d+)?", "N"),
+]
+
+
+def scrub(message: str) -> str:
+    """Remove what differs between two cases that hit one error."""
+    message = one_line(message)
+    for pattern, placeholder in _VARIABLE_PARTS:
+        message = re.sub(pattern, placeholder, message)
+    return message
+
+
+@attrs.frozen
+class Symptom:
+    """How a case fails. A crash's last words are left out: a corrupted heap has many."""
+
+    verdict: Verdict
+    wrong: Wrong | None
+    error: str
+
+    @staticmethod
+    def of(outcome: Outcome) -> "Symptom":
+        error = scrub(outcome.message) if outcome.verdict is Verdict.ERROR else ""
+        return Symptom(outcome.verdict, outcome.wrong, error)
+
+
+def trigger_of(needed: Features) -> Features:
+    """The features that name a bug, given those that its smallest case cannot do without."""
+    needed -= {F.FLOAT32}
+    telling = needed - _INCIDENTAL
+    return telling if telling - _BASIC else needed
+
+
+@attrs.frozen
+class Signature:
+    stage: str
+    symptom: Symptom
+    trigger: Features
+    gpu_only: bool = False
+
+    def covers(self, other: "Signature") -> bool:
+        """Whether `other` is this bug again. An error is known by its message alone."""
+        alike = attrs.evolve(other, trigger=self.trigger) == self
+        return alike and (bool(self.symptom.error) or self.trigger <= other.trigger)
+
+    @property
+    def id(self) -> str:
+        symptom = self.symptom
+        detail = [symptom.error] if symptom.error else ordered(self.trigger)
+        parts = [self.stage, symptom.verdict, symptom.wrong, self.gpu_only, *detail]
+        return hashlib.sha256("\n".join(map(str, parts)).encode()).hexdigest()[:8]
+
+    @property
+    def what(self) -> str:
+        if self.symptom.wrong is Wrong.MEMORY:
+            return "runs out of memory"
+        if self.symptom.verdict is Verdict.MISMATCH:
+            return f"returns wrong {self.symptom.wrong}"
+        verbs = {Verdict.ERROR: "raises", Verdict.CRASH: "crashes", Verdict.TIMEOUT: "hangs"}
+        return verbs[self.symptom.verdict]
+
+    @property
+    def named_features(self) -> tuple[str, ...]:
+        """The trigger without what goes without saying, but with the kind of cell."""
+        return ordered({*most_specific(self.trigger), *self.trigger.intersection(CELLS)})
+
+    @property
+    def title(self) -> str:
+        where = " on GPU only" if self.gpu_only else ""
+        return f"{self.stage} {self.what}{where} with {', '.join(self.named_features)}"

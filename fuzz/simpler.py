@@ -1,0 +1,161 @@
+"""Ways to make a case simpler, and the measure of simple."""
+
+import itertools
+from collections.abc import Callable, Iterator
+
+import attrs
+import numpy as np
+
+from seqfuzz.strategies import edits
+from seqfuzz.strategies.arrays import Array
+from seqfuzz.strategies.case import BATCH, TIME, Case, map_values, values_of
+from seqfuzz.strategies.features import SWITCHES, F, ordered
+from seqfuzz.strategies.layers import DEFAULT_ACTIVATIONS, with_initial
+from seqfuzz.strategies.refit import refit
+from seqfuzz.strategies.script import Infer, Reset, Set, Step
+from seqfuzz.strategies.switch_off import switch_off
+from seqfuzz.strategies.traits import features_of
+
+Pass = Callable[[Case], Iterator[Case]]
+
+_PLAINEST = frozenset({F.RNN, F.ACCUMULATE, F.FLOAT32, F.LINEAR_AFTER_RESET})
+_GRIDS = (1, 8, 128)
+
+# Where the batch, the input and the hidden units lie in each field's array.
+_STATES = ("initial_h", "initial_c", "initial_m", "value")
+_BATCH_AXES = dict.fromkeys(("x", *_STATES), (1,))
+_INPUT_AXES = {"x": (2,), "input": (2,)}
+_HIDDEN_AXES = {
+    **dict.fromkeys((*_STATES, "bias"), (2,)),
+    **{"input": (1,), "recurrent": (1, 2), "peepholes": (1,), "projection": (1,)},
+}
+
+
+def complexity(case: Case) -> tuple[int, ...]:
+    """Shrinking only ever lowers this, so it ends."""
+    arrays = values_of(case)
+    flat = np.concatenate([np.zeros(0), *(values.ravel() for values in arrays)])
+    unusual = sum(
+        given != default
+        for layer in case.model.layers
+        for side in layer.directions
+        for given, default in zip(side.activations, DEFAULT_ACTIVATIONS[layer.cell], strict=False)
+    )
+    return (
+        len(features_of(case) - _PLAINEST),
+        len(case.model.blocks),
+        len(case.script),
+        sum(int(np.prod(np.maximum(values.shape, 1))) for values in arrays),
+        sum(case.model.input_shape) + len(case.model.input_shape) + unusual,
+        sum(int((flat * grid % 1 != 0).sum()) for grid in _GRIDS),
+        int(((flat != 0) & (flat != 1)).sum()),
+    )
+
+
+def fewer_steps(case: Case) -> Iterator[Case]:
+    script, run = case.script, len(case.script) - 1
+    while run > 0:
+        for start in range(0, len(script), run):
+            yield edits.with_script(case, script[:start] + script[start + run :])
+        run = run // 2 if run != 3 else 2
+
+
+def fewer_blocks(case: Case) -> Iterator[Case]:
+    indices = range(len(case.model.blocks))
+    for count in sorted({1, len(indices) - 1} - {0, len(indices)}):
+        for kept in itertools.combinations(indices, count):
+            renamed = attrs.evolve(case, script=tuple(_renumbered(case, kept)))
+            yield edits.with_blocks(renamed, (case.model.blocks[index] for index in kept))
+
+
+def _renumbered(case: Case, kept: tuple[int, ...]) -> Iterator[Step]:
+    for step in case.script:
+        if not isinstance(step, Set | Reset):
+            yield step
+        elif (index := int(step.state[1:])) in kept:
+            yield attrs.evolve(step, state=f"{step.state[0]}{kept.index(index)}")
+
+
+def fewer_features(case: Case) -> Iterator[Case]:
+    yield edits.with_options(case, case.options - SWITCHES)
+    for feature in ordered(features_of(case) - _PLAINEST):
+        if (without := switch_off(case, feature)) is not None:
+            yield without
+    for slot in range(3):
+        yield edits.map_activations(case, lambda at, given, s=slot: None if at == s else given)  # type: ignore[misc]
+    for name in ("h", "c"):
+        blocks = case.model.blocks
+        yield edits.with_blocks(case, (with_initial(b, b.initial | {name: None}) for b in blocks))
+
+
+def smaller_sizes(case: Case) -> Iterator[Case]:
+    shapes = [case.model.input_shape, *(infer.x.shape for infer in case.infers)]
+    if not case.model.layers and len(shapes[0]) > 1:
+        yield edits.map_shapes(case, lambda shape: shape[1:])
+    for axis, sizes in enumerate(zip(*shapes, strict=True)):
+        for size, start in _windows(max(sizes)):
+            yield edits.map_axis(_starting_at(case, axis, start), axis, _at_most(size))
+    for size, start in _windows(max((layer.hidden_size for layer in case.model.layers), default=0)):
+        yield edits.map_hidden(_rolled(case, _HIDDEN_AXES, start), _at_most(size))
+
+
+def _at_most(size: int) -> Callable[[int], int]:
+    return lambda old: min(old, size)
+
+
+def _windows(length: int) -> Iterator[tuple[int, int]]:
+    """Sizes to try, each with where to start it: a fault may sit in one row or unit."""
+    for size in sorted({1, 2, length // 2, length - 1}):
+        if 0 < size < length:
+            starts = {0, length - size, *(range(min(length, 5)) if size == 1 else ())}
+            yield from ((size, start) for start in sorted(starts))
+
+
+def _rolled(case: Case, axes: dict[str, tuple[int, ...]], start: int) -> Case:
+    return map_values(case, lambda name, v: np.roll(v, -start, axes[name]) if name in axes else v)
+
+
+def _starting_at(case: Case, axis: int, start: int) -> Case:
+    """Rotate an axis of the input, so that cropping keeps the part from `start` on."""
+    if not case.model.layers:
+        return map_values(case, lambda _, values: np.roll(values, -start, axis))
+
+    def rotate_padding(infer: Infer) -> Infer:
+        lengths, mask = infer.lengths, infer.mask
+        if lengths is not None:
+            lengths = np.roll(lengths, -start) if axis == BATCH else np.maximum(lengths - start, 0)
+        return Infer(infer.x, lengths, None if mask is None else np.roll(mask, -start, axis))
+
+    if axis not in (TIME, BATCH):
+        return _rolled(case, _INPUT_AXES, start)
+    axes = _BATCH_AXES if axis == BATCH else {"x": (TIME,)}
+    return edits.map_infers(_rolled(case, axes, start), rotate_padding)
+
+
+def simpler_values(case: Case) -> Iterator[Case]:
+    fills: list[Callable[[Array], Array]] = [
+        np.ones_like,
+        lambda values: np.full_like(values, 2),
+        *(lambda values, grid=grid: np.rint(values * grid) / grid + 0.0 for grid in _GRIDS),  # type: ignore[misc]
+    ]
+    count = len(values_of(case))
+    for chosen in (range(count), *([index] for index in range(count))):
+        for fill in fills:
+            yield _filled(case, set(chosen), fill)
+
+
+def _filled(case: Case, chosen: set[int], fill: Callable[[Array], Array]) -> Case:
+    index = itertools.count()
+    return refit(map_values(case, lambda _, v: fill(v) if next(index) in chosen else v))
+
+
+STRUCTURE: tuple[Pass, ...] = (fewer_steps, fewer_blocks, fewer_features, smaller_sizes)
+
+
+def with_other_values(case: Case) -> Iterator[Case]:
+    """A simpler structure may hide a fault only because of the values that it was left with."""
+    current = complexity(case)[:4]
+    for simplify in STRUCTURE:
+        for candidate in simplify(case):
+            if candidate.script and complexity(candidate)[:4] < current:
+                yield from (edits.refilled(candidate, seed) for seed in range(2))

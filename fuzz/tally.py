@@ -1,0 +1,83 @@
+"""What a campaign has counted so far."""
+
+import collections
+from pathlib import Path
+from typing import Any
+
+import attrs
+
+from seqfuzz.fuzz.errors import ExitCode
+from seqfuzz.fuzz.findings import Findings
+from seqfuzz.fuzz.plan import Plan
+from seqfuzz.fuzz.store import FORMAT
+from seqfuzz.oracles.verdict import Verdict
+from seqfuzz.strategies.features import ordered
+
+
+@attrs.define
+class Tally:
+    plan: Plan
+    findings: Findings
+    verdicts: dict[str, collections.Counter[Verdict]] = attrs.field(init=False)
+    cases: int = 0
+    seconds: float = 0.0
+    cpu_seconds: float = 0.0
+    interrupted: bool = False
+    shrinking: list[str] = attrs.field(factory=list)  # The routes of failures being shrunk.
+    unconfirmed: list[Path] = attrs.field(factory=list)
+    faults: collections.Counter[str] = attrs.field(factory=collections.Counter)
+
+    def __attrs_post_init__(self) -> None:
+        self.verdicts = {route.name: collections.Counter() for route in self.plan.routes}
+
+    def judged(self, route: str) -> int:
+        return self.verdicts[route].total() - self.verdicts[route][Verdict.UNSUPPORTED]
+
+    @property
+    def not_reached(self) -> list[str]:
+        return [route for route in self.verdicts if not self.judged(route)]
+
+    @property
+    def exit_code(self) -> ExitCode:
+        if self.faults or not self.cases:
+            return ExitCode.HARNESS_FAULT
+        found = any(finding.new for finding in self.findings.hit)
+        return ExitCode.FOUND if found else ExitCode.NOTHING_NEW
+
+    def as_json(self) -> dict[str, Any]:
+        request = self.plan.request
+        return {
+            "format": FORMAT,
+            "seed": request.seed,
+            "device": request.device.value,
+            "with": list(ordered(request.required)),
+            "without": list(ordered(request.unwanted)),
+            "cases": self.cases,
+            "seconds": round(self.seconds, 1),
+            "cpu_seconds": round(self.cpu_seconds, 1),
+            "interrupted": self.interrupted,
+            "routes": {
+                route: {verdict.value: counts[verdict] for verdict in Verdict}
+                for route, counts in self.verdicts.items()
+            },
+            "left_out": self.plan.left_out,
+            "findings": [
+                {
+                    "id": finding.entry.id,
+                    "path": str(finding.path),
+                    "new": finding.new,
+                    "status": finding.entry.status.value,
+                    "route": finding.entry.route,
+                    "stage": finding.entry.stage,
+                    "verdict": finding.entry.failure.verdict.value,
+                    "features": list(ordered(finding.entry.features)),
+                    "gpu_only": finding.entry.gpu_only,
+                    "title": finding.entry.title,
+                    "hits": finding.hits,
+                }
+                for finding in self.findings.hit
+            ],
+            "unconfirmed": [str(path) for path in self.unconfirmed],
+            "harness_faults": list(self.faults),
+            "run_folder": str(request.out),
+        }

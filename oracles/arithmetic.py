@@ -1,0 +1,142 @@
+"""The operations that the reference is written in: exact, or with noise where a runtime rounds.
+
+Every value has a leading axis of runs, so that all noisy runs go through numpy at once.
+"""
+
+from collections.abc import Callable, Hashable, Sequence
+
+import attrs
+import numpy as np
+
+from seqfuzz.strategies.activations import Activation, Function
+from seqfuzz.strategies.arrays import Array, DType, Shape
+
+# Weights [gate, hidden, n] and the vector [run, batch, n] that they multiply.
+Product = tuple[Array, Array]
+
+
+@attrs.frozen
+class Precision:
+    """How much a correct runtime may round in one type. docs/tolerance.md explains the rule."""
+
+    unit: float  # Relative error of one rounding.
+    tiny: float  # What underflow may lose.
+    largest: float
+    factor: float  # The budget, in standard deviations of the noisy runs.
+    cap: float  # A wider budget than this proves nothing.
+    activation: float = 2 * 2.0**-24  # Absolute error of a fast tanh or sigmoid.
+    summation: float = 0.5  # Half types accumulate in float32, so theirs is zero.
+
+
+PRECISIONS = {
+    DType.FLOAT32: Precision(2.0**-24, 2.0**-126, 3.4e38, factor=16, cap=0.01),
+    DType.FLOAT16: Precision(2.0**-11, 2.0**-25, 65504, factor=8, cap=0.25, summation=0),
+    DType.BFLOAT16: Precision(2.0**-8, 2.0**-126, 3.3e38, factor=4, cap=0.25, summation=0),
+    # Twice the unit, since here the reference rounds as much as the runtime does.
+    DType.FLOAT64: Precision(2.0**-52, 2.0**-1022, 1e150, 16, cap=0.01, activation=2 * 2.0**-52),
+}
+
+_FUNCTIONS: dict[Function, Callable[..., Array]] = {
+    Function.TANH: np.tanh,
+    Function.SIGMOID: lambda x: 1 / (1 + np.exp(-x)),
+    Function.RELU: lambda x: np.maximum(x, 0),
+    Function.LINEAR: lambda x: x,
+    Function.SOFTSIGN: lambda x: x / (1 + np.abs(x)),
+    Function.SOFTPLUS: lambda x: np.logaddexp(0, x),
+    Function.ELU: lambda x, alpha: np.where(x >= 0, x, alpha * np.expm1(np.minimum(x, 0))),
+    Function.LEAKY_RELU: lambda x, alpha: np.where(x >= 0, x, alpha * x),
+    Function.THRESHOLDED_RELU: lambda x, alpha: np.where(x >= alpha, x, 0),
+    Function.HARD_SIGMOID: lambda x, alpha, beta: np.clip(alpha * x + beta, 0, 1),
+    Function.AFFINE: lambda x, alpha, beta: alpha * x + beta,
+    Function.SCALED_TANH: lambda x, alpha, beta: alpha * np.tanh(beta * x),
+}
+
+
+def _apply(weights: Array, vector: Array) -> Array:
+    gates, hidden, n = weights.shape
+    flat: Array = vector @ weights.reshape(gates * hidden, n).T
+    return flat.reshape(*vector.shape[:-1], gates, hidden)
+
+
+class Exact:
+    """Plain float64. A `site` names one place in the model, the same at every time step."""
+
+    runs = 1
+
+    def dot(self, site: Hashable, products: Sequence[Product], biases: Array | None) -> Array:
+        """Sum the products and the biases [any, gate, hidden] into [run, batch, gate, hidden]."""
+        total: Array = sum(_apply(*product) for product in products)  # type: ignore[assignment]
+        return total if biases is None else total + biases.sum(axis=0)
+
+    def activate(self, site: Hashable, activation: Activation, x: Array) -> Array:
+        return _FUNCTIONS[activation.function](x, *activation.effective_parameters)
+
+    def add(self, site: Hashable, a: Array, b: Array) -> Array:
+        return np.asarray(a + b)
+
+    def blend(self, site: Hashable, share: Array, kept: Array, other: Array) -> Array:
+        """`share` of `kept`, and the rest of `other`."""
+        return np.asarray(share * kept + (1 - share) * other)
+
+
+class Noisy(Exact):
+    """Adds noise of the size of each operation's rounding error, and notes the largest value."""
+
+    def __init__(self, precision: Precision, runs: int, seed: int, harsh: bool) -> None:
+        self.runs = runs
+        self.peak = 0.0
+        self._precision = precision
+        self._harsh = harsh
+        self._random = np.random.default_rng(seed)
+        self._frozen: dict[tuple[Hashable, Shape], Array] = {}
+
+    def dot(self, site: Hashable, products: Sequence[Product], biases: Array | None) -> Array:
+        total = super().dot(site, products, biases)
+        magnitude = super().dot(site, [(abs(w), abs(v)) for w, v in products], None)
+        n = sum(vector.shape[-1] for _, vector in products)
+        if self._harsh:  # Errors that all lean one way, as in a sum of equal terms.
+            magnitude = magnitude * (1 + n / 16)
+        if biases is not None:
+            magnitude = magnitude + abs(biases).sum(axis=0)
+        summation = self._precision.summation * n**0.5 * abs(total)
+        return self._round(site, total, magnitude + summation)
+
+    def activate(self, site: Hashable, activation: Activation, x: Array) -> Array:
+        if activation.function is Function.THRESHOLDED_RELU:
+            result = self._threshold(x, *activation.effective_parameters)
+        else:
+            result = super().activate(site, activation, x)
+        magnitude = abs(result)
+        if activation.parameters:  # alpha scales the inner function's error; beta can cancel.
+            magnitude = magnitude + max(map(abs, activation.parameters))
+        return self._round(site, result, magnitude, self._precision.activation)
+
+    def add(self, site: Hashable, a: Array, b: Array) -> Array:
+        return self._round(site, a + b, abs(a) + abs(b))
+
+    def blend(self, site: Hashable, share: Array, kept: Array, other: Array) -> Array:
+        # Runtimes also write other + share * (kept - other), which rounds both in full.
+        magnitude = (abs(kept) + abs(other)) * np.maximum(1, abs(share))
+        return self._round(site, super().blend(site, share, kept, other), magnitude)
+
+    def _threshold(self, x: Array, alpha: float) -> Array:
+        """Send half of the runs each way wherever rounding could cross the jump."""
+        precision = self._precision
+        margin = precision.factor * (x.std(axis=0) + precision.unit * abs(alpha))
+        sides = np.resize([1, -1], self.runs).reshape(-1, *[1] * (x.ndim - 1))
+        return np.where(x >= alpha + sides * margin, x, 0)
+
+    def _round(self, site: Hashable, value: Array, magnitude: Array, absolute: float = 0) -> Array:
+        self.peak = float(np.maximum(self.peak, magnitude.max(initial=0)))
+        size = self._precision.unit * magnitude + (absolute + self._precision.tiny)
+        return np.asarray(value + size * self._noise(site, (self.runs, *value.shape[1:])))
+
+    def _noise(self, site: Hashable, shape: Shape) -> Array:
+        """Unit noise, of which a part repeats at each step and a part is shared by all units.
+
+        Constant inputs, which shrinking produces, make real rounding errors line up like this.
+        """
+        normal = self._random.standard_normal
+        if (site, shape) not in self._frozen:
+            self._frozen[site, shape] = normal(shape) + normal((*shape[:-1], 1))
+        return np.asarray((normal(shape) + self._frozen[site, shape]) / 3**0.5)

@@ -1,0 +1,81 @@
+"""How far a correct runtime may stray from the reference, measured for each case."""
+
+from collections.abc import Iterator
+from enum import Enum
+
+import numpy as np
+
+from seqfuzz.oracles.arithmetic import PRECISIONS, Exact, Noisy, Precision
+from seqfuzz.oracles.reference import Readings, Reference, Tensors
+from seqfuzz.strategies.arrays import Array
+from seqfuzz.strategies.case import Case
+from seqfuzz.strategies.codec import digest
+
+
+class Effort(Enum):
+    """The number of noisy runs. Only an excess at every effort is a mismatch."""
+
+    FLOOR = 0  # A lower bound of every budget, which costs nothing.
+    QUICK = 4
+    CONFIRM = 32
+
+
+class Expectation:
+    """A case's exact results, and budgets for them, which are worked out only when asked for."""
+
+    def __init__(self, case: Case, readings: Readings) -> None:
+        self._case, self._readings = case, readings
+        self._budgets: dict[Effort, list[Tensors]] = {}
+        reference = Reference(case, Exact(), readings)
+        self.exact: list[Tensors] = [
+            {name: values[0] for name, values in reference.run(step).items()}
+            for step in case.script
+        ]
+
+    def budgets(self, effort: Effort) -> list[Tensors]:
+        """One entry per step, ending before the first step that is too sensitive to judge."""
+        if effort not in self._budgets:
+            with np.errstate(all="ignore"):
+                self._budgets[effort] = list(self._measure(effort))
+        return self._budgets[effort]
+
+    def _measure(self, effort: Effort) -> Iterator[Tensors]:
+        dtype = self._case.model.dtype
+        if dtype.is_integer:
+            yield from ({n: np.zeros_like(v) for n, v in step.items()} for step in self.exact)
+            return
+        precision = PRECISIONS[dtype]
+        if effort is Effort.FLOOR:
+            for exact in self.exact:
+                if not all(np.isfinite(values).all() for values in exact.values()):
+                    return
+                yield {name: _budget(values, 0.0, precision) for name, values in exact.items()}
+            return
+        seed = int.from_bytes(digest(self._case)[:8]) + effort.value
+        math = Noisy(precision, effort.value, seed, harsh=effort is Effort.CONFIRM)
+        reference = Reference(self._case, math, self._readings)
+        for step, exact in zip(self._case.script, self.exact, strict=True):
+            budgets = {
+                name: _budget(exact[name], _spread(runs - exact[name]), precision)
+                for name, runs in reference.run(step).items()
+            }
+            in_range = math.peak <= precision.largest / 4
+            if not (in_range and all(_telling(budgets[n], exact[n], precision) for n in exact)):
+                return
+            yield budgets
+
+
+def _spread(errors: Array) -> Array:
+    """The RMS over the runs. Few runs can all be lucky, so an element gets at least its row's."""
+    variance = (errors**2).mean(axis=0)
+    row = variance.sum(axis=-1, keepdims=True) / max(1, variance.shape[-1])
+    return np.asarray(np.sqrt(np.maximum(variance, row)))
+
+
+def _budget(exact: Array, spread: Array | float, precision: Precision) -> Array:
+    return np.asarray(precision.factor * (spread + precision.unit * abs(exact) + precision.tiny))
+
+
+def _telling(budget: Array, exact: Array, precision: Precision) -> bool:
+    scale = abs(exact).max(axis=-1, keepdims=True, initial=1)
+    return bool((budget <= precision.cap * scale).all())

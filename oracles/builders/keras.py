@@ -1,0 +1,192 @@
+"""A Functional Keras model. It is batch first, and each direction has states of its own."""
+
+import itertools
+
+import numpy as np
+
+from seqfuzz.oracles.reference import Tensors
+from seqfuzz.oracles.stage import Builder, Stage, call, lacks, lacks_together, mapping, stack_gates
+from seqfuzz.strategies.arrays import Array, DType
+from seqfuzz.strategies.case import OUTPUT, Case, final
+from seqfuzz.strategies.features import F
+from seqfuzz.strategies.layers import Cell, Gate, GateOrder, Recurrent, Weights
+from seqfuzz.strategies.script import Infer
+from seqfuzz.strategies.traits import features_of
+
+KERAS_GATES: GateOrder = {
+    Cell.RNN: (Gate.CANDIDATE,),
+    Cell.GRU: (Gate.UPDATE, Gate.RESET, Gate.CANDIDATE),
+    Cell.LSTM: (Gate.INPUT, Gate.FORGET, Gate.CANDIDATE, Gate.OUTPUT),
+}
+
+_CLASSES = {Cell.RNN: "SimpleRNN", Cell.GRU: "GRU", Cell.LSTM: "LSTM"}
+_SIDES = ("forward", "backward")
+
+
+class KerasBuilder(Builder):
+    stage = Stage(
+        "keras",
+        modules=("tensorflow", "keras"),
+        limits=(
+            *lacks("Keras has no memory block", F.MEMORY),
+            *lacks(
+                "Keras's recurrent layers have no such argument",
+                *(F.PROJECTION, F.PEEPHOLES, F.CLIP, F.INPUT_FORGET, F.SPLIT_ACTIVATIONS),
+            ),
+            *lacks(
+                "Keras has no activation by name with ONNX's parameters",
+                *(F.GIVEN_PARAMETERS, F.LEAKY_RELU, F.THRESHOLDED_RELU, F.HARD_SIGMOID),
+            ),
+            *lacks_together("a stateful layer starts from zero", F.STATEFUL, F.INITIAL_STATE),
+            *lacks_together("a stateful layer needs a static batch", F.STATEFUL, F.DYNAMIC_BATCH),
+            *lacks_together("unrolling needs a static time axis", F.UNROLL, F.DYNAMIC_TIME),
+            *lacks_together("unrolling is meant for short sequences only", F.UNROLL, F.LONG),
+            *lacks_together("Bidirectional pads with zeros", F.BIDIRECTIONAL, F.REPEAT_PADDING),
+            *lacks_together(
+                "go_backwards leaves its output reversed, and flipping it drops the attached mask",
+                *(F.REVERSE, F.STACKED, F.MASKING_LAYER),
+            ),
+        ),
+        switches=(F.DYNAMIC_TIME, F.DYNAMIC_BATCH, F.UNROLL, F.CELL_LAYER, F.MASKING_LAYER),
+    )
+    imports = ("import keras",)
+    holds_state = True
+
+    def __init__(self, case: Case) -> None:
+        super().__init__(case)
+        self._inputs: list[str] = []
+        self._states: dict[str, str] = {}
+        self._padded = F.PADDING in features_of(case)
+        self._batch = None if self.has(F.DYNAMIC_BATCH) else case.model.input_shape[1]
+        self._dtype = None if case.model.dtype is DType.FLOAT32 else case.model.dtype.value
+        # Masking hides the steps that equal this, so no step that counts may.
+        counted = [infer.x[infer.valid] for infer in case.infers]
+        self._mask_value = next(
+            float(value)
+            for value in itertools.count()
+            if not any(x.size and (x == value).all(axis=-1).any() for x in counted)
+        )
+
+    def write(self) -> None:
+        model = self.case.model
+        time = None if self.has(F.DYNAMIC_TIME) else model.input_shape[0]
+        flow = self._input("x", (time, model.input_shape[2]), model.dtype.carrier)
+        if self.has(F.MASKING_LAYER):
+            masking = call("keras.layers.Masking", self._mask_value, dtype=self._dtype)
+            self.lines.append(f"y = {masking}(x)")
+            flow = "y"
+        elif self._padded:
+            self._input("mask", (time,), "bool")
+        for index, layer in enumerate(model.layers):
+            self._layer(index, layer, flow)
+            flow = "y"
+        states = model.states.values()
+        finals = [name for s in states for name in self.present(final(s.name), s.initial)]
+        self.outputs = [OUTPUT] * (OUTPUT in self.case.outputs)
+        self.outputs += [] if self.has(F.SEQUENCE_ONLY) else finals
+        inputs, outputs = (mapping({n: n for n in names}) for names in (self._inputs, self.outputs))
+        self.lines.append(f"model = keras.Model({inputs}, {outputs})")
+        if self.has(F.STATEFUL):
+            self.lines.append(f"states = {mapping(self._states)}")
+
+    def feeds(self, infer: Infer) -> Tensors:
+        x, mask = infer.x.swapaxes(0, 1), infer.valid.T
+        if self.has(F.MASKING_LAYER):
+            return {"x": self.typed(np.where(mask[..., None], x, self._mask_value))}
+        return {"x": self.typed(x), **({"mask": mask} if self._padded else {})}
+
+    def present(self, name: str, values: Array) -> Tensors:
+        if name == OUTPUT:
+            return {name: values.swapaxes(0, 1)}
+        return dict(zip(_per_direction(name, len(values)), values, strict=True))
+
+    def _input(self, name: str, shape: tuple[int | None, ...], dtype: str) -> str:
+        self._inputs.append(name)
+        declared = call("keras.Input", shape, batch_size=self._batch, dtype=dtype, name=name)
+        self.lines.append(f"{name} = {declared}")
+        return name
+
+    def _layer(self, index: int, layer: Recurrent, flow: str) -> None:
+        variable, count = f"layer{index}", len(layer.directions)
+        sequences = index < len(self.case.model.layers) - 1 or OUTPUT in self.case.outputs
+        if count == 1:
+            backwards = layer.forward is None
+            made = self._direction(layer, layer.directions[0], sequences, backwards)
+            self.lines.append(f"{variable} = {made}")
+            owners = [variable]
+        else:
+            for name, side in zip(_SIDES, layer.directions, strict=True):
+                made = self._direction(layer, side, sequences, backwards=name == "backward")
+                self.lines.append(f"{name} = {made}")
+            wrapping = ("forward", "backward_layer=backward")
+            made = call("keras.layers.Bidirectional", *wrapping, dtype=self._dtype)
+            self.lines.append(f"{variable} = {made}")
+            owners = [f"{variable}.{name}_layer" for name in _SIDES]
+
+        # Keras lists the forward layer's states, then the backward layer's.
+        def listed(pattern: str) -> list[str]:
+            names = [_per_direction(pattern.format(f"{k}{index}"), count) for k in layer.initial]
+            return [name for side in zip(*names, strict=True) for name in side]
+
+        arguments = [flow, *(["mask=mask"] if "mask" in self._inputs else [])]
+        if any(given is not None for given in layer.initial.values()):
+            self._feed_state(index, layer)
+            arguments.append(f"initial_state=[{', '.join(listed('{}'))}]")
+        results = ["y", *([] if self.has(F.SEQUENCE_ONLY) else listed(final("{}")))]
+        self.lines.append(f"{', '.join(results)} = {call(variable, *arguments)}")
+        if layer.forward is None and sequences:
+            self.lines.append("y = keras.ops.flip(y, axis=1)")
+
+        held = [f"{owner}.states[{i}]" for owner in owners for i in range(len(layer.initial))]
+        self._states |= zip(listed("{}"), held, strict=True)
+        for position, (owner, side) in enumerate(zip(owners, layer.directions, strict=True)):
+            weights = [
+                self.array(_per_direction(f"{name}{index}", count)[position], values)
+                for name, values in _weights(layer, side).items()
+            ]
+            self.lines.append(f"{owner}.cell.set_weights([{', '.join(weights)}])")
+
+    def _feed_state(self, index: int, layer: Recurrent) -> None:
+        for kind in layer.initial:
+            for name, values in self.initial(self.case.model.states[f"{kind}{index}"]).items():
+                self.fed[name] = values
+                self._input(name, values.shape[1:], self.case.model.dtype.carrier)
+
+    def _direction(self, layer: Recurrent, side: Weights, sequences: bool, backwards: bool) -> str:
+        chosen = [activation.function.value for activation in side.activations]
+        of_cell = {
+            "activation": chosen[-1] if chosen else None,
+            "recurrent_activation": chosen[0] if len(chosen) > 1 else None,
+            "use_bias": False if side.bias is None else None,
+            "reset_after": layer.linear_before_reset if layer.cell is Cell.GRU else None,
+            "recurrent_initializer": "zeros",  # The default costs a QR decomposition.
+            "dtype": self._dtype,
+        }
+        of_layer = {
+            "return_sequences": sequences or None,
+            "return_state": not self.has(F.SEQUENCE_ONLY) or None,
+            "go_backwards": backwards or None,
+            "stateful": self.has(F.STATEFUL) or None,
+            "unroll": self.has(F.UNROLL) or None,
+            "zero_output_for_mask": (self._padded and not self.has(F.REPEAT_PADDING)) or None,
+        }
+        name = f"keras.layers.{_CLASSES[layer.cell]}"
+        if not self.has(F.CELL_LAYER):
+            return call(name, layer.hidden_size, **of_cell, **of_layer)
+        cell = call(f"{name}Cell", layer.hidden_size, **of_cell)
+        return call("keras.layers.RNN", cell, **of_layer, dtype=self._dtype)
+
+
+def _per_direction(name: str, count: int) -> list[str]:
+    return [name] if count == 1 else [f"{name}_{side}" for side in _SIDES]
+
+
+def _weights(layer: Recurrent, side: Weights) -> Tensors:
+    def stacked(values: Array) -> Array:
+        return stack_gates(values, layer.cell, KERAS_GATES)
+
+    weights = {"kernel": stacked(side.input).T, "recurrent": stacked(side.recurrent).T}
+    if side.bias is not None:
+        both = np.stack([*map(stacked, side.bias)])
+        weights["bias"] = both if layer.linear_before_reset else both.sum(axis=0)
+    return weights

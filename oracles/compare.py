@@ -1,0 +1,96 @@
+"""Judge what a route returned against the reference and its budget."""
+
+import functools
+from collections.abc import Callable, Sequence
+
+import numpy as np
+
+from seqfuzz.oracles.budget import Effort, Expectation
+from seqfuzz.oracles.reference import Tensors, possible_readings
+from seqfuzz.oracles.verdict import Outcome, Verdict, Wrong
+from seqfuzz.strategies.arrays import Array
+from seqfuzz.strategies.case import Case
+
+# Turns the reference's tensors into a route's names and layout.
+Present = Callable[[Tensors], Tensors]
+
+# Every route that takes a case shares its reference runs.
+_expectation = functools.lru_cache(maxsize=8)(Expectation)
+
+
+def compare(case: Case, results: Sequence[Tensors], present: Present) -> Outcome:
+    """Judge the results of the script's first steps. Any one reading of the specs may pass."""
+    outcomes = []
+    for readings in possible_readings(case):
+        expectation = _expectation(case, readings)
+        outcome = _compare(expectation, results, present, case.model.dtype.carrier)
+        if outcome.verdict is Verdict.AGREE:
+            return outcome
+        outcomes.append(outcome)
+    return max(outcomes, key=_closeness)
+
+
+def _closeness(outcome: Outcome) -> tuple[bool, int, int]:
+    wrong = 0
+    if outcome.actual is not None and outcome.expected is not None and outcome.budget is not None:
+        wrong = int(beyond_budget(outcome.actual, outcome.expected, outcome.budget).sum())
+    return outcome.verdict is Verdict.INCONCLUSIVE, outcome.step or 0, -wrong
+
+
+def beyond_budget(actual: Array, expected: Array, budget: Array) -> Array:
+    """Which elements are wrong. NaN always is."""
+    with np.errstate(all="ignore"):
+        return np.asarray(~(abs(actual - expected) <= budget))
+
+
+def _compare(
+    expectation: Expectation, results: Sequence[Tensors], present: Present, dtype: str
+) -> Outcome:
+    expected = [present(exact) for exact in expectation.exact[: len(results)]]
+    for step, (wanted, actual) in enumerate(zip(expected, results, strict=True)):
+        if malformed := _malformed(step, wanted, actual, dtype):
+            return malformed
+    for effort in Effort:
+        budgets = [present(budget) for budget in expectation.budgets(effort)[: len(results)]]
+        if (excess := _first_excess(expected, results, budgets)) is None:
+            break
+    if excess is not None:
+        return excess
+    if len(budgets) < len(results):
+        return Outcome(Verdict.INCONCLUSIVE, step=len(budgets))
+    return Outcome(Verdict.AGREE)
+
+
+def _malformed(step: int, expected: Tensors, actual: Tensors, dtype: str) -> Outcome | None:
+    if expected.keys() != actual.keys():
+        names = tuple(sorted(expected))
+        message = f"the names are {sorted(actual)}, not {list(names)}"
+        return Outcome(Verdict.MISMATCH, Wrong.NAMES, step, message, expected_names=names)
+    for name, wanted in expected.items():
+        for wrong, found, right in (
+            (Wrong.SHAPE, actual[name].shape, wanted.shape),
+            (Wrong.DTYPE, actual[name].dtype.name, dtype),
+        ):
+            if found != right:
+                message = f"{name} has {wrong} {found}, not {right}"
+                return Outcome(Verdict.MISMATCH, wrong, step, message, name, expected=wanted)
+    return None
+
+
+def _first_excess(
+    expected: Sequence[Tensors], results: Sequence[Tensors], budgets: Sequence[Tensors]
+) -> Outcome | None:
+    for step, step_budgets in enumerate(budgets):
+        for name, budget in step_budgets.items():
+            wanted = expected[step][name]
+            with np.errstate(invalid="ignore"):  # Uninitialised memory holds signalling NaNs.
+                actual = results[step][name].astype(np.float64)
+            if (wrong := beyond_budget(actual, wanted, budget)).any():
+                at = tuple(np.argwhere(wrong)[0].tolist())
+                message = (
+                    f"{name}{list(at)} is {actual[at]:.7g}, not {wanted[at]:.7g} ± {budget[at]:.1g}"
+                )
+                return Outcome(
+                    Verdict.MISMATCH, Wrong.VALUES, step, message, name, (), wanted, actual, budget
+                )
+    return None

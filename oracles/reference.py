@@ -1,0 +1,135 @@
+"""What a case should return at each step, in float64 and independently of every runtime."""
+
+import itertools
+from collections.abc import Iterator
+from enum import Enum, auto
+
+import numpy as np
+
+from seqfuzz.oracles.arithmetic import Exact
+from seqfuzz.oracles.cells import Direction
+from seqfuzz.strategies.arrays import Array, Shape
+from seqfuzz.strategies.case import BATCH, OUTPUT, Case, final
+from seqfuzz.strategies.features import F
+from seqfuzz.strategies.layers import Memory, Recurrent, Topology
+from seqfuzz.strategies.script import Infer, Query, Reset, ResetAll, Set, Step
+from seqfuzz.strategies.traits import features_of
+
+Tensors = dict[str, Array]
+
+
+class Reading(Enum):
+    """A fair second reading of a spec. A runtime may follow either, consistently."""
+
+    EMPTY_ROW_IS_ZERO = auto()  # A row of length 0 ends with zero state, not its initial one.
+    CLIP_CELL = auto()  # `clip` also bounds the cell on its way into the output activation.
+    LATE_INITIALISER = auto()  # A state reads zero until an inference runs its initialiser.
+
+
+Readings = frozenset[Reading]
+
+_ARISES_WITH = {
+    Reading.EMPTY_ROW_IS_ZERO: [{F.ZERO_LENGTH}, {F.ZERO_TIME}],
+    Reading.CLIP_CELL: [{F.CLIP, F.LSTM}],
+    Reading.LATE_INITIALISER: [{F.QUERY, F.INITIAL_STATE}],
+}
+
+
+def possible_readings(case: Case) -> Iterator[Readings]:
+    """Each combination of the readings that matter for this case, the plain one first."""
+    features = features_of(case)
+    relevant = [r for r, sets in _ARISES_WITH.items() if any(s <= features for s in sets)]
+    for count in range(len(relevant) + 1):
+        yield from map(frozenset, itertools.combinations(relevant, count))
+
+
+class Reference:
+    """Runs a script one step at a time. Results have the arithmetic's leading axis of runs."""
+
+    def __init__(self, case: Case, math: Exact, readings: Readings = frozenset()) -> None:
+        self._case, self._math, self._readings = case, math, readings
+        self._states = case.model.states
+        self._written: Tensors = {}  # States that have left their initial value.
+
+    def run(self, step: Step) -> Tensors:
+        match step:
+            case Infer():
+                with np.errstate(all="ignore"):  # Overflow makes a case inconclusive, later.
+                    return self._infer(step)
+            case Query():
+                return {name: self._query(name) for name in self._states}
+            case Set(state, value):
+                self._written[state] = self._for_each_run(value)
+            case Reset(state):
+                self._written.pop(state, None)
+            case ResetAll():
+                self._written.clear()
+        return {}
+
+    def _for_each_run(self, values: Array) -> Array:
+        return np.broadcast_to(values, (self._math.runs, *values.shape))
+
+    def _query(self, name: str) -> Array:
+        shape = self._states[name].shape
+        if name not in self._written and Reading.LATE_INITIALISER in self._readings:
+            return self._for_each_run(np.zeros(shape))
+        return self._read(name, shape)
+
+    def _read(self, name: str, shape: Shape) -> Array:
+        if name in self._written:
+            return self._written[name]
+        given = self._states[name].given
+        return self._for_each_run(np.zeros(shape) if given is None else given)
+
+    def _infer(self, infer: Infer) -> Tensors:
+        flow = self._for_each_run(infer.x)
+        written: Tensors = {}
+        for index, block in enumerate(self._case.model.blocks):
+            shapes = block.state_shapes(flow.shape[1:])
+            state = {name: self._read(f"{name}{index}", shapes[name]) for name in shapes}
+            if isinstance(block, Memory):
+                flow, state = self._memory(index, block, flow, state)
+            else:
+                flow, state = self._recurrent(index, block, flow, state, infer.valid)
+            written |= {f"{name}{index}": values for name, values in state.items()}
+        if F.STATEFUL in self._case.options:
+            self._written = written
+        results = {OUTPUT: flow} | {final(name): values for name, values in written.items()}
+        return {name: results[name] for name in self._case.outputs}
+
+    def _memory(self, index: int, block: Memory, x: Array, state: Tensors) -> tuple[Array, Tensors]:
+        if block.topology is Topology.DELAY:
+            return state["m"], {"m": x}
+        total = self._math.add(index, state["m"], x)
+        return total, {"m": total}
+
+    def _recurrent(
+        self, index: int, layer: Recurrent, x: Array, state: Tensors, valid: Array
+    ) -> tuple[Array, Tensors]:
+        outputs, finals = [], []
+        for side, weights in enumerate(layer.directions):
+            direction = Direction(
+                layer, weights, self._math, (index, side), Reading.CLIP_CELL in self._readings
+            )
+            order = -1 if layer.forward is None or side == 1 else 1
+            start = {name: values[:, side] for name, values in state.items()}
+            y, end = self._scan(direction, x[:, ::order], start, valid[::order])
+            outputs.append(y[:, ::order])
+            finals.append(end)
+        state = {name: np.stack([end[name] for end in finals], axis=1) for name in state}
+        return np.concatenate(outputs, axis=-1), state
+
+    def _scan(
+        self, direction: Direction, x: Array, state: Tensors, valid: Array
+    ) -> tuple[Array, Tensors]:
+        """A step that does not count keeps the state, and outputs zero or the last output."""
+        y = np.zeros((*x.shape[: 1 + BATCH + 1], direction.layer.output_size))
+        repeat = F.REPEAT_PADDING in self._case.options
+        for time, counts in enumerate(valid[..., None]):
+            new = direction.step(x[:, time], state)
+            state = {name: np.where(counts, new[name], state[name]) for name in state}
+            y[:, time] = np.where(counts, new["h"], y[:, time - 1] if repeat and time else 0)
+        if Reading.EMPTY_ROW_IS_ZERO in self._readings:
+            ran = valid.any(axis=0)[:, None]
+            state = {name: np.where(ran, values, 0) for name, values in state.items()}
+        return y, state

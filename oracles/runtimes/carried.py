@@ -1,0 +1,31 @@
+"""State for models that have none: each state is an input, and its next value an output."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from seqfuzz.oracles.reference import Tensors
+from seqfuzz.strategies.arrays import Array
+
+
+class Carried:
+    def __init__(self, session: Any, initial: Tensors, outputs: list[str]) -> None:
+        self.session, self.initial, self.outputs = session, initial, outputs
+        self.state = dict(initial)
+
+    def infer(self, feeds: Tensors) -> Tensors:
+        results = self.session.infer({**feeds, **self.state})
+        self.state = {name: results[name + "_out"] for name in self.state}
+        return {name: results[name] for name in self.outputs}
+
+    def query(self) -> Tensors:
+        return dict(self.state)
+
+    def set(self, name: str, value: Array) -> None:
+        self.state[name] = value
+
+    def reset(self, name: str) -> None:
+        self.state[name] = self.initial[name]
+
+    def reset_all(self) -> None:
+        self.state = dict(self.initial)

@@ -1,0 +1,78 @@
+"""ONNX Runtime, on its CPU or CUDA execution provider."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
+
+from seqfuzz.oracles.reference import Tensors
+from seqfuzz.oracles.stage import Builder, Device, Runtime, Stage, lacks
+from seqfuzz.strategies.features import F
+
+if TYPE_CHECKING:
+    import onnxruntime as ort
+
+
+def on_cpu(model: Any) -> Any:
+    options = ort.SessionOptions()
+    options.intra_op_num_threads = 1
+    return ort.InferenceSession(model.SerializeToString(), options, ["CPUExecutionProvider"])
+
+
+def on_gpu(model: Any) -> Any:
+    # Unless forbidden, both loading and running fall back to the CPU without a word.
+    options = ort.SessionOptions()
+    options.add_session_config_entry("session.disable_cpu_ep_fallback", "1")
+    providers = [("CUDAExecutionProvider", {"use_tf32": "0"})]
+    assert providers[0][0] in ort.get_available_providers(), "this build has no CUDA provider"
+    ort.preload_dlls()
+    try:
+        loaded = ort.InferenceSession(model.SerializeToString(), options, providers)
+    except Exception as error:
+        if "fallback to CPU EP has been explicitly disabled" in str(error):
+            raise NotImplementedError("the CUDA provider leaves a node to the CPU") from error
+        raise
+    loaded.disable_fallback()
+    assert loaded.get_providers()[0] == providers[0][0], "the CUDA provider did not load"
+    assert loaded.get_provider_options()[providers[0][0]]["use_tf32"] == "0", "TF32 is on"
+    return loaded
+
+
+def find_gpu() -> str:
+    import onnx
+
+    text = '<ir_version: 8, opset_import: ["": 14]> g (float[1] x) => (float[1] y) {y = Relu(x)}'
+    on_gpu(onnx.parser.parse_model(text))
+    return "CUDA device 0"
+
+
+class Session:
+    def __init__(self, loaded: Any) -> None:
+        self.loaded = loaded
+
+    def infer(self, feeds: Tensors) -> Tensors:
+        names = [output.name for output in self.loaded.get_outputs()]
+        return dict(zip(names, self.loaded.run(names, feeds)))
+
+
+def open_session(builder: Builder, device: Device) -> str:
+    return f"session = Session(on_{device.lower()}(model))"
+
+
+RUNTIME = Runtime(
+    Stage(
+        "onnxruntime",
+        modules=("onnxruntime",),
+        limits=(
+            *lacks("ONNX Runtime refuses layout=1", F.BATCH_FIRST),
+            *lacks("ONNX Runtime has no recurrent kernel of this type", F.FLOAT64, F.BFLOAT16),
+            *lacks(
+                "the CUDA provider leaves this to the CPU",
+                *(F.CLIP, F.PEEPHOLES, F.INPUT_FORGET, F.ACTIVATIONS, F.LINEAR_AFTER_RESET),
+                device=Device.GPU,
+            ),
+        ),
+        environment=(("ORT_DISABLE_TELEMETRY", "1"),),
+    ),
+    source=__file__,
+    open=open_session,
+)

@@ -1,0 +1,101 @@
+"""OpenVINO, through an InferRequest or through the CompiledModel itself."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any, Callable
+
+from seqfuzz.oracles.reference import Tensors
+from seqfuzz.oracles.stage import Builder, Device, Runtime, Stage, call, lacks
+from seqfuzz.strategies.arrays import Array
+from seqfuzz.strategies.features import FUNCTIONS, F
+
+if TYPE_CHECKING:
+    import openvino as ov
+
+
+def on_cpu(model: Any) -> Any:
+    # With a single thread, OpenVINO swallows errors and returns stale data.
+    config = {"INFERENCE_PRECISION_HINT": "f32", "INFERENCE_NUM_THREADS": 2}
+    return ov.Core().compile_model(model, "CPU", {**config, "ENABLE_CPU_PINNING": False})
+
+
+def on_gpu(model: Any) -> Any:
+    compiled = ov.Core().compile_model(model, "GPU", {"INFERENCE_PRECISION_HINT": "f32"})
+    devices = compiled.get_property("EXECUTION_DEVICES")
+    assert "GPU" in str(devices) and "CPU" not in str(devices), f"it would run on {devices}"
+    assert compiled.get_property("INFERENCE_PRECISION_HINT") == ov.Type.f32, "not in float32"
+    return compiled
+
+
+def find_gpu() -> str:
+    core = ov.Core()
+    devices = core.available_devices
+    if not any(name.startswith("GPU") for name in devices):
+        raise RuntimeError("its devices are: " + ", ".join(devices))
+    return str(core.get_property("GPU", "FULL_DEVICE_NAME"))
+
+
+def read_onnx(model: Any) -> Any:
+    return ov.Core().read_model(model.SerializeToString())
+
+
+class Session:
+    def __init__(self, request: Any, run: Callable[[Tensors], Any], outputs: list[str]) -> None:
+        self.request, self.run, self.outputs = request, run, outputs
+
+    def infer(self, feeds: Tensors) -> Tensors:
+        results = self.run(feeds)
+        return {name: results[name] for name in self.outputs}
+
+    def query(self) -> Tensors:
+        # The tensor aliases the live state, which the next inference overwrites.
+        return {state.name: state.state.data.copy() for state in self.request.query_state()}
+
+    def find(self, name: str) -> Any:
+        for state in self.request.query_state():
+            if state.name == name:
+                return state
+        raise RuntimeError(f"query_state() does not list the variable {name}")
+
+    def set(self, name: str, value: Array) -> None:
+        self.find(name).state = ov.Tensor(value)
+
+    def reset(self, name: str) -> None:
+        self.find(name).reset()
+
+    def reset_all(self) -> None:
+        self.request.reset_state()
+
+
+def open_session(builder: Builder, device: Device) -> str:
+    model = "read_onnx(model)" if builder.stage.name == "onnx" else "model"
+    compiling = f"compiled = on_{device.lower()}({model})\n"
+    if builder.has(F.COMPILED_MODEL):
+        return compiling + "session = " + call("Session", "compiled", "compiled", builder.outputs)
+    session = call("Session", "request", "request.infer", builder.outputs)
+    return f"{compiling}request = compiled.create_infer_request()\nsession = {session}"
+
+
+RUNTIME = Runtime(
+    Stage(
+        "openvino",
+        modules=("openvino",),
+        limits=(
+            *lacks(
+                "OpenVINO's recurrent operations take only relu, sigmoid and tanh",
+                *(
+                    function
+                    for function in FUNCTIONS
+                    if function not in (F.RELU, F.SIGMOID, F.TANH)
+                ),
+            ),
+            *lacks("OpenVINO computes float64 as float32", F.FLOAT64),
+        ),
+        switches=(F.COMPILED_MODEL,),
+        environment=(("OPENVINO_TELEMETRY_OPTOUT", "1"),),
+    ),
+    source=__file__,
+    open=open_session,
+    needs_cuda=False,
+    cause=r"(.*\S)\s*\Z",  # Each layer that an exception passes puts a line in front.
+)

@@ -1,0 +1,50 @@
+"""What can come of running a case on a route."""
+
+from enum import StrEnum, auto
+
+import attrs
+
+from seqfuzz.strategies.arrays import Array
+
+
+class Verdict(StrEnum):
+    AGREE = auto()
+    MISMATCH = auto()
+    ERROR = auto()
+    CRASH = auto()
+    TIMEOUT = auto()
+    INCONCLUSIVE = auto()
+    UNSUPPORTED = auto()
+
+    @property
+    def is_failure(self) -> bool:
+        return self in (Verdict.MISMATCH, Verdict.ERROR, Verdict.CRASH, Verdict.TIMEOUT)
+
+
+class Wrong(StrEnum):
+    """What was wrong in a mismatch, or that a crash was a worker passing its memory cap."""
+
+    VALUES = auto()
+    SHAPE = auto()
+    DTYPE = auto()
+    NAMES = auto()
+    MEMORY = auto()
+
+
+@attrs.frozen(eq=False)
+class Outcome:
+    """A verdict with its evidence. Tensors have the names and layout of the route."""
+
+    verdict: Verdict
+    wrong: Wrong | None = None
+    step: int | None = None  # None while the model is being built or compiled.
+    message: str = ""
+    tensor: str = ""
+    expected_names: tuple[str, ...] = ()
+    expected: Array | None = None
+    actual: Array | None = None
+    budget: Array | None = None
+
+
+class HarnessFault(Exception):
+    """seqfuzz or its environment is at fault. This is never a finding."""

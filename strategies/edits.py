@@ -1,0 +1,141 @@
+"""Small changes to a case. Each returns a refitted case, which may still be invalid."""
+
+from collections.abc import Callable, Iterable
+
+import attrs
+import numpy as np
+
+from seqfuzz.strategies.activations import Activation
+from seqfuzz.strategies.arrays import Array, DType, Shape, fit
+from seqfuzz.strategies.case import Case, map_values
+from seqfuzz.strategies.features import Feature
+from seqfuzz.strategies.layers import (
+    DEFAULT_ACTIVATIONS,
+    GATES,
+    Block,
+    Cell,
+    Gate,
+    Memory,
+    Recurrent,
+    Topology,
+    Weights,
+)
+from seqfuzz.strategies.refit import refit
+from seqfuzz.strategies.script import Infer, Step
+
+
+def with_blocks(case: Case, blocks: Iterable[Block]) -> Case:
+    return refit(attrs.evolve(case, model=attrs.evolve(case.model, blocks=tuple(blocks))))
+
+
+def with_script(case: Case, script: Iterable[Step]) -> Case:
+    return refit(attrs.evolve(case, script=tuple(script)))
+
+
+def with_options(case: Case, options: Iterable[Feature]) -> Case:
+    return refit(attrs.evolve(case, options=frozenset(options)))
+
+
+def with_dtype(case: Case, dtype: DType) -> Case:
+    return refit(attrs.evolve(case, model=attrs.evolve(case.model, dtype=dtype)))
+
+
+def with_topology(case: Case, topology: Topology) -> Case:
+    def change(block: Block) -> Block:
+        return attrs.evolve(block, topology=topology) if isinstance(block, Memory) else block
+
+    return with_blocks(case, map(change, case.model.blocks))
+
+
+def map_layers(case: Case, change: Callable[[Recurrent], Recurrent]) -> Case:
+    blocks = case.model.blocks
+    return with_blocks(case, (change(b) if isinstance(b, Recurrent) else b for b in blocks))
+
+
+def map_infers(case: Case, change: Callable[[Infer], Infer]) -> Case:
+    return with_script(case, (change(s) if isinstance(s, Infer) else s for s in case.script))
+
+
+def map_activations(case: Case, change: Callable[[int, Activation], Activation | None]) -> Case:
+    """`change` gets each departure from the default, with its slot. None restores the default."""
+
+    def change_layer(layer: Recurrent) -> Recurrent:
+        defaults = DEFAULT_ACTIVATIONS[layer.cell]
+
+        def change_side(side: Weights) -> Weights:
+            chosen = tuple(
+                (change(slot, given) if given != defaults[slot] else None) or defaults[slot]
+                for slot, given in enumerate(layer.activations(side))
+            )
+            return attrs.evolve(side, activations=() if chosen == defaults else chosen)
+
+        return layer.map_directions(change_side)
+
+    return map_layers(case, change_layer)
+
+
+def map_shapes(case: Case, change: Callable[[Shape], Shape]) -> Case:
+    """Change the shape of the model's input, and of each inference's."""
+    model = attrs.evolve(case.model, input_shape=change(case.model.input_shape))
+    return map_infers(
+        attrs.evolve(case, model=model),
+        lambda infer: attrs.evolve(infer, x=fit(infer.x, change(infer.x.shape))),
+    )
+
+
+def map_axis(case: Case, axis: int, change: Callable[[int], int]) -> Case:
+    return map_shapes(case, lambda s: (*s[:axis], change(s[axis]), *s[axis + 1 :]))
+
+
+def map_hidden(case: Case, change: Callable[[int], int]) -> Case:
+    """Change each layer's hidden size. A projection stays narrower, or goes."""
+
+    def resize(side: Weights) -> Weights:
+        gates, hidden, width = side.input.shape
+        hidden, projection = change(hidden), side.projection
+        return attrs.evolve(
+            side,
+            input=fit(side.input, (gates, hidden, width)),
+            projection=None if projection is None or hidden < 2 else projection[: hidden - 1],
+        )
+
+    return map_layers(case, lambda layer: layer.map_directions(resize))
+
+
+def with_cell(case: Case, cell: Cell) -> Case:
+    """Turn every layer into `cell`, keeping what the two kinds share."""
+
+    def convert(layer: Recurrent) -> Recurrent:
+        if layer.cell is cell:
+            return layer
+        old = GATES[layer.cell]
+        rows = [old.index(gate if gate in old else Gate.CANDIDATE) for gate in GATES[cell]]
+
+        def convert_side(side: Weights) -> Weights:
+            defaults = DEFAULT_ACTIVATIONS[layer.cell]
+            unusual = [a for a, d in zip(side.activations, defaults, strict=False) if a != d]
+            slots = DEFAULT_ACTIVATIONS[cell]
+            gates = slots[:1] if len(slots) > 1 else ()
+            return Weights(
+                input=side.input[rows],
+                recurrent=side.recurrent[rows],
+                bias=None if side.bias is None else side.bias[:, rows],
+                activations=(*gates, *unusual[:1] * (len(slots) - len(gates))) if unusual else (),
+            )
+
+        bare = Recurrent(cell, layer.forward, layer.backward, layer.clip, initial_h=layer.initial_h)
+        return bare.map_directions(convert_side)
+
+    return map_layers(case, convert)
+
+
+def refilled(case: Case, seed: int) -> Case:
+    """Draw new values of about the old size, for a fault that only some values show."""
+    random = np.random.default_rng(seed)
+
+    def refill(_: str, values: Array) -> Array:
+        scale = max(1.0, np.abs(values).max(initial=0))
+        drawn = random.choice([-1.0, -0.5, 0.5, 1.0, 1.0], values.shape)
+        return np.asarray(scale * drawn * (2 if case.model.dtype.is_integer else 1))
+
+    return refit(map_values(case, refill))

@@ -1,0 +1,209 @@
+"""The same case without one of its features, or with a close relative in its place."""
+
+import functools
+from collections.abc import Callable, Iterator
+
+import attrs
+import numpy as np
+
+from seqfuzz.strategies import edits
+from seqfuzz.strategies.activations import DEFAULT_PARAMETERS, PARAMETER_COUNT, Activation, Function
+from seqfuzz.strategies.arrays import DType
+from seqfuzz.strategies.case import BATCH, TIME, Case, map_values
+from seqfuzz.strategies.features import FUNCTIONS, IMPLIES, OPTIONS, F, Feature, ordered
+from seqfuzz.strategies.layers import Cell, Memory, Recurrent, Topology, Weights, with_initial
+from seqfuzz.strategies.refit import refit
+from seqfuzz.strategies.script import Infer
+from seqfuzz.strategies.traits import LONG_FROM, STEP_FEATURES, WIDE_FROM, features_of
+from seqfuzz.strategies.validate import is_valid
+
+Edit = Callable[[Case], Case]
+
+
+def switch_off(case: Case, feature: Feature) -> Case | None:
+    """Return a valid case that lacks `feature`, or None where there is no such neighbour."""
+    if feature in _EDITS:
+        case = _EDITS[feature](case)
+    else:
+        for specific in ordered(features_of(case) & _EDITS.keys()):
+            if feature in IMPLIES[specific]:
+                case = _EDITS[specific](case)
+    return case if is_valid(case) and feature not in features_of(case) else None
+
+
+def relatives(case: Case) -> Iterator[Case]:
+    """Yield the case with one feature swapped for another of its family."""
+    features = features_of(case)
+    swapped: list[Case] = []
+    if F.RECURRENT in features:
+        swapped += [edits.with_cell(case, cell) for cell in Cell]
+        swapped.append(edits.map_layers(case, _toggle_reset))
+        swapped.append(edits.map_layers(case, _other_backward))
+        swapped.append(edits.map_infers(case, _other_padding))
+    swapped += [edits.with_topology(case, topology) for topology in Topology]
+    for family in (F.HALF, F.INTEGER, F.DYNAMIC_AXES, F.TRACED):
+        members = {f for f in Feature if family in IMPLIES[f]} - {F.VARYING_SHAPES}
+        for other in ordered(members - features) if family in features else ():
+            if other in OPTIONS:
+                swapped.append(edits.with_options(case, case.options - members | {other}))
+            else:
+                swapped.append(edits.with_dtype(case, DType(other)))
+    if F.ACTIVATIONS in features:
+        swapped += [edits.map_activations(case, functools.partial(_as, f)) for f in Function]
+    return (other for other in swapped if is_valid(other) and features - features_of(other))
+
+
+def _as(function: Function, _: int, old: Activation) -> Activation:
+    """Swap the function if the new one can be spelled alike: bare, by default, or in full."""
+    count = PARAMETER_COUNT[function]
+    if old.parameters:
+        return Activation(function, (old.parameters * 2)[:count]) if count else old
+    alike = function in DEFAULT_PARAMETERS if old.uses_defaults else count == 0
+    return Activation(function) if alike else old
+
+
+def _toggle_reset(layer: Recurrent) -> Recurrent:
+    before = layer.cell is Cell.GRU and not layer.linear_before_reset
+    return attrs.evolve(layer, linear_before_reset=before)
+
+
+def _other_backward(layer: Recurrent) -> Recurrent:
+    if layer.backward is None:
+        return layer
+    return attrs.evolve(layer, forward=layer.backward if layer.forward is None else None)
+
+
+def _other_padding(infer: Infer) -> Infer:
+    if infer.mask is not None:
+        return Infer(infer.x, lengths=infer.mask.sum(axis=TIME))
+    return infer if infer.lengths is None else Infer(infer.x, mask=infer.valid.astype(float))
+
+
+def _layers(change: Callable[[Recurrent], Recurrent]) -> Edit:
+    return lambda case: edits.map_layers(case, change)
+
+
+def _sides(change: Callable[[Weights], Weights]) -> Edit:
+    return _layers(lambda layer: layer.map_directions(change))
+
+
+def _activations(change: Callable[[Activation], Activation | None]) -> Edit:
+    return lambda case: edits.map_activations(case, lambda _, activation: change(activation))
+
+
+def _without_function(feature: Feature) -> Edit:
+    return _activations(lambda given: None if given.function == Function(feature) else given)
+
+
+def _without_option(option: Feature) -> Edit:
+    return lambda case: edits.with_options(case, case.options - {option})
+
+
+def _without_steps(kind: type) -> Edit:
+    return lambda case: edits.with_script(case, (s for s in case.script if type(s) is not kind))
+
+
+def _keep_blocks(kind: type, count: int) -> Edit:
+    def edit(case: Case) -> Case:
+        dropped = [i for i, b in enumerate(case.model.blocks) if isinstance(b, kind)][count:]
+        blocks = [block for i, block in enumerate(case.model.blocks) if i not in dropped]
+        return edits.with_blocks(case, blocks) if blocks else case
+
+    return edit
+
+
+def _with_lengths(change: Callable[[Infer], np.ndarray]) -> Edit:
+    """Give each row a new number of leading steps, spelled as the case spells its padding."""
+
+    def edit(infer: Infer) -> Infer:
+        padded = Infer(infer.x, lengths=change(infer).astype(float))
+        return padded if infer.mask is None else _other_padding(padded)
+
+    return lambda case: edits.map_infers(case, edit)
+
+
+def _uniform_shapes(case: Case) -> Case:
+    largest = tuple(map(max, zip(*(infer.x.shape for infer in case.infers), strict=True)))
+    return edits.map_shapes(case, lambda shape: largest or shape)
+
+
+def _static(option: Feature) -> Edit:
+    return lambda case: _without_option(option)(_uniform_shapes(case))
+
+
+def _every_size(change: Callable[[int], int]) -> Edit:
+    def edit(case: Case) -> Case:
+        resized = edits.map_shapes(case, lambda shape: tuple(map(change, shape)))
+        return edits.map_hidden(resized, change)
+
+    return edit
+
+
+def _one_infer(case: Case) -> Case:
+    return edits.with_script(case, (s for s in case.script if s not in case.infers[:-1]))
+
+
+def _one_candidate_function(side: Weights) -> Weights:
+    chosen = side.activations
+    return attrs.evolve(side, activations=(*chosen[:2], chosen[1])) if len(chosen) == 3 else side
+
+
+def _same_activations(layer: Recurrent) -> Recurrent:
+    chosen = layer.directions[0].activations
+    return layer.map_directions(lambda side: attrs.evolve(side, activations=chosen))
+
+
+def _forward(layer: Recurrent) -> Recurrent:
+    return attrs.evolve(layer, forward=layer.directions[0], backward=None)
+
+
+def _unpadded(case: Case) -> Case:
+    return edits.map_infers(case, lambda infer: Infer(infer.x))
+
+
+# A feature that is not here is switched off through those that imply it.
+_EDITS: dict[Feature, Edit] = {
+    **{option: _without_option(option) for option in OPTIONS},
+    **{function: _without_function(function) for function in FUNCTIONS},
+    **{feature: _without_steps(kind) for kind, feature in STEP_FEATURES.items()},
+    **dict.fromkeys((F.GRU, F.LSTM), lambda case: edits.with_cell(case, Cell.RNN)),
+    **dict.fromkeys((F.LINEAR_BEFORE_RESET, F.LINEAR_AFTER_RESET), _layers(_toggle_reset)),
+    **dict.fromkeys((F.REVERSE, F.BIDIRECTIONAL), _layers(_forward)),
+    **dict.fromkeys((F.PADDING, F.LENGTHS, F.MASK), _unpadded),
+    **dict.fromkeys(
+        (F.FLOAT16, F.BFLOAT16, F.FLOAT64, F.INT32, F.INT64),
+        lambda case: edits.with_dtype(case, DType.FLOAT32),
+    ),
+    **dict.fromkeys(
+        (F.EMPTY, F.ZERO_TIME, F.ZERO_BATCH, F.ZERO_INPUT, F.ZERO_HIDDEN),
+        _every_size(lambda size: max(size, 1)),
+    ),
+    F.RECURRENT: _keep_blocks(Recurrent, 0),
+    F.STACKED: _keep_blocks(Recurrent, 1),
+    F.MEMORY: _keep_blocks(Memory, 0),
+    F.CHAIN: _keep_blocks(Memory, 1),
+    F.DELAY: lambda case: edits.with_topology(case, Topology.ACCUMULATE),
+    F.ACCUMULATE: lambda case: edits.with_topology(case, Topology.DELAY),
+    F.BIAS: _sides(lambda side: attrs.evolve(side, bias=None)),
+    F.PROJECTION: _sides(lambda side: attrs.evolve(side, projection=None)),
+    F.PEEPHOLES: _sides(lambda side: attrs.evolve(side, peepholes=None)),
+    F.CLIP: _layers(lambda layer: attrs.evolve(layer, clip=None)),
+    F.INPUT_FORGET: _layers(lambda layer: attrs.evolve(layer, input_forget=False)),
+    F.INITIAL_STATE: lambda c: edits.with_blocks(c, (with_initial(b, {}) for b in c.model.blocks)),
+    F.ACTIVATIONS: _activations(lambda _: None),
+    F.GIVEN_PARAMETERS: _activations(lambda given: None if given.parameters else given),
+    F.DEFAULT_PARAMETERS: _activations(lambda a: Activation(a.function, a.effective_parameters)),
+    F.SPLIT_ACTIVATIONS: _sides(_one_candidate_function),
+    F.DIRECTIONAL_ACTIVATIONS: _layers(_same_activations),
+    F.RAGGED: _with_lengths(lambda infer: np.full(infer.x.shape[BATCH], len(infer.x))),
+    F.ZERO_LENGTH: _with_lengths(lambda infer: np.maximum(infer.valid.sum(axis=TIME), 1)),
+    F.HOLES: _with_lengths(lambda infer: infer.valid.sum(axis=TIME)),
+    F.BATCHED: lambda case: edits.map_axis(case, BATCH, lambda size: min(size, 1)),
+    F.LONG: lambda case: edits.map_axis(case, TIME, lambda size: min(size, LONG_FROM - 1)),
+    F.WIDE: _every_size(lambda size: min(size, WIDE_FROM - 1)),
+    F.LARGE_VALUES: lambda case: refit(map_values(case, lambda _, v: np.clip(v, -2, 2))),
+    F.SEVERAL_INFERS: _one_infer,
+    F.VARYING_SHAPES: _uniform_shapes,
+    F.DYNAMIC_TIME: _static(F.DYNAMIC_TIME),
+    F.DYNAMIC_BATCH: _static(F.DYNAMIC_BATCH),
+}
