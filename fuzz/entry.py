@@ -53,6 +53,7 @@ class Entry:
     device: Device
     gpu_only: bool = False
     flaky: bool = False
+    uninitialised: bool = False
     shrunk: bool = True
     features: Features
     routes: dict[str, Verdict]

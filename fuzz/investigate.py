@@ -16,7 +16,7 @@ from seqfuzz.oracles.differential import Runner, Target
 from seqfuzz.oracles.pool import OutOfTime
 from seqfuzz.oracles.routes import Route
 from seqfuzz.oracles.stage import Device
-from seqfuzz.oracles.verdict import HarnessFault, Outcome, Verdict
+from seqfuzz.oracles.verdict import HarnessFault, Outcome, Verdict, Wrong
 from seqfuzz.strategies import edits
 from seqfuzz.strategies.case import Case
 from seqfuzz.strategies.features import Features
@@ -27,6 +27,17 @@ FRESH_TRIES = 3
 SHRINK_SECONDS = 180
 # Shrinking keeps a wrong value this many budgets out, so that it cannot pass for rounding.
 CLEAR_EXCESS = 50.0
+
+
+@attrs.define
+class _Facts:
+    failure: Failure
+    needed: Features
+    gpu_only: bool
+    shrunk: bool = False
+    flaky: bool = False
+    uninitialised: bool = False
+    elsewhere: dict[Route, Outcome] = attrs.field(factory=dict)
 
 
 @attrs.frozen
@@ -63,36 +74,25 @@ class Investigator:
 
     def write_up(self, confirmed: Failure) -> Entry:
         """Make the best entry that the time allows. A confirmed failure is never dropped."""
-        failure, shrunk, flaky = confirmed, False, False
-        gpu_only = self.target.device is Device.GPU
-        needed = features_of(failure.case)
-        outcomes: dict[Route, Outcome] = {}
+        route, device = self.target.route, self.target.device
+        facts = _Facts(confirmed, features_of(confirmed.case), gpu_only=device is Device.GPU)
         with contextlib.suppress(OutOfTime):
-            failure, finished = self._shrink(confirmed)
-            needed = features_of(failure.case)
-            gpu_only = self._gpu_only(failure)
-            if finished:
-                needed, shrunk = self._generalise(failure), True
-            if failure.symptom.verdict is not Verdict.TIMEOUT:
-                flaky = not all(self._again(failure) for _ in range(FRESH_TRIES))
-            for route in (route for route in self.routes if route != self.target.route):
-                # A broken route reports itself when its own turn comes.
-                with contextlib.suppress(HarnessFault):
-                    target = Target(route, self.target.device)
-                    outcomes[route] = self.runner.check_fresh(failure.case, target, failure.history)
-        outcomes[self.target.route] = failure.outcome
-        stage = blame(self.target.route, outcomes)
-        signature = Signature(stage, failure.symptom, trigger_of(needed), gpu_only)
+            self._establish(facts)
+        failure = facts.failure
+        outcomes = {**facts.elsewhere, route: failure.outcome}
+        stage = blame(route, outcomes)
+        signature = Signature(stage, failure.symptom, trigger_of(facts.needed), facts.gpu_only)
         return Entry(
             id=signature.id,
             title=signature.title,
             status=Status.NEW,
             stage=stage,
-            route=self.target.route.name,
-            device=self.target.device,
-            gpu_only=gpu_only,
-            flaky=flaky,
-            shrunk=shrunk,
+            route=route.name,
+            device=device,
+            gpu_only=facts.gpu_only,
+            flaky=facts.flaky,
+            uninitialised=facts.uninitialised,
+            shrunk=facts.shrunk,
             features=signature.trigger,
             routes={r.name: outcomes[r].verdict for r in self.routes if r in outcomes},
             versions=self.runner.worker(self.target).versions(),
@@ -101,6 +101,24 @@ class Investigator:
             case=failure.case,
             history=failure.history,
         )
+
+    def _establish(self, facts: _Facts) -> None:
+        """Fill in the facts, the most needed first, since time can run out at any point."""
+        facts.gpu_only = self._gpu_only(facts.failure)
+        failure, finished = self._shrink(facts.failure)
+        facts.failure, facts.needed = failure, features_of(failure.case)
+        if failure.outcome.wrong is Wrong.VALUES and not failure.history:
+            facts.uninitialised = self.runner.reads_uninitialised(failure.case, self.target)
+        facts.gpu_only = self._gpu_only(failure)
+        if finished:
+            facts.needed, facts.shrunk = self._generalise(failure), True
+        if failure.outcome.verdict is not Verdict.TIMEOUT:
+            facts.flaky = not all(self._again(failure) for _ in range(FRESH_TRIES))
+        for route in (route for route in self.routes if route != self.target.route):
+            # A broken route reports itself when its own turn comes.
+            with contextlib.suppress(HarnessFault):
+                target = Target(route, self.target.device)
+                facts.elsewhere[route] = self.runner.check_fresh(failure.case, target)
 
     def _suspects(self, gpu_only: bool) -> dict[str, Signature]:
         stages = self.target.route.stage_names
@@ -162,11 +180,26 @@ class Investigator:
         # One warm process is quickest, but what earlier tries left in it can mislead.
         for fresh in (False, True):
             case = reduce(failure.case, self._still_fails(failure, fresh), should_stop)
+            smallest = attrs.evolve(failure, case=case)
+            for position in range(len(failure.history)):
+                smallest = self._shrink_earlier(smallest, position, should_stop)
             finished = not should_stop()
             for _ in range(FRESH_TRIES):
-                if smallest := self._again(attrs.evolve(failure, case=case)):
-                    return smallest, finished
+                if verified := self._again(smallest):
+                    return verified, finished
         return failure, False
+
+    def _shrink_earlier(
+        self, failure: Failure, position: int, should_stop: Callable[[], bool]
+    ) -> Failure:
+        def after(earlier: Case) -> Failure:
+            history = (*failure.history[:position], earlier, *failure.history[position + 1 :])
+            return attrs.evolve(failure, history=history)
+
+        def still_leaks(earlier: Case) -> bool:
+            return self._again(after(earlier)) is not None
+
+        return after(reduce(failure.history[position], still_leaks, should_stop))
 
     def _generalise(self, failure: Failure) -> Features:
         """Keep the features that no relative can stand in for, so that a GRU is no second bug."""
@@ -175,7 +208,7 @@ class Investigator:
         for relative in relatives(failure.case):
             if needed <= features_of(relative):
                 continue
-            if any(map(still_fails, (relative, *(edits.refilled(relative, s) for s in range(2))))):
+            if any(map(still_fails, (relative, *edits.refills(relative)))):
                 needed &= features_of(relative)
         return needed
 

@@ -28,7 +28,7 @@ class Request:
     workers: int = 1
     required: Features = frozenset()
     unwanted: Features = frozenset()
-    settings: WorkerSettings = WorkerSettings()
+    settings: WorkerSettings = attrs.field(factory=WorkerSettings)
 
     def scope(self, route: Route) -> Scope:
         return route.scope(self.device, self.required, self.unwanted)

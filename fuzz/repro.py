@@ -1,5 +1,6 @@
 """A standalone script for a finding: the program that the worker ran, with its arrays inlined."""
 
+import json
 import math
 import textwrap
 from collections.abc import Iterator
@@ -9,10 +10,11 @@ import numpy as np
 from seqfuzz.fuzz.entry import Entry
 from seqfuzz.fuzz.errors import BadInput
 from seqfuzz.fuzz.text import one_line
-from seqfuzz.oracles.pool import WorkerSettings
+from seqfuzz.oracles.pool import POISON, WorkerSettings
 from seqfuzz.oracles.program import Program, write_program
 from seqfuzz.oracles.routes import ROUTES
 from seqfuzz.oracles.verdict import Verdict, Wrong
+from seqfuzz.oracles.worker import M_PERTURB
 from seqfuzz.strategies.arrays import Array
 from seqfuzz.strategies.features import F
 from seqfuzz.strategies.traits import features_of
@@ -48,7 +50,7 @@ def reproducer(entry: Entry) -> str:
     sections = [_heading(entry) + "\n".join(["", *preamble, *imports]), guard]
     for program in programs[:-1]:
         body = _guarded(_body(program, None), "pass")
-        sections += [*program.definitions, "# The fault needs this model to have run first.", body]
+        sections += [*program.definitions, f"# The fault needs this to have run first.\n{body}"]
 
     last = failure.step if failure.verdict is Verdict.MISMATCH else None
     body = _body(programs[-1], last)
@@ -65,6 +67,7 @@ def _heading(entry: Entry) -> str:
         entry.title,
         entry.note,
         f"Seen with {versions} on {entry.device} ({where}): {entry.failure.message}",
+        "That value comes from uninitialised memory." if entry.uninitialised else "",
         "It does not fail on every run." if entry.flaky else "",
     ]
     wrapped = (textwrap.fill(one_line(text), WIDTH - 4) for text in paragraphs if text)
@@ -73,12 +76,15 @@ def _heading(entry: Entry) -> str:
 
 
 def _guard(entry: Entry) -> tuple[list[str], str]:
-    """Imports and code that end a script which would hang or eat all memory."""
+    """Imports and code that stand in for the worker's timeout, poison and memory cap."""
     limit = next((int(word) for word in entry.failure.message.split() if word.isdecimal()), None)
     if entry.failure.verdict is Verdict.TIMEOUT:
         # The wait covers every step here, and not just one.
         seconds = 2 * (limit or math.ceil(WorkerSettings().timeout))
         return ["import faulthandler"], f"faulthandler.dump_traceback_later({seconds}, exit=True)"
+    if entry.uninitialised:
+        comment = "# glibc's M_PERTURB, so that memory which is never written shows on every run."
+        return ["import ctypes"], f"{comment}\nctypes.CDLL(None).mallopt({M_PERTURB}, {POISON})"
     if entry.failure.wrong is Wrong.MEMORY:
         guard = _MEMORY_GUARD.format(limit=limit or WorkerSettings().memory_limit)
         return ["import resource", "import threading", "import time"], guard
@@ -103,7 +109,7 @@ def _check(entry: Entry) -> Iterator[str]:
     if failure.verdict is not Verdict.MISMATCH:
         yield 'print("It ran to the end.")'
         return
-    actual = f"seen[{failure.tensor!r}]"
+    actual = f"seen[{json.dumps(failure.tensor)}]"
     same = "actual == expected"
     if failure.wrong is Wrong.NAMES:
         yield f"expected, actual = {sorted(failure.expected_names)}, sorted(seen)"

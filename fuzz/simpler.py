@@ -1,7 +1,7 @@
 """Ways to make a case simpler, and the measure of simple."""
 
 import itertools
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 
 import attrs
 import numpy as np
@@ -27,7 +27,7 @@ _BATCH_AXES = dict.fromkeys(("x", *_STATES), (1,))
 _INPUT_AXES = {"x": (2,), "input": (2,)}
 _HIDDEN_AXES = {
     **dict.fromkeys((*_STATES, "bias"), (2,)),
-    **{"input": (1,), "recurrent": (1, 2), "peepholes": (1,), "projection": (1,)},
+    "input": (1,), "recurrent": (1, 2), "peepholes": (1,), "projection": (1,),
 }
 
 
@@ -42,11 +42,12 @@ def complexity(case: Case) -> tuple[int, ...]:
         for given, default in zip(side.activations, DEFAULT_ACTIVATIONS[layer.cell], strict=False)
     )
     return (
-        len(features_of(case) - _PLAINEST),
+        len(features_of(case) - _PLAINEST - {F.LARGE_VALUES}),
         len(case.model.blocks),
         len(case.script),
         sum(int(np.prod(np.maximum(values.shape, 1))) for values in arrays),
         sum(case.model.input_shape) + len(case.model.input_shape) + unusual,
+        F.LARGE_VALUES in features_of(case),
         sum(int((flat * grid % 1 != 0).sum()) for grid in _GRIDS),
         int(((flat != 0) & (flat != 1)).sum()),
     )
@@ -111,7 +112,7 @@ def _windows(length: int) -> Iterator[tuple[int, int]]:
             yield from ((size, start) for start in sorted(starts))
 
 
-def _rolled(case: Case, axes: dict[str, tuple[int, ...]], start: int) -> Case:
+def _rolled(case: Case, axes: Mapping[str, tuple[int, ...]], start: int) -> Case:
     return map_values(case, lambda name, v: np.roll(v, -start, axes[name]) if name in axes else v)
 
 
@@ -136,7 +137,7 @@ def simpler_values(case: Case) -> Iterator[Case]:
     fills: list[Callable[[Array], Array]] = [
         np.ones_like,
         lambda values: np.full_like(values, 2),
-        *(lambda values, grid=grid: np.rint(values * grid) / grid + 0.0 for grid in _GRIDS),  # type: ignore[misc]
+        *(lambda values, grid=grid: np.rint(values * grid) / grid + 0.0 for grid in _GRIDS),
     ]
     count = len(values_of(case))
     for chosen in (range(count), *([index] for index in range(count))):
@@ -158,4 +159,4 @@ def with_other_values(case: Case) -> Iterator[Case]:
     for simplify in STRUCTURE:
         for candidate in simplify(case):
             if candidate.script and complexity(candidate)[:4] < current:
-                yield from (edits.refilled(candidate, seed) for seed in range(2))
+                yield from edits.refills(candidate)

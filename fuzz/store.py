@@ -104,9 +104,12 @@ def _validate_failure(entry: Entry) -> None:
         return
     if failure.wrong in (None, Wrong.MEMORY) or failure.step not in range(len(entry.case.script)):
         raise ValueError("a mismatch needs failure.wrong, and a failure.step within the script")
-    if failure.expected is None and failure.wrong is not Wrong.NAMES:
+    if failure.wrong is Wrong.NAMES:
+        return
+    if failure.expected is None:
         raise ValueError("failure.expected is missing")
-    if failure.wrong is Wrong.VALUES and np.shape(failure.budget) != np.shape(failure.expected):
+    budgeted = failure.budget is not None and failure.budget.shape == failure.expected.shape
+    if failure.wrong is Wrong.VALUES and not budgeted:
         raise ValueError("failure.budget must have the shape of failure.expected")
 
 

@@ -9,7 +9,7 @@ from typing import Self
 import attrs
 
 from seqfuzz.oracles.compare import compare
-from seqfuzz.oracles.pool import Execution, Worker, WorkerSettings
+from seqfuzz.oracles.pool import POISON, Execution, Worker, WorkerSettings
 from seqfuzz.oracles.program import SETUP_SEGMENTS, write_program
 from seqfuzz.oracles.routes import Route
 from seqfuzz.oracles.stage import Builder, Device, Runtime
@@ -105,6 +105,17 @@ class Runner:
         for earlier in history:
             self.check(earlier, target)
         return self.check(case, target)
+
+    def reads_uninitialised(self, case: Case, target: Target) -> bool:
+        """Whether the outcome depends on what newly allocated memory is filled with."""
+        worker, messages = self.worker(target), []
+        try:
+            for poison in (POISON, POISON, 0xFF):  # The last one fills it with zeros.
+                worker.poison = poison
+                messages.append(self.check_fresh(case, target).message)
+        finally:
+            worker.poison = POISON
+        return messages[0] == messages[1] != messages[2]
 
     def history(self, target: Target) -> tuple[Case, ...]:
         """The last cases that ran before the latest one, in its process."""

@@ -27,6 +27,10 @@ IMPORT_SECONDS = 300
 MIB = 2**20
 RECYCLE_AFTER_GROWTH = 512 * MIB
 
+# glibc fills new memory from this byte. A runtime that returns memory which it never wrote then
+# does so visibly, and whatever ran before it.
+POISON = 165
+
 # The working folder and seqfuzz's own stay off the path: a user's onnx.py must not be imported.
 _LAUNCH = (
     "import runpy, sys; sys.path = [p for p in sys.path if p];"
@@ -77,6 +81,7 @@ class Worker:
         out_of_time: Callable[[], bool] = lambda: False,
     ) -> None:
         self._route, self._settings, self._out_of_time = route, settings, out_of_time
+        self.poison = POISON
         self._versions: dict[str, str] | None = None
         self._child: tuple[psutil.Process, Connection] | None = None
         self._warm_size: int | None = None
@@ -116,8 +121,8 @@ class Worker:
         ending: tuple[str | None, str] = (None, "")
         try:
             with contextlib.suppress(ConnectionError):  # Waiting will tell how it died.
-                cleanup = self._route.runtime.cleanup
-                worker.send(channel, {"segments": segments, "cleanup": cleanup}, arrays)
+                settings = {"cleanup": self._route.runtime.cleanup, "poison": self.poison}
+                worker.send(channel, {"segments": segments, **settings}, arrays)
             while True:
                 reply, tensors = self._from_child(process, channel, timeout)
                 if reply.get("done"):

@@ -130,6 +130,6 @@ class Reference:
             state = {name: np.where(counts, new[name], state[name]) for name in state}
             y[:, time] = np.where(counts, new["h"], y[:, time - 1] if repeat and time else 0)
         if Reading.EMPTY_ROW_IS_ZERO in self._readings:
-            ran = valid.any(axis=0)[:, None]
+            ran = valid.any(axis=0, keepdims=True).T
             state = {name: np.where(ran, values, 0) for name, values in state.items()}
         return y, state

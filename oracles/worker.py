@@ -26,6 +26,7 @@ from typing import Any
 import numpy as np
 
 PROGRAM = "<program>"
+M_PERTURB = -6
 _PR_SET_PDEATHSIG = 1
 
 # What Python or numpy raise for a mistake in the program's own lines.
@@ -91,10 +92,12 @@ def _execute(connection: Connection, segments: list[str], namespace: dict[str, A
 
 
 def _serve(connection: Connection) -> None:
+    mallopt = getattr(ctypes.CDLL(None), "mallopt", lambda *_: 0)  # Only glibc has it.
     with contextlib.suppress(EOFError, ConnectionError):
         while True:
             request, namespace = receive(connection)
             namespace["__name__"] = "program"
+            mallopt(M_PERTURB, request["poison"])
             _execute(connection, request["segments"], namespace)
             # Destructors run here, so that a crash in one counts against this case.
             namespace.clear()

@@ -1,6 +1,6 @@
 """Small changes to a case. Each returns a refitted case, which may still be invalid."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 
 import attrs
 import numpy as np
@@ -129,13 +129,16 @@ def with_cell(case: Case, cell: Cell) -> Case:
     return map_layers(case, convert)
 
 
-def refilled(case: Case, seed: int) -> Case:
-    """Draw new values of about the old size, for a fault that only some values show."""
-    random = np.random.default_rng(seed)
+def refills(case: Case) -> Iterator[Case]:
+    """Yield the case with other values, for a fault that only some values show."""
+    random = np.random.default_rng(0)
 
     def refill(_: str, values: Array) -> Array:
         scale = max(1.0, np.abs(values).max(initial=0))
         drawn = random.choice([-1.0, -0.5, 0.5, 1.0, 1.0], values.shape)
         return np.asarray(scale * drawn * (2 if case.model.dtype.is_integer else 1))
 
-    return refit(map_values(case, refill))
+    for _ in range(2):
+        yield refit(map_values(case, refill))
+    # What overflows after many steps of small values does so after one step of large ones.
+    yield refit(map_values(case, lambda name, v: np.full_like(v, 100 if name == "x" else 1)))

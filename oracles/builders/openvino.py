@@ -63,10 +63,11 @@ class OpenVinoBuilder(Builder):
                 flow = self._recurrent(index, block, flow)
         self._results[OUTPUT] = self._widen(flow)
         self.outputs = list(self.case.outputs)
+        sinks, parameters = ", ".join(self._sinks), ", ".join(self._parameters)
         self.lines += [
             f"outputs = {mapping({name: self._results[name] for name in self.outputs})}",
             "results = [ops.result(output) for output in outputs.values()]",
-            f"model = ov.Model(results, [{', '.join(self._sinks)}], [{', '.join(self._parameters)}])",
+            f"model = ov.Model(results, [{sinks}], [{parameters}])",
             "for name, output in zip(outputs, model.outputs):",
             "    output.add_names({name})",
         ]

@@ -1,0 +1,45 @@
+# make fuzz [DURATION=1h] [DEVICE=GPU] [ROUTES=...] [SEED=...] [WORKERS=...]
+# make test | replay | triage | bench | lint
+# PYTHON=path uses that environment as it is, and installs nothing.
+
+# Without .PHONY, make would take the fuzz/ folder for a finished target.
+.PHONY: fuzz test replay triage bench lint setup
+
+# Values reach the shell only through the environment, so that they stay text.
+VARIABLES := DURATION DEVICE ROUTES SEED WORKERS PYTHON
+$(foreach name,$(VARIABLES),$(eval override $(name) := $$(value $(name))))
+export $(VARIABLES)
+
+RUN := "$${PYTHON:-.venv/bin/python}"
+option = $(if $($(2)),--$(1)="$$$(2)")
+
+fuzz: setup
+	@$(RUN) -m seqfuzz run $(call option,duration,DURATION) $(call option,device,DEVICE) \
+		$(call option,routes,ROUTES) $(call option,seed,SEED) $(call option,workers,WORKERS)
+
+test: setup
+	@$(RUN) -m pytest
+
+replay: setup
+	@$(RUN) -m seqfuzz replay $(call option,device,DEVICE)
+
+triage: setup
+	@$(RUN) -m seqfuzz list
+
+bench: setup
+	@$(RUN) -m benchmarks.throughput $(call option,duration,DURATION) $(call option,routes,ROUTES)
+
+lint: setup
+	@$(RUN) -m ruff check .
+	@$(RUN) -m ruff format --check .
+	@$(RUN) -m mypy
+
+setup:
+ifeq ($(PYTHON),)
+	@sh scripts/setup.sh
+else
+	@command -v "$$PYTHON" >/dev/null || \
+		{ echo "error: the interpreter $$PYTHON does not exist or is not executable" >&2; exit 2; }
+	@$(RUN) -c 'import attrs, cattrs, click, hypothesis, numpy, psutil, rich' 2>/dev/null || \
+		{ echo "error: $$PYTHON lacks packages that seqfuzz needs: see pyproject.toml" >&2; exit 2; }
+endif
