@@ -27,7 +27,10 @@ _BATCH_AXES = dict.fromkeys(("x", *_STATES), (1,))
 _INPUT_AXES = {"x": (2,), "input": (2,)}
 _HIDDEN_AXES = {
     **dict.fromkeys((*_STATES, "bias"), (2,)),
-    "input": (1,), "recurrent": (1, 2), "peepholes": (1,), "projection": (1,),
+    "input": (1,),
+    "recurrent": (1, 2),
+    "peepholes": (1,),
+    "projection": (1,),
 }
 
 

@@ -46,6 +46,8 @@ def decode(plain: Any, kind: type[T], set_aside: Mapping[str, Array]) -> T:
         if not isinstance(value, dict):
             return np.array(value, np.float64, ndmin=1)
         if "npz" in value:
+            if value["npz"] not in set_aside:
+                raise ValueError("the .npz file beside this one is missing, or lacks the array")
             return np.asarray(set_aside[value["npz"]], np.float64)
         return np.zeros(0).reshape(value["empty"])
 

@@ -1,0 +1,50 @@
+import os
+import sys
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+from seqfuzz.oracles.availability import find_gpus, survey
+from seqfuzz.oracles.differential import Runner, Target
+from seqfuzz.oracles.pool import WorkerSettings
+from seqfuzz.oracles.routes import ROUTES
+from seqfuzz.oracles.stage import Device
+from tests.support import ROOT
+
+settings.register_profile(
+    "seeded", derandomize=True, database=None, deadline=None, suppress_health_check=HealthCheck
+)
+settings.load_profile("seeded")
+
+# The commands that tests start find this checkout from any folder, installed or not.
+os.environ["PYTHONPATH"] = os.pathsep.join(filter(None, [str(ROOT), os.environ.get("PYTHONPATH")]))
+
+
+@pytest.fixture(scope="session")
+def installation():
+    return survey(sys.executable, ROUTES.values())
+
+
+@pytest.fixture(scope="session")
+def runner():
+    with Runner(WorkerSettings(timeout=120)) as shared:
+        yield shared
+
+
+@pytest.fixture(scope="session")
+def gpus(installation, runner):
+    return find_gpus(list(ROUTES.values()), installation, runner)
+
+
+@pytest.fixture(scope="session")
+def target(installation, runner, request):
+    """Returns the named route on a device, or skips the test with the reason."""
+
+    def find(name, device=Device.CPU):
+        if missing := installation.missing(ROUTES[name]):
+            pytest.skip(missing)
+        if device is Device.GPU and (why_not := request.getfixturevalue("gpus")[name].why_not):
+            pytest.skip(f"no GPU: {why_not}")
+        return Target(ROUTES[name], device)
+
+    return find

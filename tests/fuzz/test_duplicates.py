@@ -1,0 +1,82 @@
+"""One bug is one entry, and two bugs are two."""
+
+import attrs
+import numpy as np
+import pytest
+
+from seqfuzz.fuzz.blame import blame
+from seqfuzz.fuzz.findings import Findings
+from seqfuzz.fuzz.known import Failure, attribute
+from seqfuzz.fuzz.signature import Signature, Symptom, scrub, trigger_of
+from seqfuzz.fuzz.store import load_corpus
+from seqfuzz.oracles.routes import ROUTES
+from seqfuzz.oracles.verdict import Outcome, Verdict, Wrong
+from seqfuzz.strategies.features import F, closure
+from seqfuzz.strategies.layers import Cell
+from seqfuzz.strategies.traits import features_of
+from tests.support import case_of, entry_of, infer, layer
+
+WRONG = Outcome(Verdict.MISMATCH, Wrong.VALUES)
+BOTH = case_of([layer(Cell.LSTM, clip=1.0, input_forget=True)], infer(1, 2, length=1))
+KNOWN = {"clip": Signature("openvino", Symptom.of(WRONG), closure([F.CLIP, F.RAGGED]))}
+
+
+def runtime_with(*bugs):
+    return lambda c: Failure(c, WRONG) if any(bug <= features_of(c) for bug in bugs) else None
+
+
+def test_a_failure_that_needs_a_known_trigger_is_that_bug():
+    assert attribute(Failure(BOTH, WRONG), KNOWN, runtime_with({F.CLIP, F.RAGGED})) == "clip"
+
+
+@pytest.mark.parametrize("second", [{F.INPUT_FORGET}, {F.CLIP, F.INPUT_FORGET}])
+def test_a_known_bug_does_not_hide_a_second_one_in_the_same_case(second):
+    left = attribute(Failure(BOTH, WRONG), KNOWN, runtime_with({F.CLIP, F.RAGGED}, second))
+    assert second <= features_of(left.case) and not {F.CLIP, F.RAGGED} <= features_of(left.case)
+
+
+def test_another_symptom_is_another_bug():
+    crash = Failure(BOTH, Outcome(Verdict.CRASH))
+    assert attribute(crash, KNOWN, runtime_with()) is crash
+
+
+def test_scrubbing_keeps_the_cause_and_drops_the_rest():
+    first = "LSTM_12 at /src/cpu/node.cpp:118 (0x7f3a): bad rank [1,?,3], scale 1.5e-3"
+    second = "GRU_7 at /build/x/node.cpp:90 (0x55aa): bad rank [2,2], scale -4"
+    assert scrub(first) == scrub(second) != scrub(first.replace("rank", "stride"))
+
+
+def test_sizes_name_a_bug_only_when_nothing_else_does():
+    assert trigger_of(closure([F.PEEPHOLES, F.WIDE, F.FLOAT32])) == closure([F.PEEPHOLES])
+    assert trigger_of(closure([F.LSTM, F.WIDE, F.FLOAT32])) == closure([F.LSTM, F.WIDE])
+
+
+def test_a_shared_stage_is_blamed_only_for_the_same_wrong_answer():
+    def returning(value):
+        arrays = {"actual": np.array([value]), "budget": np.array([1e-6])}
+        return attrs.evolve(WRONG, tensor="y", **arrays)
+
+    def blamed(on_onnxruntime):
+        ours = ROUTES["onnx/openvino"]
+        return blame(ours, {ours: returning(2.0), ROUTES["onnx/onnxruntime"]: on_onnxruntime})
+
+    assert blamed(Outcome(Verdict.AGREE)) == blamed(Outcome(Verdict.UNSUPPORTED)) == "openvino"
+    assert (blamed(returning(3.0)), blamed(returning(2.0))) == ("openvino", "onnx")
+
+
+def test_two_lanes_that_find_one_bug_store_it_once(tmp_path):
+    findings = Findings(tmp_path)
+    assert findings.add(entry_of())
+    assert not findings.add(entry_of(id="narrower", features=closure([F.GRU, F.CLIP])))
+    assert findings.add(entry_of(id="other", features=closure([F.LSTM])))
+    assert sorted(finding.hits for finding in findings.hit) == [1, 2]
+    assert len(load_corpus([tmp_path]).entries) == 2
+
+
+def test_an_entry_that_ran_out_of_time_is_finished_by_a_later_campaign(tmp_path):
+    Findings(tmp_path).add(entry_of(shrunk=False, features=features_of(BOTH), note="seen in CI"))
+    later = Findings(tmp_path)
+    assert not later.add(entry_of(id="another", features=closure([F.CLIP])))
+    [entry] = load_corpus([tmp_path]).entries.values()
+    assert (entry.id, entry.note, entry.shrunk) == ("0123abcd", "seen in CI", True)
+    assert entry.features == closure([F.CLIP]) and not later.hit[0].new

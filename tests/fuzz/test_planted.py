@@ -1,0 +1,93 @@
+"""Faults planted in a real runtime go all the way: caught, shrunk, stored, replayed, reproduced."""
+
+import json
+from pathlib import Path
+
+import pytest
+
+from seqfuzz.fuzz.investigate import Investigator
+from seqfuzz.fuzz.known import Failure
+from seqfuzz.fuzz.repro import reproducer
+from seqfuzz.fuzz.store import load_entry
+from seqfuzz.oracles.differential import Runner, Target
+from seqfuzz.oracles.pool import WorkerSettings
+from seqfuzz.oracles.routes import ROUTES
+from seqfuzz.strategies.layers import Cell
+from tests.support import campaign, case_of, infer, layer, planted, run_script, seqfuzz
+
+# Without the features in which the real runtime has bugs of its own.
+ON_ORT = ["--routes=onnx/onnxruntime", "--without=empty,activations", "--seed=3", "--workers=1"]
+
+
+@pytest.mark.parametrize(
+    ("fault", "verdict", "what"),
+    [
+        ("wrong", "mismatch", "returns wrong values"),
+        ("dtype", "mismatch", "returns wrong dtype"),
+        ("error", "error", "raises"),
+        ("crash", "crash", "crashes"),
+        ("hang", "timeout", "hangs"),
+        ("memory", "crash", "runs out of memory"),
+    ],
+)
+def test_a_planted_fault_is_caught_shrunk_and_replayed(tmp_path, fault, verdict, what):
+    python = planted(tmp_path, fault)
+    limits = ["--memory-limit=300", *(["--timeout=0.5s"] if fault == "hang" else [])]
+    code, summary = campaign(tmp_path, *ON_ORT, "--cases=25", "--python", python, *limits)
+    [finding] = summary["findings"]
+    assert (code, finding["new"], finding["verdict"]) == (1, True, verdict)
+    assert finding["title"] == f"onnxruntime {what} with gru, bidirectional"
+    counts = summary["routes"]["onnx/onnxruntime"]
+    assert summary["cases"] == 25 and finding["hits"] == counts[verdict] > 1
+
+    entry = load_entry(Path(finding["path"]))
+    [block] = entry.case.model.blocks
+    assert (entry.case.model.input_shape, block.hidden_size) == ((1, 1, 1), 1)
+    assert len(entry.case.script) == 1 and not entry.case.options
+
+    replayed = seqfuzz("replay", finding["path"], "--json", "--python", python, *limits)
+    assert replayed.returncode == 0
+    assert json.loads(replayed.stdout)["counts"]["expected_failure"] == 1
+
+    script = reproducer(entry)
+    assert run_script(tmp_path, script, python).returncode != 0
+    assert run_script(tmp_path, script).returncode == 0
+
+
+def test_a_second_campaign_reports_it_as_known_and_a_fixed_one_as_back(tmp_path):
+    arguments = [*ON_ORT, "--cases=25", "--python", planted(tmp_path, "wrong")]
+    [first] = campaign(tmp_path, *arguments)[1]["findings"]
+    path = Path(first["path"])
+    stored = path.read_text()
+
+    code, summary = campaign(tmp_path, *arguments, "--seed=4")
+    assert (code, [(f["id"], f["new"]) for f in summary["findings"]]) == (0, [(first["id"], False)])
+    assert list((tmp_path / "corpus").rglob("*.*")) == [path] and path.read_text() == stored
+
+    versions = {"onnxruntime": "0.1"}
+    path.write_text(json.dumps(json.loads(stored) | {"status": "fixed", "versions": versions}))
+    code, summary = campaign(tmp_path, *arguments)
+    assert (code, summary["findings"][0]["new"]) == (1, True)
+
+
+def test_a_state_leak_keeps_the_earlier_case_that_it_needs(tmp_path):
+    python = planted(tmp_path, "leak")
+    plain, clipped = (case_of([layer(Cell.LSTM, clip=c)], infer(1, 2)) for c in (None, 1.0))
+    victim = case_of([layer(Cell.GRU)], infer(1, 2))
+    where = Target(ROUTES["onnx/onnxruntime"])
+    with Runner(WorkerSettings(str(python))) as runner:
+        *_, outcome = (runner.check(case, where) for case in (plain, plain, clipped, victim))
+        investigator = Investigator(runner, where, None, [where.route], {}, lambda: False)
+        confirmed = investigator.confirm(Failure(victim, outcome, runner.history(where)))
+        entry = investigator.write_up(confirmed)
+    [earlier] = entry.history
+    assert (earlier.model.blocks[0].clip, earlier.model.input_shape) == (1.0, (1, 1, 1))
+    assert run_script(tmp_path, reproducer(entry), python).returncode == 1
+    assert run_script(tmp_path, reproducer(entry)).returncode == 0
+
+
+def test_an_error_in_our_own_program_fails_the_run_and_is_no_finding(tmp_path):
+    code, summary = campaign(tmp_path, *ON_ORT, "--cases=3", "--python", planted(tmp_path, "glue"))
+    assert (code, summary["findings"], summary["cases"]) == (3, [], 0)
+    assert "TypeError" in summary["harness_faults"][0]
+    assert len(list((tmp_path / "run/faults").glob("*.json"))) == 3

@@ -1,0 +1,61 @@
+import ast
+
+import numpy as np
+import pytest
+
+from seqfuzz.fuzz.entry import this_hardware
+from seqfuzz.fuzz.repro import reproducer
+from seqfuzz.fuzz.store import load_corpus
+from seqfuzz.oracles.program import write_program
+from seqfuzz.oracles.routes import ROUTES
+from seqfuzz.oracles.stage import Device
+from seqfuzz.oracles.verdict import Verdict
+from seqfuzz.strategies.cases import CaseSource
+from seqfuzz.strategies.features import F
+from tests.support import ROOT, entry_of, run_script, seqfuzz
+
+ENTRIES = load_corpus([ROOT / "corpus"]).entries
+
+
+@pytest.mark.parametrize("path", ENTRIES, ids=lambda path: path.stem)
+def test_each_reproducer_in_the_corpus_fails_as_its_entry_says(runner, target, tmp_path, path):
+    entry = ENTRIES[path]
+    where = target(entry.route, entry.device)
+    recorded_here = entry.hardware == this_hardware(entry.hardware.gpu) and entry.affects(
+        runner.worker(where).versions()
+    )
+    if entry.flaky or not (recorded_here or runner.check(entry.case, where).verdict.is_failure):
+        pytest.skip("the bug does not show here for certain")
+    done = run_script(tmp_path, "import sys; sys.modules['seqfuzz'] = None\n" + reproducer(entry))
+    if entry.failure.verdict is Verdict.MISMATCH:
+        assert done.returncode == 1 and done.stdout.startswith("expected"), done.stderr
+    elif entry.failure.verdict is Verdict.ERROR:
+        assert entry.failure.message.partition(": ")[2][:20] in done.stderr
+    else:
+        assert done.returncode < 0
+
+
+@pytest.mark.parametrize("dtype", [F.FLOAT16, F.FLOAT32, F.FLOAT64])
+def test_inlined_arrays_are_exactly_those_that_the_worker_got(dtype):
+    route = ROUTES["torch"]
+    case = CaseSource(route.scope(Device.CPU, frozenset({dtype}), frozenset({F.EMPTY}))).draw("a")
+    arrays = write_program(case, route, Device.CPU)[0].arrays
+    inlined = {"np": np}
+    for node in ast.parse(reproducer(entry_of(route="torch", case=case))).body:
+        if isinstance(node, ast.Assign) and ast.unparse(node.targets[0]) in arrays:
+            exec(ast.unparse(node), inlined)
+    for name, values in arrays.items():
+        assert inlined[name].dtype == values.dtype and np.array_equal(inlined[name], values)
+
+
+def test_text_from_an_entry_stays_text():
+    hostile = '"""\nraise SystemExit(7)\r# coding: utf-7\x00\\'
+    entry = entry_of(title=hostile, note=hostile, versions={hostile: hostile})
+    spoiled, clean = (ast.parse(reproducer(e)).body for e in (entry, entry_of()))
+    assert "raise SystemExit(7)" in spoiled[0].value.value
+    assert list(map(ast.dump, spoiled[1:])) == list(map(ast.dump, clean[1:]))
+
+
+def test_the_command_prints_the_script():
+    entry = next(iter(ENTRIES.values()))
+    assert seqfuzz("repro", entry.id).stdout == reproducer(entry)

@@ -1,0 +1,107 @@
+import numpy as np
+import pytest
+
+from seqfuzz.oracles.budget import Effort, Expectation
+from seqfuzz.oracles.compare import compare
+from seqfuzz.oracles.verdict import Verdict, Wrong
+from seqfuzz.strategies.activations import Activation, Function
+from seqfuzz.strategies.arrays import DType
+from seqfuzz.strategies.case import map_values
+from seqfuzz.strategies.features import F
+from seqfuzz.strategies.layers import Cell, Memory, Recurrent, Topology, Weights
+from seqfuzz.strategies.script import Infer
+from tests.support import case_of, infer, layer, ones, summing
+
+
+def gru(width, scale, *times):
+    random = np.random.default_rng(0)
+
+    def normal(*shape):
+        return DType.FLOAT32.round(scale * random.standard_normal(shape))
+
+    weights = Weights(normal(3, width, width), normal(3, width, width))
+    script = [Infer(normal(time, 1, width)) for time in times]
+    return case_of([Recurrent(Cell.GRU, weights)], *script, options=[F.STATEFUL, F.DYNAMIC_TIME])
+
+
+def rounded_results(case):
+    """What a correctly rounding runtime returns."""
+    steps = Expectation(case, frozenset()).exact
+    return [{n: v.astype(case.model.dtype.carrier) for n, v in step.items()} for step in steps]
+
+
+def judged(case, results):
+    return compare(case, results, lambda tensors: tensors)
+
+
+def test_rounding_passes_and_one_element_off_by_a_ten_thousandth_does_not():
+    case = gru(5, 0.5, 4)
+    results = rounded_results(case)
+    results[0]["y"] += np.float32(2e-7)
+    assert judged(case, results).verdict is Verdict.AGREE
+    results[0]["y"][2, 0, 3] += 1e-4
+    outcome = judged(case, results)
+    assert (outcome.wrong, outcome.step, outcome.tensor) == (Wrong.VALUES, 0, "y")
+    assert outcome.message.startswith("y[2, 0, 3] is")
+
+
+def test_weights_rounded_to_float16_are_caught():
+    case = gru(5, 0.5, 4)
+    coarse = map_values(case, lambda name, v: v if name == "x" else DType.FLOAT16.round(v))
+    assert judged(case, rounded_results(coarse)).verdict is Verdict.MISMATCH
+
+
+def test_a_chaotic_case_is_inconclusive_but_its_calm_start_is_still_judged():
+    case = gru(64, 1.0, 1, 60)
+    results = rounded_results(case)
+    results[1]["y"] += 1
+    assert judged(case, results).verdict is Verdict.INCONCLUSIVE
+    results[0]["y"] += 1
+    assert judged(case, results).verdict is Verdict.MISMATCH
+
+
+def test_a_case_near_overflow_is_inconclusive():
+    case = case_of([summing()], infer(16384, 16384), dtype=DType.FLOAT16)
+    results = rounded_results(case)
+    results[0]["y"][1] = np.inf
+    assert judged(case, results).verdict is Verdict.INCONCLUSIVE
+
+
+def test_a_value_at_a_jump_is_inconclusive():
+    weights = ones(Cell.RNN, activations=(Activation(Function.THRESHOLDED_RELU, (1.0,)),))
+    case = case_of([layer(Cell.RNN, forward=weights)], infer(1))
+    other_side = [{name: 0 * values for name, values in rounded_results(case)[0].items()}]
+    assert judged(case, other_side).verdict is Verdict.INCONCLUSIVE
+
+
+def test_nan_is_wrong():
+    case = gru(2, 0.5, 1)
+    results = rounded_results(case)
+    results[0]["h0_out"][...] = np.nan
+    assert judged(case, results).tensor == "h0_out"
+
+
+def test_integers_get_no_budget():
+    blocks = [Memory(Topology.ACCUMULATE)]
+    case = case_of(blocks, infer(2**30), options=[F.STATEFUL], dtype=DType.INT64)
+    assert judged(case, [{"y": np.array([[[2**30 + 1]]])}]).verdict is Verdict.MISMATCH
+
+
+@pytest.mark.parametrize(
+    ("wrong", "spoil"),
+    [
+        (Wrong.SHAPE, lambda step: step | {"y": step["y"][0]}),
+        (Wrong.DTYPE, lambda step: step | {"y": step["y"].astype(float)}),
+        (Wrong.NAMES, lambda step: {"y": step["y"]}),
+    ],
+)
+def test_shapes_types_and_names_count(wrong, spoil):
+    case = gru(2, 0.5, 1)
+    assert judged(case, [spoil(rounded_results(case)[0])]).wrong is wrong
+
+
+def test_a_budget_repeats_and_never_falls_below_the_floor():
+    first, second = (Expectation(gru(5, 0.5, 4), frozenset()) for _ in range(2))
+    budget = first.budgets(Effort.QUICK)[0]["y"]
+    assert (budget == second.budgets(Effort.QUICK)[0]["y"]).all()
+    assert (first.budgets(Effort.FLOOR)[0]["y"] < budget).all() and budget.max() < 2e-5

@@ -1,0 +1,148 @@
+"""Selecting a GPU, and proving that a result came from it. Only the marked tests need one."""
+
+import attrs
+import numpy as np
+import pytest
+
+from seqfuzz.fuzz import plan
+from seqfuzz.fuzz.investigate import Investigator
+from seqfuzz.fuzz.known import Failure
+from seqfuzz.oracles.availability import Gpu, find_gpus
+from seqfuzz.oracles.differential import Target, judge
+from seqfuzz.oracles.program import write_program
+from seqfuzz.oracles.routes import ROUTES
+from seqfuzz.oracles.stage import Device
+from seqfuzz.oracles.verdict import HarnessFault, Verdict
+from seqfuzz.strategies.arrays import DType
+from seqfuzz.strategies.features import F
+from seqfuzz.strategies.layers import Cell, Recurrent, Weights
+from seqfuzz.strategies.script import Infer
+from seqfuzz.strategies.traits import features_of
+from tests.support import campaign, case_of, folders, infer, layer, seqfuzz
+
+PLAIN = case_of([layer(Cell.LSTM)], infer(1, 2))
+
+
+@pytest.fixture
+def without_gpu(gpus):
+    if any(gpu.name for gpu in gpus.values()):
+        pytest.skip("this machine has a GPU")
+
+
+def run_altered(runner, where, case, device, old, new):
+    """Run the program for `device` with a piece of its text replaced."""
+    program, builder = write_program(case, where.route, device)
+    assert old in "".join(program.segments)
+    segments = [segment.replace(old, new) for segment in program.segments]
+    worker = runner.worker(where)
+    try:
+        return judge(builder, where.route.runtime, worker.run(segments, program.arrays))
+    finally:
+        worker.discard_process()
+
+
+@pytest.mark.parametrize("command", ["run", "replay"])
+def test_without_any_gpu_it_exits_2_and_says_why_for_each_route(without_gpu, tmp_path, command):
+    done = seqfuzz(command, "--device", "gpu", *(folders(tmp_path) if command == "run" else []))
+    assert done.returncode == 2
+    assert [line.split()[0] for line in done.stderr.splitlines()[1:-1]] == list(ROUTES)
+    assert not list(tmp_path.iterdir())
+
+
+def test_a_driver_alone_is_no_gpu(without_gpu, installation, runner):
+    with_driver = attrs.evolve(installation, has_cuda_driver=True)
+    answers = find_gpus(list(ROUTES.values()), with_driver, runner)
+    assert all(gpu.name is None and gpu.why_not for gpu in answers.values())
+    assert "CUDA" in answers["onnx/onnxruntime"].why_not
+    assert answers["openvino"].why_not == "its devices are: CPU"
+
+
+@pytest.mark.parametrize("name", ROUTES)
+def test_a_gpu_program_never_falls_back_to_the_cpu(without_gpu, runner, target, name):
+    try:
+        outcome = runner.check(PLAIN, Target(target(name).route, Device.GPU))
+    except HarnessFault as fault:
+        assert "AssertionError" in str(fault)
+    else:
+        assert outcome.verdict is Verdict.ERROR
+
+
+@pytest.mark.parametrize(
+    ("name", "old", "new"),
+    [
+        ("openvino", 'model, "GPU"', 'model, "CPU"'),
+        ("onnx/onnxruntime", "assert providers[0][0] in", "assert"),
+        ("keras", 'list_physical_devices("GPU")', 'list_physical_devices("CPU")'),
+    ],
+)
+def test_a_silent_fall_back_is_never_judged(without_gpu, runner, target, name, old, new):
+    try:
+        outcome = run_altered(runner, target(name), PLAIN, Device.GPU, old, new)
+    except HarnessFault as fault:
+        assert "AssertionError" in str(fault)
+    else:
+        assert outcome.verdict in (Verdict.UNSUPPORTED, Verdict.ERROR)
+
+
+def test_a_torch_result_from_another_device_is_a_harness_fault(runner, target):
+    elsewhere = 'results = {n: r.to("meta") for n, r in self.model(**inputs).items()}'
+    with pytest.raises(HarnessFault, match="AssertionError"):
+        run_altered(
+            runner, target("torch"), PLAIN, Device.CPU, "results = self.model(**inputs)", elsewhere
+        )
+
+
+def test_routes_without_a_gpu_are_left_out_with_the_reason(monkeypatch, tmp_path):
+    answers = {"onnx/onnxruntime": Gpu("a card"), "openvino": Gpu(None, "its devices are: CPU")}
+    monkeypatch.setattr(plan, "find_gpus", lambda *_: answers)
+    routes = {ROUTES[name]: False for name in answers}
+    made = plan.make_plan(
+        plan.Request(routes=routes, seed=0, corpus=tmp_path, out=tmp_path, device=Device.GPU)
+    )
+    assert made.routes == {ROUTES["onnx/onnxruntime"]: "a card"}
+    assert made.left_out == {"openvino": "its devices are: CPU"}
+
+
+def test_a_limit_of_one_device_does_not_bind_the_other():
+    clipped = features_of(case_of([layer(Cell.LSTM, clip=1.0)], infer(1)))
+    refusals = [ROUTES["onnx/onnxruntime"].refusal(clipped, device) for device in Device]
+    assert refusals == [None, "the CUDA provider leaves this to the CPU"]
+
+
+@pytest.mark.parametrize("faulty", [{Device.GPU}, set(Device)], ids=["gpu-only", "both"])
+def test_a_finding_says_whether_it_is_gpu_only(runner, faulty):
+    def open_session(builder, device):
+        fault = "\nraise RuntimeError('planted')" if device in faulty else ""
+        return "session = Session(on_cpu(model))" + fault
+
+    real = ROUTES["onnx/onnxruntime"]
+    route = attrs.evolve(real, runtime=attrs.evolve(real.runtime, open=open_session))
+    where = Target(route, Device.GPU)
+    investigator = Investigator(runner, where, "a card", [route], {}, lambda: False)
+    entry = investigator.write_up(Failure(PLAIN, runner.check(PLAIN, where)))
+    assert (entry.device, entry.hardware.gpu) == (Device.GPU, "a card")
+    assert entry.gpu_only == ("on GPU only" in entry.title) == (faulty == {Device.GPU})
+
+
+@pytest.mark.gpu
+def test_tf32_is_caught(runner, target):
+    random = np.random.default_rng(0)
+
+    def values(*shape):
+        return DType.FLOAT32.round(random.standard_normal(shape) / 8)
+
+    lstm = Recurrent(Cell.LSTM, Weights(values(4, 64, 64), values(4, 64, 64)))
+    case, where = case_of([lstm], Infer(8 * values(4, 64, 64))), target("torch", Device.GPU)
+    assert runner.check(case, where).verdict is Verdict.AGREE
+    assert (
+        run_altered(runner, where, case, Device.GPU, '"ieee"', '"tf32"').verdict is Verdict.MISMATCH
+    )
+
+
+@pytest.mark.gpu
+def test_a_campaign_runs_on_every_route_that_has_a_gpu(gpus, tmp_path):
+    if not (ready := {name for name, gpu in gpus.items() if gpu.name}):
+        pytest.skip("no route has a GPU")
+    code, summary = campaign(tmp_path, "--device=GPU", "--cases=20", f"--without={F.EMPTY}")
+    assert code in (0, 1)
+    assert {name for name, counts in summary["routes"].items() if counts["agree"]} == ready

@@ -1,0 +1,42 @@
+"""Plants the fault named by $PLANT in the real ONNX Runtime, from outside seqfuzz."""
+
+import os
+import time
+
+os.environ["ORT_DISABLE_TELEMETRY"] = "1"
+
+import numpy as np
+import onnxruntime
+
+PLANT = os.environ["PLANT"]
+real_run = onnxruntime.InferenceSession.run
+clipped_before = False
+
+
+def run(session, names, feeds):
+    global clipped_before
+    model = session._model_bytes
+    results = real_run(session, names, feeds)
+    if PLANT == "leak":
+        wrong, clipped_before = clipped_before and b"GRU" in model, b"clip" in model
+        return [result + 1 for result in results] if wrong else results
+    if PLANT == "glue":
+        return None
+    if b"GRU" not in model or b"bidirectional" not in model:
+        return results
+    if PLANT == "wrong":
+        return [(result * 1.5).astype(result.dtype) for result in results]
+    if PLANT == "dtype":
+        return [result.astype(np.float64) for result in results]
+    if PLANT == "error":
+        raise RuntimeError(f"no kernel for {feeds['x'].shape} at {id(session):#x}")
+    if PLANT == "crash":
+        os.abort()
+    hoard = []
+    while True:
+        if PLANT == "memory":
+            hoard.append(np.ones(2**22))
+        time.sleep(0.01)
+
+
+onnxruntime.InferenceSession.run = run

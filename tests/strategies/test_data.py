@@ -1,0 +1,79 @@
+import json
+
+import attrs
+import numpy as np
+import pytest
+from hypothesis import given, settings
+
+from seqfuzz.strategies import codec
+from seqfuzz.strategies.arrays import DType
+from seqfuzz.strategies.case import Case
+from seqfuzz.strategies.cases import CaseSource, cases
+from seqfuzz.strategies.features import F, Feature
+from seqfuzz.strategies.layers import Cell
+from seqfuzz.strategies.scope import Scope
+from seqfuzz.strategies.script import Query, Reset
+from seqfuzz.strategies.switch_off import relatives, switch_off
+from seqfuzz.strategies.traits import features_of
+from seqfuzz.strategies.validate import InvalidCase, validate
+from tests.support import case_of, infer, layer, ones
+
+
+@given(cases())
+@settings(max_examples=60)
+def test_a_case_survives_the_codec(case):
+    large = {}
+    text = codec.dumps(codec.encode(case, large))
+    assert codec.digest(codec.decode(json.loads(text), Case, large)) == codec.digest(case)
+
+
+def test_defaults_are_left_out():
+    [block] = codec.encode(case_of([layer(Cell.RNN)], infer(1)), {})["model"]["blocks"]
+    weights = {"input": [[[1]]], "recurrent": [[[1]]]}
+    assert block == {"kind": "recurrent", "cell": "rnn", "forward": weights}
+
+
+def test_bfloat16_rounds_to_eight_bits_with_ties_to_even():
+    values = np.array([1 + 2**-8, 1 + 3 * 2**-8, 3.14159, -257.0])
+    assert DType.BFLOAT16.round(values).tolist() == [1, 1 + 2**-6, 3.140625, -256]
+
+
+@pytest.mark.parametrize(
+    ("script", "options", "problem"),
+    [
+        ((), (), "no steps"),
+        ((infer(1, 2),), (), r"script\[0\].x has shape \(2, 1, 1\)"),
+        ((infer(1, length=2),), (), "whole numbers up to 1"),
+        ((infer(0.1),), (), "exact in float32"),
+        ((infer(np.inf),), (), "finite"),
+        ((Query(),), (), "need the option stateful"),
+        ((Reset('h0"); import os #'),), (F.STATEFUL,), "no state"),
+        ((infer(1),), (F.LSTM,), "not an option"),
+        ((infer(1),), (F.CONSTANT_LENGTHS,), "needs recurrent, padding, lengths"),
+    ],
+)
+def test_an_invalid_case_is_refused_with_its_cause(script, options, problem):
+    case = case_of([layer(Cell.RNN)], infer(1))
+    with pytest.raises(InvalidCase, match=problem):
+        validate(attrs.evolve(case, script=script, options=frozenset(options)))
+
+
+# Every case is of some kind and some type, so these have no "off" in general.
+UNAVOIDABLE = {F.RECURRENT, F.MEMORY, F.RNN, F.FLOAT32}
+
+
+@pytest.mark.parametrize("feature", sorted(set(Feature) - UNAVOIDABLE))
+def test_every_feature_can_be_switched_off(feature):
+    required = {feature, F.RECURRENT} if feature is F.STATEFUL else {feature}
+    source = CaseSource(Scope(frozenset(required), ({F.MEMORY, F.RECURRENT},)))
+    for key in "abc":
+        without = switch_off(source.draw(key), feature)
+        validate(without)
+        assert feature not in features_of(without)
+
+
+def test_relatives_swap_one_feature_for_another_of_its_family():
+    reverse = layer(Cell.LSTM, forward=None, backward=ones(Cell.LSTM))
+    case = case_of([reverse], infer(1, 2, length=1), options=[F.DYNAMIC_TIME])
+    gained = set().union(*(features_of(other) - features_of(case) for other in relatives(case)))
+    assert gained == {F.RNN, F.GRU, F.LINEAR_AFTER_RESET, F.BIDIRECTIONAL, F.MASK, F.DYNAMIC_BATCH}

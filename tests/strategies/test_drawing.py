@@ -1,0 +1,61 @@
+import pytest
+from hypothesis import given, settings
+
+from seqfuzz.strategies.cases import CaseSource, cases
+from seqfuzz.strategies.codec import digest
+from seqfuzz.strategies.features import F, Feature
+from seqfuzz.strategies.refit import refit
+from seqfuzz.strategies.scope import Scope
+from seqfuzz.strategies.traits import features_of
+from seqfuzz.strategies.validate import validate
+
+
+@pytest.fixture(scope="module")
+def sample():
+    source = CaseSource(Scope())
+    return [source.draw(str(index)) for index in range(1200)]
+
+
+@given(cases())
+@settings(max_examples=150)
+def test_the_strategy_gives_valid_cases_under_given(case):
+    validate(case)
+    assert digest(refit(case)) == digest(case)
+
+
+def test_a_key_always_draws_the_same_case_and_keys_differ(sample):
+    other = CaseSource(Scope())
+    assert [digest(other.draw(str(i))) for i in (7, 3)] == [digest(sample[i]) for i in (7, 3)]
+    assert len(set(map(digest, sample))) == len(sample)
+
+
+@pytest.mark.parametrize("feature", Feature)
+def test_every_feature_can_be_required(feature):
+    case = CaseSource(Scope(required=frozenset({feature}))).draw("key")
+    validate(case)
+    assert feature in features_of(case)
+
+
+def test_an_excluded_combination_is_never_drawn_but_its_parts_are():
+    banned = frozenset({F.GRU, F.BIAS})
+    source = CaseSource(Scope(excluded=(banned,)))
+    seen = {features_of(source.draw(str(index))) & banned for index in range(100)}
+    assert seen == {frozenset(), frozenset({F.GRU}), frozenset({F.BIAS})}
+
+
+def test_sizes_cover_the_small_ones_and_the_edges(sample):
+    models = [case.model for case in sample if case.model.layers]
+    time, batch, width = (
+        set(sizes) for sizes in zip(*(m.input_shape for m in models), strict=True)
+    )
+    hidden = {layer.hidden_size for model in models for layer in model.layers}
+    assert time >= set(range(7)) and batch >= set(range(6))
+    assert width >= {1, *range(5, 11)} and hidden >= {0, 1, *range(3, 8)}
+    assert min(map(max, (time, batch, width, hidden))) >= 64
+    assert {len(model.layers) for model in models} == {1, 2, 3, 4}
+
+
+def test_memory_shapes_and_long_scripts_are_drawn(sample):
+    shapes = {case.model.input_shape for case in sample if not case.model.layers}
+    assert shapes >= {(10,), (10, 10), (10, 10, 10), (2, 10, 10, 10)}
+    assert max(len(case.infers) for case in sample) >= 20

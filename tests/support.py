@@ -1,0 +1,109 @@
+"""Small cases to check by hand, and the command line as a user runs it."""
+
+import json
+import shlex
+import subprocess
+import sys
+from pathlib import Path
+
+import attrs
+import numpy as np
+
+from seqfuzz.fuzz.entry import Entry, Status, this_hardware
+from seqfuzz.oracles.stage import Device
+from seqfuzz.oracles.verdict import Outcome, Verdict
+from seqfuzz.strategies.activations import Activation, Function
+from seqfuzz.strategies.arrays import DType
+from seqfuzz.strategies.case import Case, Model
+from seqfuzz.strategies.features import F, closure
+from seqfuzz.strategies.layers import GATES, Cell, Recurrent, Weights
+from seqfuzz.strategies.script import Infer
+from seqfuzz.strategies.validate import validate
+
+ROOT = Path(__file__).parent.parent
+SEQFUZZ = [sys.executable, "-m", "seqfuzz"]
+
+
+def ones(cell, **changes):
+    """Weights of one unit with one input, all 1."""
+    shape = (len(GATES[cell]), 1, 1)
+    return attrs.evolve(Weights(np.ones(shape), np.ones(shape)), **changes)
+
+
+def layer(cell, **changes):
+    return attrs.evolve(Recurrent(cell, ones(cell)), **changes)
+
+
+def summing():
+    return layer(Cell.RNN, forward=ones(Cell.RNN, activations=(Activation(Function.LINEAR),)))
+
+
+def infer(*x, length=None, mask=None):
+    """One row with one feature."""
+    return Infer(
+        np.array(x, float).reshape(-1, 1, 1),
+        None if length is None else np.array([length], float),
+        None if mask is None else np.array(mask, float).reshape(-1, 1),
+    )
+
+
+def case_of(blocks, *script, options=(), dtype=DType.FLOAT32):
+    shape = next(step.x.shape for step in script if isinstance(step, Infer))
+    case = Case(Model(shape, tuple(blocks), dtype), script, frozenset(options))
+    validate(case)
+    return case
+
+
+def entry_of(**changes):
+    """An entry for a crash that does not really happen."""
+    entry = Entry(
+        id="0123abcd",
+        title="onnxruntime crashes with gru",
+        status=Status.OPEN,
+        stage="onnxruntime",
+        route="onnx/onnxruntime",
+        device=Device.CPU,
+        features=closure([F.GRU]),
+        routes={"onnx/onnxruntime": Verdict.CRASH},
+        versions={"onnxruntime": "0.1"},
+        hardware=this_hardware(None),
+        failure=Outcome(Verdict.CRASH, step=0, message="SIGSEGV"),
+        case=case_of([layer(Cell.GRU)], infer(1)),
+    )
+    return attrs.evolve(entry, **changes)
+
+
+def seqfuzz(*arguments, cwd=ROOT):
+    command = [*SEQFUZZ, *map(str, arguments)]
+    done = subprocess.run(command, cwd=cwd, capture_output=True, text=True, timeout=240)
+    assert "Traceback" not in done.stderr, done.stderr
+    return done
+
+
+def folders(folder):
+    return ["--corpus", str(folder / "corpus"), "--out", str(folder / "run")]
+
+
+def campaign(folder, *arguments):
+    """Return the exit code and the JSON summary."""
+    done = seqfuzz("run", "--json", *folders(folder), *arguments)
+    assert done.stdout, done.stderr
+    return done.returncode, json.loads(done.stdout)
+
+
+def interpreter(path, **environment):
+    """This Python, behind a script that sets some of its environment."""
+    settings = " ".join(f"{name}={shlex.quote(str(value))}" for name, value in environment.items())
+    path.write_text(f'#!/bin/sh\n{settings} exec {shlex.quote(sys.executable)} "$@"\n')
+    path.chmod(0o755)
+    return path
+
+
+def planted(folder, fault):
+    return interpreter(folder / f"python-{fault}", PLANT=fault, PYTHONPATH=ROOT / "tests/planted")
+
+
+def run_script(folder, text, python=sys.executable):
+    script = folder / "reproducer.py"
+    script.write_text(text)
+    return subprocess.run([python, script], cwd=folder, capture_output=True, text=True, timeout=120)
