@@ -50,7 +50,7 @@ def run_campaign(request: Request, observer: Observer) -> Tally:
     deadline = Deadline(request.duration)
     plan = make_plan(request)
     ensure_writable(request.corpus, "corpus")
-    tally = Tally(plan, Findings(request.corpus))
+    tally = Tally(plan, Findings(request.corpus, request.out / "merged"))
     ensure_writable(request.out, "run folder")
     write_document(request.out / "run.json", tally.as_json())
     with _stop_on_signals(deadline, tally), _lanes(plan, deadline) as seats:

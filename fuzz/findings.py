@@ -7,7 +7,7 @@ import attrs
 from seqfuzz.fuzz.entry import Entry, Status
 from seqfuzz.fuzz.errors import BadInput
 from seqfuzz.fuzz.signature import Signature
-from seqfuzz.fuzz.store import entry_path, load_corpus, write_document
+from seqfuzz.fuzz.store import entry_path, load_corpus, remove_document, write_document
 from seqfuzz.fuzz.text import counted
 
 
@@ -17,16 +17,19 @@ class Finding:
     path: Path
     new: bool = False  # Also true of a fixed bug that is back.
     hits: int = 0
+    absorbed: list[str] = attrs.field(factory=list)  # Ids of narrower entries of the same bug.
 
 
 class Findings:
-    def __init__(self, folder: Path) -> None:
+    def __init__(self, folder: Path, merged_folder: Path) -> None:
         corpus = load_corpus([folder])
         if corpus.damaged:
             headline = f"{counted(len(corpus.damaged), 'file')} in {folder} cannot be read"
             advice = "A campaign would report those bugs as new. Mend or remove the files."
             raise BadInput("\n  ".join([headline, *corpus.damaged]) + f"\n{advice}")
-        self._folder = folder
+        self._folder, self._merged_folder = folder, merged_folder
+        self._added: set[str] = set()
+        self._merged: dict[str, str] = {}  # Lanes go on counting hits under the old ids.
         self._all = {entry.id: Finding(entry, path) for path, entry in corpus.entries.items()}
         # Only ever appended to, so that a lane can be sent just what it has not seen. A bug that
         # is still open comes before a fixed one that would explain the same failure.
@@ -39,6 +42,8 @@ class Findings:
         return sorted(found, key=lambda finding: (not finding.new, finding.entry.title))
 
     def count_hit(self, identifier: str, versions: dict[str, str]) -> None:
+        while identifier in self._merged:
+            identifier = self._merged[identifier]
         finding = self._all[identifier]
         finding.hits += 1
         if finding.entry.status is Status.FIXED and not finding.entry.affects(versions):
@@ -64,7 +69,21 @@ class Findings:
         path = entry_path(self._folder, entry)
         self._store(entry, path)
         self._all[entry.id] = Finding(entry, path, new=True, hits=1)
+        self._absorb_narrower(self._all[entry.id])
+        self._added.add(entry.id)
         return self._all[entry.id]
+
+    def _absorb_narrower(self, finding: Finding) -> None:
+        """Take back this campaign's entries that would have been hits, had they come later."""
+        for narrower in [self._all[identifier] for identifier in self._added]:
+            if finding.entry.signature.covers(narrower.entry.signature):
+                write_document(self._merged_folder / narrower.path.name, narrower.entry)
+                remove_document(narrower.path)
+                finding.hits += narrower.hits
+                finding.absorbed.append(narrower.entry.id)
+                self._merged[narrower.entry.id] = finding.entry.id
+                self._added.remove(narrower.entry.id)
+                del self._all[narrower.entry.id]
 
     def _store(self, entry: Entry, path: Path) -> None:
         write_document(path, entry)

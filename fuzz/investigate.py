@@ -108,7 +108,9 @@ class Investigator:
         failure, finished = self._shrink(facts.failure)
         facts.failure, facts.needed = failure, features_of(failure.case)
         if failure.outcome.wrong is Wrong.VALUES and not failure.history:
-            facts.uninitialised = self.runner.reads_uninitialised(failure.case, self.target)
+            facts.uninitialised = self.runner.reads_uninitialised(
+                failure.case, self.target, failure.outcome
+            )
         facts.gpu_only = self._gpu_only(failure)
         if finished:
             facts.needed, facts.shrunk = self._generalise(failure), True

@@ -11,7 +11,7 @@ from seqfuzz.oracles.differential import Runner
 from seqfuzz.oracles.pool import WorkerSettings
 from seqfuzz.oracles.routes import Route
 from seqfuzz.oracles.stage import Device
-from seqfuzz.strategies.cases import CaseSource
+from seqfuzz.strategies.cases import PROBE_ATTEMPTS, CaseSource
 from seqfuzz.strategies.features import SWITCHES, Features, closure, ordered
 from seqfuzz.strategies.scope import Scope
 
@@ -102,6 +102,6 @@ def _out_of_scope(request: Request, route: Route) -> str | None:
         return reason
     if foreign := required & SWITCHES - scope.switches:
         return f"it has no option {', '.join(ordered(foreign))}"
-    if not scope.allows(required) or CaseSource(scope).draw("any") is None:
+    if not scope.allows(required) or CaseSource(scope).draw("any", PROBE_ATTEMPTS) is None:
         return "none of its cases passes --with and --without"
     return None

@@ -67,7 +67,9 @@ class Progress:
 
     def found(self, finding: Finding) -> None:
         entry = finding.entry
-        self._console.print(Text.assemble(("new ", "bold red"), f"{entry.id}  {entry.title}"))
+        replacing = f" (replaces {', '.join(finding.absorbed)})" if finding.absorbed else ""
+        line = f"{entry.id}  {entry.title}{replacing}"
+        self._console.print(Text.assemble(("new ", "bold red"), line))
 
 
 def print_summary(out: Console, tally: Tally) -> None:

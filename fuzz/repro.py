@@ -67,7 +67,7 @@ def _heading(entry: Entry) -> str:
         entry.title,
         entry.note,
         f"Seen with {versions} on {entry.device} ({where}): {entry.failure.message}",
-        "That value comes from uninitialised memory." if entry.uninitialised else "",
+        "That value varies, as uninitialised memory does." if entry.uninitialised else "",
         "It does not fail on every run." if entry.flaky else "",
     ]
     wrapped = (textwrap.fill(one_line(text), WIDTH - 4) for text in paragraphs if text)

@@ -7,7 +7,7 @@ import attrs
 
 from seqfuzz.fuzz.text import one_line
 from seqfuzz.oracles.verdict import Outcome, Verdict, Wrong
-from seqfuzz.strategies.features import CELLS, F, Features, most_specific, ordered
+from seqfuzz.strategies.features import CELLS, F, Features, closure, most_specific, ordered
 
 # How much data or which values a case happens to have. A bug can often be reached both with and
 # without these, so they tell bugs apart only when nothing else does.
@@ -50,6 +50,9 @@ class Symptom:
 def trigger_of(needed: Features) -> Features:
     """The features that name a bug, given those that its smallest case cannot do without."""
     needed -= {F.FLOAT32}
+    if F.EMPTY in needed:
+        # One missing check for an empty axis is reached through many options, each a code path.
+        return frozenset(f for f in needed if f in _BASIC or F.EMPTY in closure([f])) - {F.STATEFUL}
     telling = needed - _INCIDENTAL
     return telling if telling - _BASIC else needed
 

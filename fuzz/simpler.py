@@ -7,10 +7,11 @@ import attrs
 import numpy as np
 
 from seqfuzz.strategies import edits
+from seqfuzz.strategies.activations import Activation
 from seqfuzz.strategies.arrays import Array
 from seqfuzz.strategies.case import BATCH, TIME, Case, map_values, values_of
 from seqfuzz.strategies.features import SWITCHES, F, ordered
-from seqfuzz.strategies.layers import DEFAULT_ACTIVATIONS, with_initial
+from seqfuzz.strategies.layers import DEFAULT_ACTIVATIONS, Cell, Weights, with_initial
 from seqfuzz.strategies.refit import refit
 from seqfuzz.strategies.script import Infer, Reset, Set, Step
 from seqfuzz.strategies.switch_off import switch_off
@@ -38,12 +39,7 @@ def complexity(case: Case) -> tuple[int, ...]:
     """Shrinking only ever lowers this, so it ends."""
     arrays = values_of(case)
     flat = np.concatenate([np.zeros(0), *(values.ravel() for values in arrays)])
-    unusual = sum(
-        given != default
-        for layer in case.model.layers
-        for side in layer.directions
-        for given, default in zip(side.activations, DEFAULT_ACTIVATIONS[layer.cell], strict=False)
-    )
+    unusual = len(_unusual_activations(case))
     return (
         len(features_of(case) - _PLAINEST - {F.LARGE_VALUES}),
         len(case.model.blocks),
@@ -54,6 +50,23 @@ def complexity(case: Case) -> tuple[int, ...]:
         sum(int((flat * grid % 1 != 0).sum()) for grid in _GRIDS),
         int(((flat != 0) & (flat != 1)).sum()),
     )
+
+
+def _unusual_activations(case: Case) -> list[Activation]:
+    return [
+        given
+        for layer in case.model.layers
+        for side in layer.directions
+        for given, default in zip(side.activations, DEFAULT_ACTIVATIONS[layer.cell], strict=False)
+        if given != default
+    ]
+
+
+def _plain_rnn_with(case: Case, activation: Activation) -> Case:
+    def change(side: Weights) -> Weights:
+        return attrs.evolve(side, activations=(activation,))
+
+    return edits.map_layers(edits.with_cell(case, Cell.RNN), lambda r: r.map_directions(change))
 
 
 def fewer_steps(case: Case) -> Iterator[Case]:
@@ -85,6 +98,10 @@ def fewer_features(case: Case) -> Iterator[Case]:
     for feature in ordered(features_of(case) - _PLAINEST):
         if (without := switch_off(case, feature)) is not None:
             yield without
+    # What only the backward pass or one gate has may do as well in the plainest place.
+    yield edits.map_layers(case, lambda r: attrs.evolve(r, forward=r.directions[-1], backward=None))
+    for activation in dict.fromkeys(_unusual_activations(case)):
+        yield _plain_rnn_with(case, activation)
     for slot in range(3):
         yield edits.map_activations(case, lambda at, given, s=slot: None if at == s else given)  # type: ignore[misc]
     for name in ("h", "c"):

@@ -106,16 +106,14 @@ class Runner:
             self.check(earlier, target)
         return self.check(case, target)
 
-    def reads_uninitialised(self, case: Case, target: Target) -> bool:
-        """Whether the outcome depends on what newly allocated memory is filled with."""
-        worker, messages = self.worker(target), []
+    def reads_uninitialised(self, case: Case, target: Target, outcome: Outcome) -> bool:
+        """Whether the outcome is another one when new memory is filled with zeros."""
+        worker = self.worker(target)
+        worker.poison = 0xFF  # glibc fills new memory with the complement.
         try:
-            for poison in (POISON, POISON, 0xFF):  # The last one fills it with zeros.
-                worker.poison = poison
-                messages.append(self.check_fresh(case, target).message)
+            return self.check_fresh(case, target).message != outcome.message
         finally:
             worker.poison = POISON
-        return messages[0] == messages[1] != messages[2]
 
     def history(self, target: Target) -> tuple[Case, ...]:
         """The last cases that ran before the latest one, in its process."""

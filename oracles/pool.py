@@ -82,7 +82,7 @@ class Worker:
     ) -> None:
         self._route, self._settings, self._out_of_time = route, settings, out_of_time
         self.poison = POISON
-        self._versions: dict[str, str] | None = None
+        self._imported: dict[str, Any] = {}
         self._child: tuple[psutil.Process, Connection] | None = None
         self._warm_size: int | None = None
         self._output = tempfile.TemporaryFile(buffering=0)  # noqa: SIM115 - closed by close()
@@ -107,12 +107,10 @@ class Worker:
 
     def versions(self) -> dict[str, str]:
         """Wait for the imports, and return each module's version."""
-        if self._versions is None:
-            reply = self._from_zygote(IMPORT_SECONDS)
-            if "failed" in reply:
-                raise HarnessFault(f"{self._route.name} cannot be imported: {reply['failed']}")
-            self._versions = reply["versions"]
-        return self._versions
+        self._imported = self._imported or self._from_zygote(IMPORT_SECONDS)
+        if "failed" in self._imported:
+            raise HarnessFault(f"{self._route.name} cannot be imported: {self._imported['failed']}")
+        return dict(self._imported["versions"])
 
     def run(self, segments: list[str], arrays: Tensors, timeout: float | None = None) -> Execution:
         process, channel = self._child or self._fork()

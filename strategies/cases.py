@@ -16,7 +16,8 @@ from seqfuzz.strategies.swarm import Swarm
 from seqfuzz.strategies.tensors import Values
 from seqfuzz.strategies.traits import features_of
 
-ATTEMPTS = 2000
+ATTEMPTS = 5000
+PROBE_ATTEMPTS = 250  # A scope in which these find no case is too narrow to fuzz.
 _BYTES_PER_CASE = 2048
 
 
@@ -49,9 +50,9 @@ class CaseSource:
 
         self._feed = collect.hypothesis.fuzz_one_input  # type: ignore[attr-defined]
 
-    def draw(self, key: str) -> Case | None:
+    def draw(self, key: str, attempts: int = ATTEMPTS) -> Case | None:
         """Return the case for `key`, or None if the scope seems to hold no case at all."""
-        for attempt in range(ATTEMPTS):
+        for attempt in range(attempts):
             self._feed(hashlib.shake_256(f"{key}/{attempt}".encode()).digest(_BYTES_PER_CASE))
             if self._drawn:
                 return self._drawn.pop()

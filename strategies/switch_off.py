@@ -122,6 +122,12 @@ def _with_lengths(change: Callable[[Infer], np.ndarray]) -> Edit:
     return lambda case: edits.map_infers(case, edit)
 
 
+def _no_empty_rows(case: Case) -> Case:
+    """A single time step would leave no room for padding, which would switch that off too."""
+    longer = edits.map_axis(case, TIME, lambda size: 2 if size == 1 else size)
+    return _with_lengths(lambda infer: np.maximum(infer.valid.sum(axis=TIME), 1))(longer)
+
+
 def _uniform_shapes(case: Case) -> Case:
     largest = tuple(map(max, zip(*(infer.x.shape for infer in case.infers), strict=True)))
     return edits.map_shapes(case, lambda shape: largest or shape)
@@ -196,7 +202,7 @@ _EDITS: dict[Feature, Edit] = {
     F.SPLIT_ACTIVATIONS: _sides(_one_candidate_function),
     F.DIRECTIONAL_ACTIVATIONS: _layers(_same_activations),
     F.RAGGED: _with_lengths(lambda infer: np.full(infer.x.shape[BATCH], len(infer.x))),
-    F.ZERO_LENGTH: _with_lengths(lambda infer: np.maximum(infer.valid.sum(axis=TIME), 1)),
+    F.ZERO_LENGTH: _no_empty_rows,
     F.HOLES: _with_lengths(lambda infer: infer.valid.sum(axis=TIME)),
     F.BATCHED: lambda case: edits.map_axis(case, BATCH, lambda size: min(size, 1)),
     F.LONG: lambda case: edits.map_axis(case, TIME, lambda size: min(size, LONG_FROM - 1)),

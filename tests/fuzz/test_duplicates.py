@@ -51,6 +51,10 @@ def test_sizes_name_a_bug_only_when_nothing_else_does():
     assert trigger_of(closure([F.LSTM, F.WIDE, F.FLOAT32])) == closure([F.LSTM, F.WIDE])
 
 
+def test_an_empty_axis_names_a_bug_whichever_option_led_to_it():
+    assert trigger_of(closure([F.GRU, F.ZERO_INPUT, F.CLIP])) == closure([F.GRU, F.ZERO_INPUT])
+
+
 def test_a_shared_stage_is_blamed_only_for_the_same_wrong_answer():
     def returning(value):
         arrays = {"actual": np.array([value]), "budget": np.array([1e-6])}
@@ -65,7 +69,7 @@ def test_a_shared_stage_is_blamed_only_for_the_same_wrong_answer():
 
 
 def test_two_lanes_that_find_one_bug_store_it_once(tmp_path):
-    findings = Findings(tmp_path)
+    findings = Findings(tmp_path, tmp_path)
     assert findings.add(entry_of())
     assert not findings.add(entry_of(id="narrower", features=closure([F.GRU, F.CLIP])))
     assert findings.add(entry_of(id="other", features=closure([F.LSTM])))
@@ -74,9 +78,24 @@ def test_two_lanes_that_find_one_bug_store_it_once(tmp_path):
 
 
 def test_an_entry_that_ran_out_of_time_is_finished_by_a_later_campaign(tmp_path):
-    Findings(tmp_path).add(entry_of(shrunk=False, features=features_of(BOTH), note="seen in CI"))
-    later = Findings(tmp_path)
+    Findings(tmp_path, tmp_path).add(
+        entry_of(shrunk=False, features=features_of(BOTH), note="seen in CI")
+    )
+    later = Findings(tmp_path, tmp_path)
     assert not later.add(entry_of(id="another", features=closure([F.CLIP])))
     [entry] = load_corpus([tmp_path]).entries.values()
     assert (entry.id, entry.note, entry.shrunk) == ("0123abcd", "seen in CI", True)
     assert entry.features == closure([F.CLIP]) and not later.hit[0].new
+
+
+def test_a_broader_entry_replaces_this_campaigns_narrower_one_but_no_older_one(tmp_path):
+    corpus, merged = tmp_path / "corpus", tmp_path / "merged"
+    corpus.mkdir()
+    Findings(corpus, merged).add(entry_of(id="older", features=closure([F.GRU, F.BIAS])))
+    findings = Findings(corpus, merged)
+    findings.add(entry_of(id="narrower", features=closure([F.GRU, F.CLIP])))
+    broader = findings.add(entry_of())
+    findings.count_hit("narrower", {})
+    assert (findings.hit, broader.hits, broader.absorbed) == ([broader], 3, ["narrower"])
+    assert {e.id for e in load_corpus([corpus]).entries.values()} == {"older", "0123abcd"}
+    assert [e.id for e in load_corpus([merged]).entries.values()] == ["narrower"]

@@ -20,7 +20,7 @@ DEVICES = [Device.CPU, pytest.param(Device.GPU, marks=pytest.mark.gpu)]
 KNOWN = {entry.id: entry.signature for entry in load_corpus([ROOT / "corpus"]).entries.values()}
 
 # A case that is meant to show one feature is kept small, so that it runs quickly.
-COSTLY = frozenset({F.LONG, F.WIDE, F.STACKED, F.TRACED, F.SEVERAL_INFERS, F.EMPTY})
+COSTLY = frozenset({F.LONG, F.WIDE, F.STACKED, F.TRACED, F.EMPTY})
 
 
 @pytest.mark.parametrize("device", DEVICES)
@@ -31,8 +31,8 @@ def test_each_supported_feature_agrees_or_hits_a_known_bug(runner, target, name,
     verdicts, unexplained = [], {}
     for feature in Feature:
         scopes = (where.route.scope(device, frozenset({feature}), off) for off in (COSTLY, ()))
-        scope = next((scope for scope in scopes if scope.allows(frozenset())), None)
-        if scope is None or (case := CaseSource(scope).draw(feature)) is None:
+        draws = (CaseSource(s).draw(feature, 40) for s in scopes if s.allows(frozenset()))
+        if (case := next(filter(None, draws), None)) is None:
             continue
         outcome = runner.check(case, where)
         verdicts.append(outcome.verdict)
