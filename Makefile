@@ -17,8 +17,9 @@ fuzz: setup
 	@$(RUN) -m seqfuzz run $(call option,duration,DURATION) $(call option,device,DEVICE) \
 		$(call option,routes,ROUTES) $(call option,seed,SEED) $(call option,workers,WORKERS)
 
+# Two processes where pytest-xdist is there. Each loads every runtime, so more would cost memory.
 test: setup
-	@$(RUN) -m pytest
+	@$(RUN) -m pytest $$($(RUN) -c 'import xdist; print("-n2")' 2>/dev/null)
 
 replay: setup
 	@$(RUN) -m seqfuzz replay $(call option,device,DEVICE)

@@ -5,7 +5,6 @@ from collections.abc import Mapping
 import numpy as np
 
 from seqfuzz.fuzz.signature import Symptom
-from seqfuzz.oracles.compare import beyond_budget
 from seqfuzz.oracles.routes import Route
 from seqfuzz.oracles.verdict import Outcome, Verdict, Wrong
 
@@ -36,5 +35,4 @@ def _alike(ours: Outcome, theirs: Outcome) -> bool:
         return False
     if (ours.tensor, ours.actual.shape) != (theirs.tensor, theirs.actual.shape):
         return False
-    tolerance = ours.budget + 1e-3 * np.abs(ours.actual)
-    return not beyond_budget(theirs.actual, ours.actual, tolerance).any()
+    return bool(np.isclose(theirs.actual, ours.actual, 1e-3, ours.budget, equal_nan=True).all())

@@ -111,6 +111,8 @@ def fewer_features(case: Case) -> Iterator[Case]:
 
 def smaller_sizes(case: Case) -> Iterator[Case]:
     shapes = [case.model.input_shape, *(infer.x.shape for infer in case.infers)]
+    smallest_input = edits.map_shapes(case, lambda shape: tuple(map(_at_most(1), shape)))
+    yield edits.map_hidden(smallest_input, _at_most(1))
     if not case.model.layers and len(shapes[0]) > 1:
         yield edits.map_shapes(case, lambda shape: shape[1:])
     for axis, sizes in enumerate(zip(*shapes, strict=True)):

@@ -74,6 +74,9 @@ class Exact:
     def add(self, site: Hashable, a: Array, b: Array) -> Array:
         return np.asarray(a + b)
 
+    def multiply(self, a: Array, b: Array) -> Array:
+        return np.asarray(a * b)
+
     def blend(self, site: Hashable, share: Array, kept: Array, other: Array) -> Array:
         """`share` of `kept`, and the rest of `other`."""
         return np.asarray(share * kept + (1 - share) * other)
@@ -106,13 +109,22 @@ class Noisy(Exact):
             result = self._threshold(x, *activation.effective_parameters)
         else:
             result = super().activate(site, activation, x)
-        magnitude = abs(result)
-        if activation.parameters:  # alpha scales the inner function's error; beta can cancel.
-            magnitude = magnitude + max(map(abs, activation.parameters))
+        # A small result may be the difference of larger terms, each rounded in the model's type:
+        # alpha * (exp(x) - 1), alpha * x + beta, log(1 + exp(x)).
+        terms = (
+            (1,) if activation.function is Function.SOFTPLUS else activation.effective_parameters
+        )
+        magnitude = abs(result) + max(map(abs, terms), default=0)
         return self._round(site, result, magnitude, self._precision.activation)
 
     def add(self, site: Hashable, a: Array, b: Array) -> Array:
         return self._round(site, a + b, abs(a) + abs(b))
+
+    def multiply(self, a: Array, b: Array) -> Array:
+        """Whatever takes the product allows for its rounding, but not for its overflow."""
+        product = super().multiply(a, b)
+        self._note(abs(product))
+        return product
 
     def blend(self, site: Hashable, share: Array, kept: Array, other: Array) -> Array:
         # Runtimes also write other + share * (kept - other), which rounds both in full.
@@ -127,9 +139,12 @@ class Noisy(Exact):
         return np.where(x >= alpha + sides * margin, x, 0)
 
     def _round(self, site: Hashable, value: Array, magnitude: Array, absolute: float = 0) -> Array:
-        self.peak = float(np.maximum(self.peak, magnitude.max(initial=0)))
+        self._note(magnitude)
         size = self._precision.unit * magnitude + (absolute + self._precision.tiny)
         return np.asarray(value + size * self._noise(site, (self.runs, *value.shape[1:])))
+
+    def _note(self, magnitude: Array) -> None:
+        self.peak = float(np.maximum(self.peak, magnitude.max(initial=0)))
 
     def _noise(self, site: Hashable, shape: Shape) -> Array:
         """Unit noise, of which a part repeats at each step and a part is shared by all units.

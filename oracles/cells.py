@@ -42,7 +42,7 @@ class Direction:
         row = [GATES[Cell.GRU].index(Gate.CANDIDATE)]
         sides = [(weights.input[row], x), (weights.recurrent[row], h)]
         if not self.layer.linear_before_reset:
-            sides[1] = (weights.recurrent[row], reset * h)
+            sides[1] = (weights.recurrent[row], math.multiply(reset, h))
         biases = [None, None] if weights.bias is None else weights.bias[:, None, row]
         from_x, from_h = (
             math.dot((site, "side", side), [sides[side]], biases[side])[..., 0, :]
@@ -70,7 +70,7 @@ class Direction:
             c = math.blend((site, "c"), admit, candidate, c)
         else:
             c = math.add((site, "c"), gate(Gate.FORGET, c) * c, admit * candidate)
-        h = gate(Gate.OUTPUT, c) * self._activate("cell", 2, c, clip=self.clip_cell)
+        h = math.multiply(gate(Gate.OUTPUT, c), self._activate("cell", 2, c, clip=self.clip_cell))
         if self.weights.projection is not None:
             h = math.dot((site, "h"), [(self.weights.projection[None], h)], None)[..., 0, :]
         return {"h": h, "c": c}

@@ -33,11 +33,11 @@ def compare(case: Case, results: Sequence[Tensors], present: Present) -> Outcome
 def _closeness(outcome: Outcome) -> tuple[bool, int, int]:
     wrong = 0
     if outcome.actual is not None and outcome.expected is not None and outcome.budget is not None:
-        wrong = int(beyond_budget(outcome.actual, outcome.expected, outcome.budget).sum())
+        wrong = int(_beyond_budget(outcome.actual, outcome.expected, outcome.budget).sum())
     return outcome.verdict is Verdict.INCONCLUSIVE, outcome.step or 0, -wrong
 
 
-def beyond_budget(actual: Array, expected: Array, budget: Array) -> Array:
+def _beyond_budget(actual: Array, expected: Array, budget: Array) -> Array:
     """Which elements are wrong. NaN always is."""
     with np.errstate(all="ignore"):
         return np.asarray(~(abs(actual - expected) <= budget))
@@ -85,7 +85,7 @@ def _first_excess(
             wanted = expected[step][name]
             with np.errstate(invalid="ignore"):  # Uninitialised memory holds signalling NaNs.
                 actual = results[step][name].astype(np.float64)
-            if (wrong := beyond_budget(actual, wanted, budget)).any():
+            if (wrong := _beyond_budget(actual, wanted, budget)).any():
                 at = tuple(np.argwhere(wrong)[0].tolist())
                 message = (
                     f"{name}{list(at)} is {actual[at]:.7g}, not {wanted[at]:.7g} ± {budget[at]:.1g}"

@@ -62,7 +62,7 @@ def decode(plain: Any, kind: type[T], set_aside: Mapping[str, Array]) -> T:
     converter.register_structure_hook_func(lambda hint: hint == Array, decode_array)
     converter.register_structure_hook_func(lambda hint: hint in (Block, Step), decode_tagged)
     for scalar in (bool, int, str):
-        converter.register_structure_hook_func(lambda h, s=scalar: h is s, _exactly)  # type: ignore[misc]
+        converter.register_structure_hook(scalar, _exactly)
     try:
         return converter.structure(plain, kind)
     except cattrs.BaseValidationError as error:
@@ -117,8 +117,10 @@ def _encode_numbers(value: Any) -> Any:
     return int(value) if abs(value) < 2**53 and value == int(value) else value
 
 
-def _exactly(value: object, kind: type) -> object:
+def _exactly(value: object, kind: type) -> Any:
     """Refuse what cattrs would convert, such as "false" to True."""
+    if issubclass(kind, Enum):
+        return kind(value)
     if type(value) is not kind:
         raise ValueError(f"{value!r:.40} is not of type {kind.__name__}")
     return value

@@ -67,11 +67,25 @@ def test_a_case_near_overflow_is_inconclusive():
     assert judged(case, results).verdict is Verdict.INCONCLUSIVE
 
 
+def test_an_output_gate_that_overflows_the_cell_is_inconclusive():
+    weights = ones(Cell.LSTM, activations=(Activation(Function.RELU),) * 3)
+    case = case_of([layer(Cell.LSTM, forward=weights)], infer(64), dtype=DType.FLOAT16)
+    h, c = (np.full((1, 1, 1), value, np.float16) for value in (np.inf, 64 * 64))
+    assert judged(case, [{"y": h, "h0_out": h, "c0_out": c}]).verdict is Verdict.INCONCLUSIVE
+
+
 def test_a_value_at_a_jump_is_inconclusive():
     weights = ones(Cell.RNN, activations=(Activation(Function.THRESHOLDED_RELU, (1.0,)),))
     case = case_of([layer(Cell.RNN, forward=weights)], infer(1))
     other_side = [{name: 0 * values for name, values in rounded_results(case)[0].items()}]
     assert judged(case, other_side).verdict is Verdict.INCONCLUSIVE
+
+
+def test_elu_computed_as_exp_minus_one_in_float16_is_only_rounding():
+    weights = ones(Cell.RNN, activations=(Activation(Function.ELU),))
+    case = case_of([layer(Cell.RNN, forward=weights)], infer(-(2.0**-15)), dtype=DType.FLOAT16)
+    y = np.exp(case.infers[0].x.astype(np.float16)) - np.float16(1)
+    assert y == 0 and judged(case, [{"y": y, "h0_out": y}]).verdict is Verdict.AGREE
 
 
 def test_nan_is_wrong():
