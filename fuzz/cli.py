@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any, NoReturn
 
 import click
 
+from seqfuzz import __version__
 from seqfuzz.fuzz.errors import BadInput, ExitCode
 
 if TYPE_CHECKING:
@@ -35,7 +36,7 @@ memory_option = click.option(
 
 
 @click.group(context_settings={"help_option_names": ["-h", "--help"]})
-@click.version_option(package_name="seqfuzz")
+@click.version_option(__version__)
 def commands() -> None:
     """A differential fuzzer for recurrent and stateful neural models.
 
@@ -48,11 +49,19 @@ def commands() -> None:
 @click.option("--duration", metavar="TIME", help="90s, 10m, 1h30m [2m, unless --cases is given].")
 @click.option("--cases", type=_POSITIVE, metavar="N", help="Stop after this many cases.")
 @click.option("--device", metavar="CPU|GPU", default="CPU", help="It never falls back [CPU].")
-@click.option("--routes", metavar="GLOB,...", multiple=True, help="[all that are installed]")
+@click.option(
+    "--routes", metavar="GLOB,...", multiple=True, help="Which routes [all that are installed]."
+)
 @click.option("--seed", type=int, metavar="N", help="The same seed draws the same cases.")
-@click.option("--workers", type=click.IntRange(1, 1024), metavar="N", help="[one for each core]")
-@click.option("--with", "required", metavar="FEATURE,...", multiple=True, help="In every case.")
-@click.option("--without", "unwanted", metavar="FEATURE,...", multiple=True, help="In no case.")
+@click.option(
+    "--workers", type=click.IntRange(1, 1024), metavar="N", help="Default: one for each core."
+)
+@click.option(
+    "--with", "required", metavar="FEATURE,...", multiple=True, help="Features that every case has."
+)
+@click.option(
+    "--without", "unwanted", metavar="FEATURE,...", multiple=True, help="Features that no case has."
+)
 @python_option
 @corpus_option
 @click.option("--out", type=_PATH, metavar="DIR", help="The run folder [runs/<time>-<seed>].")

@@ -62,6 +62,11 @@ def no_gpu(reasons: Mapping[str, str]) -> BadInput:
 def make_plan(request: Request) -> Plan:
     if both := closure(request.required) & request.unwanted:
         raise BadInput(f"--with needs {', '.join(ordered(both))}, which --without rules out")
+    if request.out.resolve().is_relative_to(request.corpus.resolve()):
+        problem = f"the run folder {request.out} is inside the corpus {request.corpus}"
+        raise BadInput(
+            f"{problem}, where its files would be read as entries. Choose another --out."
+        )
     installation = inspect_interpreter(request.settings.python, request.routes)
     routes: dict[Route, str | None] = dict.fromkeys(request.routes)
     left_out: dict[str, str] = {}

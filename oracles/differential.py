@@ -81,6 +81,8 @@ class Runner:
             worker.close()
 
     def worker(self, target: Target) -> Worker:
+        if target in self._workers and self._workers[target].is_lost:
+            self._workers.pop(target).close()
         if target not in self._workers:
             self._workers[target] = Worker(
                 target.route, target.device, self.settings, self.out_of_time

@@ -105,6 +105,11 @@ class Worker:
         """Whether the next program will be the first in its process."""
         return self._child is None
 
+    @property
+    def is_lost(self) -> bool:
+        """Whether something ended the zygote, such as the kernel when memory ran out."""
+        return "versions" in self._imported and self._zygote.poll() is not None
+
     def versions(self) -> dict[str, str]:
         """Wait for the imports, and return each module's version."""
         self._imported = self._imported or self._from_zygote(IMPORT_SECONDS)
@@ -145,11 +150,15 @@ class Worker:
         with contextlib.suppress(psutil.NoSuchProcess):
             process.kill()
         channel.close()
-        return int(self._from_zygote(IMPORT_SECONDS, patient=True)["status"])
+        try:
+            return int(self._from_zygote(IMPORT_SECONDS, patient=True)["status"])
+        except HarnessFault:  # The zygote is lost, and took its child along.
+            self._zygote.kill()
+            self._zygote.wait()
+            return signal.SIGKILL
 
     def close(self) -> None:
-        with contextlib.suppress(HarnessFault):
-            self.discard_process()
+        self.discard_process()
         self._zygote.kill()
         self._zygote.wait()
         for resource in (self._control, self._socket, self._output):

@@ -35,10 +35,11 @@ device=$(echo "${DEVICE:-}" | tr '[:lower:]' '[:upper:]')
 if [ "$device" = GPU ] && [ ! -e "$stamp-gpu" ] && nvidia-smi -L >/dev/null 2>&1; then
     echo "Installing the CUDA builds into .venv. They are several gigabytes." >&2
     complete=yes
+    # First, as it alone is built for CUDA 12: where cuDNN's files clash, the others' should win.
+    install 'tensorflow[and-cuda]' || complete=no
     # Both distributions own the folder onnxruntime/, so only one may be there.
     "$python" -m pip uninstall --quiet --yes onnxruntime onnxruntime-gpu
     install 'onnxruntime-gpu[cuda,cudnn]' || { complete=no; install onnxruntime; }
-    install 'tensorflow[and-cuda]' || complete=no
     if ! "$python" -c 'import sys, torch; sys.exit(not torch.backends.cuda.is_built())'; then
         # === refuses a build with a local label, such as +cpu.
         install "torch===$(pin torch)" || complete=no

@@ -48,6 +48,7 @@ def test_devices_and_routes_ignore_case_and_a_star_crosses_slashes():
         ("run --out file/run", "cannot write to the run folder file/run"),
         ("run --corpus damaged", "damaged/a.json: not valid JSON"),
         ("run --corpus damaged", "damaged/b.json: has format 9"),
+        ("run --corpus .", "is inside the corpus"),
         ("replay nowhere", "nowhere does not exist"),
         ("replay damaged --junit damaged", "is a folder"),
         ("repro 1234 --corpus damaged", "has no finding '1234'"),

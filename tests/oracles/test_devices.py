@@ -97,7 +97,7 @@ def test_routes_without_a_gpu_are_left_out_with_the_reason(monkeypatch, tmp_path
     monkeypatch.setattr(plan, "find_gpus", lambda *_: answers)
     routes = {ROUTES[name]: False for name in answers}
     made = plan.make_plan(
-        plan.Request(routes=routes, seed=0, corpus=tmp_path, out=tmp_path, device=Device.GPU)
+        plan.Request(routes=routes, seed=0, corpus=tmp_path / "a", out=tmp_path, device=Device.GPU)
     )
     assert made.routes == {ROUTES["onnx/onnxruntime"]: "a card"}
     assert made.left_out == {"openvino": "its devices are: CPU"}

@@ -97,6 +97,13 @@ def test_workers_have_telemetry_off_and_no_seqfuzz(runner, target):
         assert runner.worker(target(name)).run([code], {}).failed is None
 
 
+def test_a_zygote_that_was_killed_is_replaced(runner, target):
+    where = target("onnx/onnxruntime")
+    dying = "import os, time; os.kill(os.getppid(), 9); time.sleep(5); os._exit(1)"
+    assert runner.worker(where).run([dying], {}).failed == "crash"
+    assert runner.check(case_of([layer(Cell.RNN)], infer(1)), where).verdict == "agree"
+
+
 def test_the_worker_keeps_to_python_3_8():
     with open(worker.__file__) as file:
         assert ast.parse(file.read(), feature_version=(3, 8)).body
