@@ -42,6 +42,7 @@ class KerasBuilder(Builder):
             *lacks_together("unrolling needs a static time axis", F.UNROLL, F.DYNAMIC_TIME),
             *lacks_together("unrolling is meant for short sequences only", F.UNROLL, F.LONG),
             *lacks_together("Bidirectional pads with zeros", F.BIDIRECTIONAL, F.REPEAT_PADDING),
+            *lacks_together("Masking hides a step without features", F.MASKING_LAYER, F.ZERO_INPUT),
             *lacks_together(
                 "go_backwards leaves its output reversed, and flipping it drops the attached mask",
                 *(F.REVERSE, F.STACKED, F.MASKING_LAYER),

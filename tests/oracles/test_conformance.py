@@ -69,6 +69,13 @@ def test_a_declared_limit_is_unsupported_with_its_reason(runner, target):
     assert (outcome.verdict, "layout" in outcome.message) == (Verdict.UNSUPPORTED, True)
 
 
+def test_a_mask_that_a_masking_layer_cannot_express_is_not_blamed_on_keras(runner, target):
+    weights = Weights(np.ones((1, 1, 0)), np.ones((1, 1, 1)), np.ones((2, 1, 1)))
+    step = Infer(np.ones((1, 1, 0)), lengths=np.ones(1))
+    case = case_of([Recurrent(Cell.RNN, weights)], step, options=[F.MASKING_LAYER])
+    assert runner.check(case, target("keras")).verdict is Verdict.UNSUPPORTED
+
+
 @pytest.mark.parametrize("caller", ["InferRequest", "CompiledModel"])
 @pytest.mark.parametrize("dtype", [DType.FLOAT32, DType.INT32, DType.FLOAT16])
 @pytest.mark.parametrize("shape", [(10,), (10, 10), (10, 10, 10), (2, 10, 10, 10)], ids=str)
