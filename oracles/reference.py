@@ -9,7 +9,7 @@ import numpy as np
 from seqfuzz.oracles.arithmetic import Exact
 from seqfuzz.oracles.cells import Direction
 from seqfuzz.strategies.arrays import Array, Shape
-from seqfuzz.strategies.case import BATCH, OUTPUT, Case, final
+from seqfuzz.strategies.case import OUTPUT, Case, final
 from seqfuzz.strategies.features import F
 from seqfuzz.strategies.layers import Memory, Recurrent, Topology
 from seqfuzz.strategies.script import Infer, Query, Reset, ResetAll, Set, Step
@@ -123,7 +123,7 @@ class Reference:
         self, direction: Direction, x: Array, state: Tensors, valid: Array
     ) -> tuple[Array, Tensors]:
         """A step that does not count keeps the state, and outputs zero or the last output."""
-        y = np.zeros((*x.shape[: 1 + BATCH + 1], direction.layer.output_size))
+        y = np.zeros((*x.shape[:-1], direction.layer.output_size))
         repeat = F.REPEAT_PADDING in self._case.options
         for time, counts in enumerate(valid[..., None]):
             new = direction.step(x[:, time], state)
