@@ -2,6 +2,7 @@
 
 import functools
 import platform
+import re
 from enum import StrEnum, auto
 from pathlib import Path
 
@@ -30,14 +31,17 @@ class Status(StrEnum):
 class Hardware:
     architecture: str
     cpu_features: str
+    cpu: str = ""
     gpu: str | None = None
 
 
 @functools.cache
 def this_hardware(gpu: str | None) -> Hardware:
     cpuinfo = Path("/proc/cpuinfo")
-    flags = set(cpuinfo.read_text().split()) if cpuinfo.exists() else set()
-    return Hardware(platform.machine(), " ".join(f for f in _KERNEL_FLAGS if f in flags), gpu)
+    text = cpuinfo.read_text() if cpuinfo.exists() else ""
+    flags = " ".join(flag for flag in _KERNEL_FLAGS if flag in text.split())
+    name = re.search(r"model name\s*: (.+)", text)
+    return Hardware(platform.machine(), flags, name[1] if name else "", gpu)
 
 
 @attrs.frozen(eq=False, kw_only=True)

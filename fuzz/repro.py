@@ -61,7 +61,7 @@ def reproducer(entry: Entry) -> str:
 
 
 def _heading(entry: Entry) -> str:
-    versions = ", ".join(f"{name} {version}" for name, version in entry.versions.items())
+    versions = ", ".join(f"{name} {version}" for name, version in sorted(entry.versions.items()))
     where = entry.hardware.gpu or entry.hardware.architecture
     paragraphs = [
         entry.title,

@@ -111,6 +111,8 @@ def _validate_failure(entry: Entry) -> None:
     budgeted = failure.budget is not None and failure.budget.shape == failure.expected.shape
     if failure.wrong is Wrong.VALUES and not budgeted:
         raise ValueError("failure.budget must have the shape of failure.expected")
+    if failure.wrong is Wrong.VALUES and not np.isfinite(failure.expected + failure.budget).all():
+        raise ValueError("failure.expected and failure.budget must hold finite numbers")
 
 
 def load_corpus(paths: Iterable[Path]) -> Corpus:

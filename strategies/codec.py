@@ -67,7 +67,9 @@ def decode(plain: Any, kind: type[T], set_aside: Mapping[str, Array]) -> T:
         return converter.structure(plain, kind)
     except cattrs.BaseValidationError as error:
         problems = cattrs.transform_error(error, format_exception=_describe)
-        raise DecodeError("; ".join(problems[:3]).replace(" @ $.", " at ")) from None
+        raise DecodeError(
+            "; ".join(problems[:3]).replace(" @ $.", " at ").replace(" @ $", "")
+        ) from None
 
 
 def digest(data: object) -> bytes:
