@@ -115,7 +115,10 @@ class Noisy(Exact):
             (1,) if activation.function is Function.SOFTPLUS else activation.effective_parameters
         )
         magnitude = abs(result) + max(map(abs, terms), default=0)
-        return self._round(site, result, magnitude, self._precision.activation)
+        absolute = self._precision.activation
+        if activation.function is Function.SIGMOID:  # 1 / (1 + exp(-x)) is 0 once exp overflows.
+            absolute += 1 / self._precision.largest
+        return self._round(site, result, magnitude, absolute)
 
     def add(self, site: Hashable, a: Array, b: Array) -> Array:
         return self._round(site, a + b, abs(a) + abs(b))

@@ -88,6 +88,14 @@ def test_elu_computed_as_exp_minus_one_in_float16_is_only_rounding():
     assert y == 0 and judged(case, [{"y": y, "h0_out": y}]).verdict is Verdict.AGREE
 
 
+def test_a_float16_sigmoid_whose_exp_overflows_is_only_rounding():
+    weights = ones(Cell.RNN, activations=(Activation(Function.SIGMOID),))
+    case = case_of([layer(Cell.RNN, forward=weights)], infer(-11.5), dtype=DType.FLOAT16)
+    zero = np.zeros((1, 1, 1), np.float16)
+    assert judged(case, [{"y": zero, "h0_out": zero}]).verdict is Verdict.AGREE
+    assert judged(case, [{"y": zero + 0.001, "h0_out": zero}]).verdict is Verdict.MISMATCH
+
+
 def test_nan_is_wrong():
     case = gru(2, 0.5, 1)
     results = rounded_results(case)
