@@ -19,7 +19,7 @@ fuzz: setup
 
 # Two processes where pytest-xdist is there. Each loads every runtime, so more would cost memory.
 test: setup
-	@$(RUN) -m pytest $$($(RUN) -c 'import xdist; print("-n2")' 2>/dev/null)
+	@$(RUN) -m pytest $$($(RUN) -c 'import xdist; print("-n2 --dist=worksteal")' 2>/dev/null)
 
 replay: setup
 	@$(RUN) -m seqfuzz replay $(call option,device,DEVICE)
