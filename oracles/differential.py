@@ -3,7 +3,6 @@
 import collections
 import re
 from collections.abc import Callable, Sequence
-from types import TracebackType
 from typing import Self
 
 import attrs
@@ -76,7 +75,7 @@ class Runner:
     def __enter__(self) -> Self:
         return self
 
-    def __exit__(self, kind: object, error: object, traceback: TracebackType | None) -> None:
+    def __exit__(self, *_: object) -> None:
         for worker in self._workers.values():
             worker.close()
 

@@ -73,9 +73,12 @@ class Builder(ABC):
     def write(self) -> None:
         """Fill in `lines`, `arrays`, `fed` and `outputs`."""
 
-    @abstractmethod
     def feeds(self, infer: Infer) -> Tensors:
         """The inputs that differ between inferences."""
+        feeds = {"x": self.typed(self.present("x", infer.x)["x"])}
+        if infer.lengths is not None and not self.has(F.CONSTANT_LENGTHS):
+            feeds["lengths"] = infer.lengths.astype(np.int32)
+        return feeds
 
     @abstractmethod
     def present(self, name: str, values: Array) -> Tensors:

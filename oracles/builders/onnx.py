@@ -17,7 +17,6 @@ from seqfuzz.strategies.layers import (
     Recurrent,
     Topology,
 )
-from seqfuzz.strategies.script import Infer
 
 ONNX_GATES: GateOrder = {
     Cell.RNN: (Gate.CANDIDATE,),
@@ -77,12 +76,6 @@ class OnnxBuilder(Builder):
             f'opsets = [helper.make_opsetid("", {opset})]',
             f"model = helper.make_model(graph, opset_imports=opsets, ir_version={ir_version})",
         ]
-
-    def feeds(self, infer: Infer) -> Tensors:
-        feeds = {"x": self.typed(self._laid_out(infer.x))}
-        if infer.lengths is not None and not self.has(F.CONSTANT_LENGTHS):
-            feeds["lengths"] = infer.lengths.astype(np.int32)
-        return feeds
 
     def present(self, name: str, values: Array) -> Tensors:
         last = self.case.model.blocks[-1]

@@ -17,7 +17,6 @@ from seqfuzz.strategies.layers import (
     Topology,
     Weights,
 )
-from seqfuzz.strategies.script import Infer
 
 OPENVINO_GATES: GateOrder = {
     Cell.RNN: (Gate.CANDIDATE,),
@@ -71,12 +70,6 @@ class OpenVinoBuilder(Builder):
             "for name, output in zip(outputs, model.outputs):",
             "    output.add_names({name})",
         ]
-
-    def feeds(self, infer: Infer) -> Tensors:
-        feeds = {"x": self.typed(self._batch_first(infer.x))}
-        if infer.lengths is not None and not self.has(F.CONSTANT_LENGTHS):
-            feeds["lengths"] = infer.lengths.astype(np.int32)
-        return feeds
 
     def present(self, name: str, values: Array) -> Tensors:
         values, last = self._batch_first(values), self.case.model.blocks[-1]
