@@ -1,9 +1,9 @@
 # make fuzz [DURATION=1h] [DEVICE=GPU] [ROUTES=...] [SEED=...] [WORKERS=...]
-# make test | replay | triage | bench | lint
+# make legacy | test | conformance | replay | triage | bench | lint
 # PYTHON=path uses that environment as it is, and installs nothing.
 
 # Without .PHONY, make would take the fuzz/ folder for a finished target.
-.PHONY: fuzz test replay triage bench lint setup
+.PHONY: fuzz legacy test conformance replay triage bench lint setup
 
 # Values reach the shell only through the environment, so that they stay text.
 VARIABLES := DURATION DEVICE ROUTES SEED WORKERS PYTHON
@@ -16,6 +16,9 @@ option = $(if $($(2)),--$(1)="$$$(2)")
 fuzz: setup
 	@$(RUN) -m seqfuzz run $(call option,duration,DURATION) $(call option,device,DEVICE) \
 		$(call option,routes,ROUTES) $(call option,seed,SEED) $(call option,workers,WORKERS)
+
+legacy: setup
+	@$(RUN) -m seqfuzz env create legacy
 
 # Two processes where pytest-xdist is there. Each loads every runtime, so more would cost memory.
 test: setup
@@ -41,6 +44,6 @@ ifeq ($(PYTHON),)
 else
 	@command -v "$$PYTHON" >/dev/null || \
 		{ echo "error: the interpreter $$PYTHON does not exist or is not executable" >&2; exit 2; }
-	@$(RUN) -c 'import attrs, cattrs, click, hypothesis, numpy, psutil, rich' 2>/dev/null || \
+	@$(RUN) -c 'import attrs, cattrs, click, hypothesis, numpy, packaging, psutil, rich' 2>/dev/null || \
 		{ echo "error: $$PYTHON lacks packages that seqfuzz needs: see pyproject.toml" >&2; exit 2; }
 endif

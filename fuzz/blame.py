@@ -1,38 +1,60 @@
-"""Blame a stage, by comparing routes that differ in their later stages."""
+"""Blame a stage, by running the case on routes that have some of the same stages."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Iterable, Iterator, Sequence
 
 import numpy as np
 
 from seqfuzz.fuzz.signature import Symptom
-from seqfuzz.oracles.routes import Route
+from seqfuzz.oracles.route import Route
 from seqfuzz.oracles.verdict import Outcome, Verdict, Wrong
 
+# Runs the case on a route. None means that the route cannot tell.
+Ask = Callable[[Route], Outcome | None]
 
-def blame(route: Route, outcomes: Mapping[Route, Outcome]) -> str:
-    """Return the first stage after which every route fails alike, or else the runtime."""
-    names = route.stage_names
-    for depth in range(1, len(names)):
-        swapped = [
-            outcome
-            for other, outcome in outcomes.items()
-            if other != route
-            and other.stage_names[:depth] == names[:depth]
-            and outcome.verdict not in (Verdict.UNSUPPORTED, Verdict.INCONCLUSIVE)
-        ]
-        if swapped and all(_alike(outcomes[route], outcome) for outcome in swapped):
-            return names[depth - 1]
-    return names[-1]
+
+def blame(route: Route, ours: Outcome, witnesses: Sequence[Route], ask: Ask) -> str:
+    """Return the stage to report the failure to. Only the witnesses that matter are asked."""
+
+    def answers(routes: Iterable[Route]) -> Iterator[Outcome]:
+        outcomes = filter(None, (ask(other) for other in routes if other != route))
+        return (o for o in outcomes if o.verdict not in (Verdict.UNSUPPORTED, Verdict.INCONCLUSIVE))
+
+    builder, runtime = route.builder.stage.name, route.runtime.wraps or route.runtime.stage.name
+    plain = [other for other in witnesses if not other.converters]
+    # The framework that built the model fails by itself.
+    if any(_alike(ours, o) for o in answers(other for other in plain if other.name == builder)):
+        return builder
+    if ours.during:
+        return (
+            next((c.owner for c in route.converters if c.stage.name == ours.during), "")
+            or ours.during
+        )
+    # The runtime fails on the same model, written without the converter or the wrapper.
+    if route.converters or route.runtime.wraps:
+        direct = (other for other in plain if other.runtime.stage.name == runtime)
+        if any(_alike(ours, outcome) for outcome in answers(direct)):
+            return runtime
+    if not route.converters:
+        return route.runtime.stage.name
+    # Another runtime gets the converter's output right.
+    siblings = (
+        o for o in witnesses if (o.builder, o.converters) == (route.builder, route.converters)
+    )
+    if any(outcome.verdict is Verdict.AGREE for outcome in answers(siblings)):
+        return runtime
+    return route.converters[-1].owner or route.converters[-1].stage.name
 
 
 def _alike(ours: Outcome, theirs: Outcome) -> bool:
-    """Two runtimes can each have a bug in one corner, so only the same wrong answer counts."""
-    if Symptom.of(ours) != Symptom.of(theirs) or ours.step != theirs.step:
+    """Two stages can each have a bug in one corner, so only the same wrong answer counts."""
+    if Symptom.of(ours) != Symptom.of(theirs):
         return False
     if ours.wrong is not Wrong.VALUES:
-        return ours.verdict in (Verdict.MISMATCH, Verdict.ERROR) and ours.message == theirs.message
+        return True
     if ours.actual is None or theirs.actual is None or ours.budget is None:
         return False
-    if (ours.tensor, ours.actual.shape) != (theirs.tensor, theirs.actual.shape):
+    if (ours.step, ours.actual.size) != (theirs.step, theirs.actual.size):
         return False
-    return bool(np.isclose(theirs.actual, ours.actual, 1e-3, ours.budget, equal_nan=True).all())
+    # Sorted, because routes lay the same tensor out in different ways.
+    found, other = np.sort(ours.actual, axis=None), np.sort(theirs.actual, axis=None)
+    return bool(np.isclose(other, found, 1e-3, ours.budget.max(), equal_nan=True).all())

@@ -22,6 +22,7 @@ from seqfuzz.fuzz.plan import Plan, Request, make_plan
 from seqfuzz.fuzz.schedule import Schedule, Task
 from seqfuzz.fuzz.store import write_document
 from seqfuzz.fuzz.tally import Tally
+from seqfuzz.oracles.footprint import teams
 from seqfuzz.oracles.verdict import Verdict
 
 KILL_LANES = STOP_EVERYTHING + 1.0
@@ -71,8 +72,10 @@ class _Coordinator:
     ) -> None:
         self._tally, self._deadline, self._observer = tally, deadline, observer
         self._seats = list(seats)
-        self._schedule = Schedule(tally.verdicts, tally.plan.request.cases)
+        names = ([route.name for route in team] for team in teams(tally.plan.routes))
+        self._schedule = Schedule(names, tally.plan.request.cases, len(seats))
         self._fruitless: collections.Counter[str] = collections.Counter()
+        self._faulty: set[str] = set()
 
     def step(self) -> bool:
         """Give idle lanes work and take in their news. Return whether there is more to do."""
@@ -96,7 +99,7 @@ class _Coordinator:
         return True
 
     def _assign(self, seat: _Seat) -> None:
-        seat.task = self._schedule.next_task()
+        seat.task = self._schedule.next_task(seat.pipe, self._deadline.seconds_left)
         if seat.task is not None:
             signatures = self._tally.findings.signatures
             with contextlib.suppress(ConnectionError):  # Reading will tell that it died.
@@ -109,13 +112,14 @@ class _Coordinator:
         match event:
             case events.Judged(route, verdict, own):
                 tally.verdicts[route][verdict] += 1
+                tally.recent[route] = tally.recent.pop(route, None)
                 if verdict is not Verdict.UNSUPPORTED:
                     tally.cases += own
                     self._fruitless[route] = 0
                 elif own:
                     self._note_fruitless(route)
-            case events.Hit(identifier, versions):
-                tally.findings.count_hit(identifier, versions)
+            case events.Hit(identifier, route, versions):
+                tally.findings.count_hit(identifier, route, versions)
             case events.Found(entry):
                 if finding := tally.findings.add(entry):
                     self._observer.found(finding)
@@ -123,10 +127,12 @@ class _Coordinator:
                 tally.unconfirmed.append(path)
             case events.Fault(route, message):
                 tally.faults[f"{route}: {message}"] += 1
+                self._faulty.add(route)
                 self._note_fruitless(route)
             case events.Finished(seconds):
                 assert seat.task is not None
-                self._schedule.charge(seat.task, seconds)
+                self._schedule.charge(seat.pipe, seat.task, seconds)
+                tally.route_seconds.update(seconds)
                 seat.task = None
 
     def _note_fruitless(self, route: str) -> None:
@@ -136,7 +142,9 @@ class _Coordinator:
 
     def _close_accounts(self) -> None:
         for route, turns in self._fruitless.items():
-            if turns and not self._tally.judged(route):
+            # A few refusals are no turn yet: a slow route may get no further in a short campaign.
+            had_turn = route in self._faulty or turns >= FRUITLESS_TURNS
+            if had_turn and not self._tally.judged(route):
                 self._tally.faults[f"{route}: it had its turn and judged nothing"] += 1
             elif turns >= FRUITLESS_TURNS:
                 self._tally.faults[f"{route}: given up after {turns} turns without a verdict"] += 1

@@ -11,18 +11,21 @@ from typing import TYPE_CHECKING, Any, NoReturn
 import click
 
 from seqfuzz import __version__
+from seqfuzz.fuzz.env_cli import env
 from seqfuzz.fuzz.errors import BadInput, ExitCode
 
 if TYPE_CHECKING:
     from seqfuzz.oracles.pool import WorkerSettings
 
 DEFAULT_DURATION = "2m"
-MEMORY_PER_WORKER = 2 * 2**30  # With every route's runtime loaded.
+MEMORY_PER_WORKER = 2 * 2**30  # A lane with as many runtimes as it keeps at once.
 
 _PATH = click.Path(path_type=Path, readable=False)
 _POSITIVE = click.IntRange(min=1)
 
-python_option = click.option("--python", metavar="PATH", help="The interpreter for the workers.")
+python_option = click.option(
+    "--python", metavar="PATH|NAME", help="The workers' interpreter, or environment."
+)
 json_option = click.option("--json", "as_json", is_flag=True, help="Print one JSON object.")
 corpus_option = click.option(
     "--corpus", type=_PATH, metavar="DIR", default="corpus", help="Where findings are kept."
@@ -43,6 +46,9 @@ def commands() -> None:
     Exit codes: 0 nothing new; 1 a new finding or a failed replay; 2 bad input or no such device;
     3 a harness fault, or nothing was judged.
     """
+
+
+commands.add_command(env)
 
 
 @commands.command()
@@ -82,7 +88,7 @@ def run(**given: Any) -> ExitCode:
         duration=None if duration is None else inputs.parse_duration(duration),
         cases=given["cases"],
         device=inputs.parse_device(given["device"]),
-        routes=inputs.parse_routes(",".join(given["routes"])),
+        routes=inputs.select_routes(",".join(given["routes"]), given["python"]),
         seed=seed,
         workers=given["workers"] or _default_workers(),
         required=inputs.parse_features(",".join(given["required"])),
@@ -111,7 +117,7 @@ def run(**given: Any) -> ExitCode:
 def replay(**given: Any) -> ExitCode:
     """Run corpus entries again [all under corpus/]."""
     from seqfuzz.fuzz import atomic, inputs, report, store
-    from seqfuzz.fuzz.replay import Replayer
+    from seqfuzz.fuzz.replay import Replayer, in_replay_order
     from seqfuzz.fuzz.replay_report import ReplayReport, result_line
     from seqfuzz.oracles.differential import Runner
 
@@ -125,7 +131,7 @@ def replay(**given: Any) -> ExitCode:
     results = ReplayReport([], corpus.damaged)
     with Runner(_worker_settings(given)) as runner:
         replayer = Replayer(runner, device, given["require"])
-        for path, entry in corpus.entries.items():
+        for path, entry in in_replay_order(corpus.entries):
             results.results.append(replayer.replay(path, entry))
             out.print(result_line(results.results[-1]))
     out.print(results.summary)
@@ -172,11 +178,11 @@ def routes(python: str | None, as_json: bool) -> None:
     """Show which routes are ready, and on which devices."""
     import attrs
 
+    from seqfuzz.fuzz.inputs import parse_interpreter
     from seqfuzz.fuzz.readiness import check_routes, readiness_lines
     from seqfuzz.fuzz.store import FORMAT
-    from seqfuzz.oracles.pool import WorkerSettings
 
-    report = check_routes(WorkerSettings(_interpreter(python)))
+    report = check_routes(parse_interpreter(python))
     if as_json:
         described = {name: attrs.asdict(route) for name, route in report.items()}
         click.echo(json.dumps({"format": FORMAT, "routes": described}))
@@ -184,16 +190,13 @@ def routes(python: str | None, as_json: bool) -> None:
         click.echo("\n".join(readiness_lines(report)))
 
 
-def _interpreter(python: str | None) -> str:
-    return os.path.expanduser(python) if python else sys.executable
-
-
 def _worker_settings(given: dict[str, Any]) -> "WorkerSettings":
-    from seqfuzz.fuzz.inputs import parse_duration
-    from seqfuzz.oracles.pool import WorkerSettings
+    import attrs
 
-    timeout = parse_duration(given["timeout"])
-    return WorkerSettings(_interpreter(given["python"]), timeout, given["memory_limit"])
+    from seqfuzz.fuzz.inputs import parse_duration, parse_interpreter
+
+    limits = {"timeout": parse_duration(given["timeout"]), "memory_limit": given["memory_limit"]}
+    return attrs.evolve(parse_interpreter(given["python"]), **limits)
 
 
 def _default_workers() -> int:

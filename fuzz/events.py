@@ -20,6 +20,7 @@ class Hit:
     """A failure was a known bug's."""
 
     id: str
+    route: str
     versions: dict[str, str]
 
 
@@ -48,7 +49,7 @@ class Fault:
 
 @attrs.frozen
 class Finished:
-    seconds: dict[str, float]  # Spent on each route, without shrinking.
+    seconds: dict[str, float]  # Spent on each route, without importing and shrinking.
 
 
 Event = Judged | Hit | Shrinking | Found | Unconfirmed | Fault | Finished

@@ -1,5 +1,6 @@
 """A campaign's view of the corpus: what is known, what was hit, and storing each bug once."""
 
+import collections
 from pathlib import Path
 
 import attrs
@@ -9,6 +10,7 @@ from seqfuzz.fuzz.errors import BadInput
 from seqfuzz.fuzz.signature import Signature
 from seqfuzz.fuzz.store import entry_path, load_corpus, remove_document, write_document
 from seqfuzz.fuzz.text import counted
+from seqfuzz.oracles.verdict import Verdict
 
 
 @attrs.define
@@ -16,8 +18,12 @@ class Finding:
     entry: Entry
     path: Path
     new: bool = False  # Also true of a fixed bug that is back.
-    hits: int = 0
+    routes: collections.Counter[str] = attrs.field(factory=collections.Counter)  # Their hits.
     absorbed: list[str] = attrs.field(factory=list)  # Ids of narrower entries of the same bug.
+
+    @property
+    def hits(self) -> int:
+        return self.routes.total()
 
 
 class Findings:
@@ -41,11 +47,12 @@ class Findings:
         found = (finding for finding in self._all.values() if finding.hits)
         return sorted(found, key=lambda finding: (not finding.new, finding.entry.title))
 
-    def count_hit(self, identifier: str, versions: dict[str, str]) -> None:
+    def count_hit(self, identifier: str, route: str, versions: dict[str, str]) -> None:
         while identifier in self._merged:
             identifier = self._merged[identifier]
         finding = self._all[identifier]
-        finding.hits += 1
+        finding.routes[route] += 1
+        self._list_routes(finding)
         if finding.entry.status is Status.FIXED and not finding.entry.affects(versions):
             finding.new = True
 
@@ -64,14 +71,24 @@ class Findings:
                 known.entry = better
             elif not old.signature.covers(signature) and old.id != entry.id:
                 continue
-            self.count_hit(old.id, entry.versions)
+            self.count_hit(old.id, entry.route, entry.versions)
             return None
         path = entry_path(self._folder, entry)
         self._store(entry, path)
-        self._all[entry.id] = Finding(entry, path, new=True, hits=1)
+        self._all[entry.id] = Finding(entry, path, True, collections.Counter([entry.route]))
         self._absorb_narrower(self._all[entry.id])
         self._added.add(entry.id)
+        self._list_routes(self._all[entry.id])
         return self._all[entry.id]
+
+    def _list_routes(self, finding: Finding) -> None:
+        """Add the routes that hit it to an entry of this campaign's. Older files stay as they are."""
+        entry = finding.entry
+        unlisted = [r for r in finding.routes if not entry.routes.get(r, Verdict.AGREE).is_failure]
+        if unlisted and entry.id in self._added:
+            routes = entry.routes | dict.fromkeys(unlisted, entry.failure.verdict)
+            finding.entry = attrs.evolve(entry, routes=routes)
+            write_document(finding.path, finding.entry)
 
     def _absorb_narrower(self, finding: Finding) -> None:
         """Take back this campaign's entries that would have been hits, had they come later."""
@@ -79,7 +96,7 @@ class Findings:
             if finding.entry.signature.covers(narrower.entry.signature):
                 write_document(self._merged_folder / narrower.path.name, narrower.entry)
                 remove_document(narrower.path)
-                finding.hits += narrower.hits
+                finding.routes += narrower.routes
                 finding.absorbed.append(narrower.entry.id)
                 self._merged[narrower.entry.id] = finding.entry.id
                 self._added.remove(narrower.entry.id)

@@ -13,10 +13,12 @@ from seqfuzz.fuzz.known import Failure, attribute
 from seqfuzz.fuzz.reduce import reduce
 from seqfuzz.fuzz.signature import Signature, Symptom, trigger_of
 from seqfuzz.oracles.differential import Runner, Target
-from seqfuzz.oracles.pool import OutOfTime
-from seqfuzz.oracles.routes import Route
+from seqfuzz.oracles.gates import gate_table
+from seqfuzz.oracles.program import write_program
+from seqfuzz.oracles.route import Route
 from seqfuzz.oracles.stage import Device
 from seqfuzz.oracles.verdict import HarnessFault, Outcome, Verdict, Wrong
+from seqfuzz.oracles.zygote import OutOfTime
 from seqfuzz.strategies import edits
 from seqfuzz.strategies.case import Case
 from seqfuzz.strategies.features import Features
@@ -34,6 +36,7 @@ class _Facts:
     failure: Failure
     needed: Features
     gpu_only: bool
+    stage: str
     shrunk: bool = False
     flaky: bool = False
     uninitialised: bool = False
@@ -47,9 +50,10 @@ class Investigator:
     runner: Runner
     target: Target
     gpu: str | None
-    routes: Sequence[Route]  # A finding runs on all of these.
+    routes: Sequence[Route]  # A finding runs on all of these, whose workers are at hand.
     known: Mapping[str, Signature]
     must_hurry: Callable[[], bool]
+    witnesses: Sequence[Route] = ()  # It runs on these where that tells which stage to blame.
 
     def attribute(self, failure: Failure) -> str | Failure:
         return attribute(failure, self._suspects(self._gpu_only(failure)), self._run)
@@ -75,18 +79,22 @@ class Investigator:
     def write_up(self, confirmed: Failure) -> Entry:
         """Make the best entry that the time allows. A confirmed failure is never dropped."""
         route, device = self.target.route, self.target.device
-        facts = _Facts(confirmed, features_of(confirmed.case), gpu_only=device is Device.GPU)
+        versions = self.runner.worker(self.target).versions()
+        unasked = blame(route, confirmed.outcome, (), lambda _: None)
+        facts = _Facts(confirmed, features_of(confirmed.case), device is Device.GPU, unasked)
         with contextlib.suppress(OutOfTime):
             self._establish(facts)
         failure = facts.failure
-        outcomes = {**facts.elsewhere, route: failure.outcome}
-        stage = blame(route, outcomes)
-        signature = Signature(stage, failure.symptom, trigger_of(facts.needed), facts.gpu_only)
+        outcomes = {route: failure.outcome, **facts.elsewhere}
+        trigger = trigger_of(facts.needed)
+        signature = Signature(facts.stage, failure.symptom, trigger, facts.gpu_only)
+        present = write_program(failure.case, route, device)[1].present_all
+        details = (*failure.outcome.details, *gate_table(failure.case, failure.outcome, present))
         return Entry(
             id=signature.id,
             title=signature.title,
             status=Status.NEW,
-            stage=stage,
+            stage=facts.stage,
             route=route.name,
             device=device,
             gpu_only=facts.gpu_only,
@@ -94,10 +102,10 @@ class Investigator:
             uninitialised=facts.uninitialised,
             shrunk=facts.shrunk,
             features=signature.trigger,
-            routes={r.name: outcomes[r].verdict for r in self.routes if r in outcomes},
-            versions=self.runner.worker(self.target).versions(),
+            routes={other.name: outcome.verdict for other, outcome in outcomes.items()},
+            versions=versions,
             hardware=this_hardware(self.gpu),
-            failure=failure.outcome,
+            failure=attrs.evolve(failure.outcome, details=details),
             case=failure.case,
             history=failure.history,
         )
@@ -113,17 +121,25 @@ class Investigator:
             )
         facts.gpu_only = self._gpu_only(failure)
         if finished:
-            facts.needed, facts.shrunk = self._generalise(failure), True
+            facts.needed = self._generalise(failure)
         if failure.outcome.verdict is not Verdict.TIMEOUT:
             facts.flaky = not all(self._again(failure) for _ in range(FRESH_TRIES))
-        for route in (route for route in self.routes if route != self.target.route):
-            # A broken route reports itself when its own turn comes.
-            with contextlib.suppress(HarnessFault):
-                target = Target(route, self.target.device)
-                facts.elsewhere[route] = self.runner.check_fresh(failure.case, target)
+
+        def ask(route: Route) -> Outcome | None:
+            if route != self.target.route and route not in facts.elsewhere:
+                # A broken route reports itself when its own turn comes.
+                with contextlib.suppress(HarnessFault):
+                    target = Target(route, self.target.device)
+                    facts.elsewhere[route] = self.runner.check_fresh(failure.case, target)
+            return facts.elsewhere.get(route)
+
+        for route in self.routes:
+            ask(route)
+        facts.stage = blame(self.target.route, failure.outcome, self.witnesses, ask)
+        facts.shrunk = finished  # Until it is blamed, a later campaign can do better.
 
     def _suspects(self, gpu_only: bool) -> dict[str, Signature]:
-        stages = self.target.route.stage_names
+        stages = self.target.route.blamable
         return {i: s for i, s in self.known.items() if s.stage in stages and s.gpu_only == gpu_only}
 
     def _gpu_only(self, failure: Failure) -> bool:
@@ -174,7 +190,7 @@ class Investigator:
 
     def _shrink(self, failure: Failure) -> tuple[Failure, bool]:
         """Return the smallest failure that a fresh process repeats, and whether shrinking ended."""
-        give_up = time.monotonic() + SHRINK_SECONDS
+        give_up = time.monotonic() + SHRINK_SECONDS * min(3, self.target.route.patience)
 
         def should_stop() -> bool:
             return self.must_hurry() or time.monotonic() > give_up

@@ -8,6 +8,8 @@ import traceback
 from multiprocessing.connection import Connection
 from pathlib import Path
 
+import attrs
+
 from seqfuzz.fuzz import events
 from seqfuzz.fuzz.investigate import Investigator
 from seqfuzz.fuzz.known import Failure
@@ -16,11 +18,13 @@ from seqfuzz.fuzz.schedule import Task
 from seqfuzz.fuzz.signature import Signature
 from seqfuzz.fuzz.store import remove_document, write_document
 from seqfuzz.oracles.differential import Runner, Target
-from seqfuzz.oracles.pool import OutOfTime
 from seqfuzz.oracles.verdict import HarnessFault
 from seqfuzz.oracles.worker import die_with_parent
+from seqfuzz.oracles.zygote import OutOfTime
 from seqfuzz.strategies.case import Case
 from seqfuzz.strategies.cases import CaseSource
+from seqfuzz.strategies.features import F
+from seqfuzz.strategies.traits import features_of
 
 # Seconds past the deadline. A failure in hand gets a little longer, so that it is not lost.
 STOP_SHRINKING = 4.0
@@ -36,6 +40,10 @@ class Deadline:
 
     def passed(self, by: float = 0.0) -> bool:
         return bool(time.monotonic() >= self._at.value + by)
+
+    @property
+    def seconds_left(self) -> float:
+        return float(self._at.value - time.monotonic())
 
     def bring_forward(self, overdue: float = 0.0) -> None:
         self._at.value = min(self._at.value, time.monotonic() - overdue)
@@ -60,11 +68,19 @@ class _Lane:
         self._routes = {route.name: route for route in plan.routes}
         self._sources = {n: CaseSource(plan.request.scope(r)) for n, r in self._routes.items()}
         self.known: dict[str, Signature] = {}
-        self.runner = Runner(plan.request.settings, lambda: deadline.passed(self._grace))
+        self._team: list[Target] = []
+        settings = plan.request.settings
+        if F.TIMELINE in plan.request.required:
+            settings = attrs.evolve(
+                settings, folder=self._request.out.resolve() / f"lane-{os.getpid()}"
+            )
+        self.runner = Runner(settings, lambda: deadline.passed(self._grace))
 
     def work(self, task: Task) -> None:
         seconds: dict[str, float] = {}
         case = None
+        self._team = [Target(self._routes[name], self._request.device) for name in task.team]
+        self.runner.keep_only(self._team)  # Those of the last team, and witnesses, go.
         for name in (task.route, *task.guests):
             if self._deadline.passed():
                 break
@@ -74,6 +90,8 @@ class _Lane:
             started = time.monotonic()
             try:
                 case = case or self._draw(task)
+                if not target.route.refusal(features_of(case), target.device):
+                    started += self._import(target)
                 started += self._examine(case, target, path, own=name == task.route)
             except OutOfTime:
                 if path.exists():
@@ -91,6 +109,12 @@ class _Lane:
             raise HarnessFault("cases that pass --with and --without are too rare to draw")
         return case
 
+    def _import(self, target: Target) -> float:
+        """Return the seconds that it took, which are not the route's to pay."""
+        started = time.monotonic()
+        self.runner.worker(target).versions()
+        return time.monotonic() - started
+
     def _examine(self, case: Case, target: Target, path: Path, own: bool) -> float:
         """Judge the case and follow up a failure. Return the seconds spent on a new one."""
         outcome = self.runner.check(case, target)
@@ -104,13 +128,15 @@ class _Lane:
             self.runner,
             target,
             self._plan.routes[target.route],
-            list(self._plan.routes),
+            [teammate.route for teammate in self._team],
             self.known,
             must_hurry=lambda: self._deadline.passed(STOP_SHRINKING),
+            witnesses=self._plan.witnesses,
         )
         explained = investigator.attribute(Failure(case, outcome, self.runner.history(target)))
         if isinstance(explained, str):
-            self._pipe.send(events.Hit(explained, self.runner.worker(target).versions()))
+            versions = self.runner.worker(target).versions()
+            self._pipe.send(events.Hit(explained, target.route.name, versions))
             remove_document(path)
             return 0.0
         started = time.monotonic()

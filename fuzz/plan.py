@@ -9,7 +9,8 @@ from seqfuzz.fuzz.errors import BadInput
 from seqfuzz.oracles.availability import BadInterpreter, Installation, find_gpus, survey
 from seqfuzz.oracles.differential import Runner
 from seqfuzz.oracles.pool import WorkerSettings
-from seqfuzz.oracles.routes import Route
+from seqfuzz.oracles.route import Route
+from seqfuzz.oracles.routes import ROUTES
 from seqfuzz.oracles.stage import Device
 from seqfuzz.strategies.cases import PROBE_ATTEMPTS, CaseSource
 from seqfuzz.strategies.features import SWITCHES, Features, closure, ordered
@@ -39,11 +40,12 @@ class Plan:
     request: Request
     routes: dict[Route, str | None]  # Those that run, each with the name of its GPU.
     left_out: dict[str, str]  # The others by name, each with the reason.
+    witnesses: tuple[Route, ...]  # Those that can help to blame a stage, selected or not.
 
 
-def inspect_interpreter(python: str, routes: Iterable[Route]) -> Installation:
+def inspect_interpreter(settings: WorkerSettings, routes: Iterable[Route]) -> Installation:
     try:
-        return survey(python, routes)
+        return survey(settings, routes)
     except BadInterpreter as error:
         raise BadInput(str(error)) from None
 
@@ -67,7 +69,7 @@ def make_plan(request: Request) -> Plan:
         raise BadInput(
             f"{problem}, where its files would be read as entries. Choose another --out."
         )
-    installation = inspect_interpreter(request.settings.python, request.routes)
+    installation = inspect_interpreter(request.settings, ROUTES.values())
     routes: dict[Route, str | None] = dict.fromkeys(request.routes)
     left_out: dict[str, str] = {}
 
@@ -96,15 +98,19 @@ def make_plan(request: Request) -> Plan:
     leave_out({route: _out_of_scope(request, route) for route in routes})
     if not routes:
         raise refusal("no route has such cases", left_out, "Loosen --with or --without.")
-    return Plan(request, routes, left_out)
+    installed = tuple(route for route in ROUTES.values() if not installation.missing(route))
+    witnesses = installed if request.device is Device.CPU else tuple(routes)
+    return Plan(request, routes, left_out, witnesses)
 
 
 def _out_of_scope(request: Request, route: Route) -> str | None:
     if not request.required and not request.unwanted:
         return None
     required, scope = closure(request.required), request.scope(route)
-    if reason := route.refusal(required, request.device):
+    if reason := route.limit_on(required, request.device):
         return reason
+    if ruled_out := closure(route.needs) & request.unwanted:
+        return f"it is only for cases with {', '.join(ordered(ruled_out))}"
     if foreign := required & SWITCHES - scope.switches:
         return f"it has no option {', '.join(ordered(foreign))}"
     if not scope.allows(required) or CaseSource(scope).draw("any", PROBE_ATTEMPTS) is None:

@@ -1,6 +1,7 @@
 """What `seqfuzz routes` reports: each route's state, found by really importing its runtime."""
 
-from collections.abc import Iterator
+import contextlib
+from collections.abc import Iterator, Sequence
 
 import attrs
 
@@ -9,8 +10,11 @@ from seqfuzz.fuzz.text import one_line
 from seqfuzz.oracles.availability import find_gpus
 from seqfuzz.oracles.differential import Runner, Target
 from seqfuzz.oracles.pool import WorkerSettings
+from seqfuzz.oracles.route import Route
 from seqfuzz.oracles.routes import ROUTES
+from seqfuzz.oracles.stage import Device
 from seqfuzz.oracles.verdict import HarnessFault
+from seqfuzz.oracles.zygote import Imports, Zygote
 
 
 @attrs.frozen
@@ -25,28 +29,63 @@ class Readiness:
 
 
 def check_routes(settings: WorkerSettings) -> dict[str, Readiness]:
-    installation = inspect_interpreter(settings.python, ROUTES.values())
+    installation = inspect_interpreter(settings, ROUTES.values())
     installed = [route for route in ROUTES.values() if not installation.missing(route)]
     report = {name: Readiness(False, problem=installation.missing(r)) for name, r in ROUTES.items()}
+    known = _import_together(settings, installed)
     with Runner(settings) as runner:
-        workers = {route.name: runner.worker(Target(route)) for route in installed}
-        for name, gpu in find_gpus(installed, installation, runner).items():
+        gpus = find_gpus(installed, installation, runner)
+        for route in installed:
+            gpu = gpus[route.name]
             devices = ("CPU", "GPU") if gpu.name else ("CPU",)
             try:
-                versions = workers[name].versions()
-                report[name] = Readiness(True, versions, devices, gpu.name, gpu.why_not or None)
+                versions = known.get(route) or runner.worker(Target(route)).versions()
+                report[route.name] = Readiness(
+                    True, versions, devices, gpu.name, gpu.why_not or None
+                )
             except HarnessFault as fault:
-                report[name] = Readiness(False, problem=str(fault))
+                report[route.name] = Readiness(False, problem=str(fault))
     return report
+
+
+def _import_together(
+    settings: WorkerSettings, routes: Sequence[Route]
+) -> dict[Route, dict[str, str]]:
+    """The routes' versions, from as few processes as their settings allow. It skips any that fail."""
+    groups: list[tuple[Imports, list[Route]]] = []
+    for route in routes:
+        imports, members = settings.imports(route, Device.CPU), [route]
+        for index, (other, others) in enumerate(groups):
+            environment = imports.environment | other.environment
+            if other.python == imports.python and len(dict(environment)) == len(environment):
+                modules = tuple(dict.fromkeys((*other.modules, *imports.modules)))
+                groups[index] = (Imports(other.python, modules, environment), others + members)
+                break
+        else:
+            groups.append((imports, members))
+    found: dict[Route, dict[str, str]] = {}
+    with contextlib.ExitStack() as stack:
+        zygotes = [
+            stack.enter_context(contextlib.closing(Zygote(i, lambda: False))) for i, _ in groups
+        ]
+        for zygote, (_, members) in zip(zygotes, groups, strict=True):
+            with contextlib.suppress(HarnessFault):
+                versions = zygote.versions()
+                found |= {r: {p: versions[p] for p in r.packages if p in versions} for r in members}
+    return found
 
 
 def readiness_lines(report: dict[str, Readiness]) -> Iterator[str]:
     width = max(map(len, report))
+    without_gpu: dict[str, list[str]] = {}
     for name, route in report.items():
         if not route.ready:
             yield f"{name:{width}}  not ready  {one_line(route.problem or '')}"
             continue
         versions = ", ".join(f"{module} {version}" for module, version in route.versions.items())
-        yield f"{name:{width}}  ready      {versions}, on {' and '.join(route.devices)}"
-        gpu = f"GPU: {route.gpu}" if route.gpu else f"no GPU: {route.problem}"
-        yield f"{'':{width}}             {one_line(gpu)}"
+        devices = f"CPU and GPU ({one_line(route.gpu)})" if route.gpu else "CPU"
+        yield f"{name:{width}}  ready      {versions}, on {devices}"
+        if route.problem and not ROUTES[name].cpu_only:
+            without_gpu.setdefault(one_line(route.problem), []).append(name)
+    for problem, names in without_gpu.items():
+        yield f"\nNo GPU for {', '.join(names)}: {problem}"

@@ -1,6 +1,7 @@
 """Run corpus entries again, and say whether each still behaves as its status promises."""
 
 import time
+from collections.abc import Mapping
 from enum import StrEnum, auto
 from pathlib import Path
 
@@ -11,7 +12,8 @@ from seqfuzz.fuzz.plan import inspect_interpreter, no_gpu
 from seqfuzz.fuzz.signature import Symptom
 from seqfuzz.oracles.availability import Gpu, find_gpus
 from seqfuzz.oracles.differential import Runner, Target
-from seqfuzz.oracles.routes import ROUTES, Route
+from seqfuzz.oracles.route import Route
+from seqfuzz.oracles.routes import ROUTES
 from seqfuzz.oracles.stage import Device
 from seqfuzz.oracles.verdict import HarnessFault, Outcome, Verdict
 
@@ -59,12 +61,18 @@ def decide(
     return Result.FAILED, "it agrees on the very versions and hardware on which it was recorded"
 
 
+def in_replay_order(entries: Mapping[Path, Entry]) -> list[tuple[Path, Entry]]:
+    """Route by route, so that each runtime is imported once."""
+    positions = {name: position for position, name in enumerate(ROUTES)}
+    return sorted(entries.items(), key=lambda item: positions.get(item[1].route, len(ROUTES)))
+
+
 class Replayer:
     """Without a device, an entry runs on the CPU unless it fails only on a GPU."""
 
     def __init__(self, runner: Runner, device: Device | None = None, require: bool = False) -> None:
         self._runner, self._device, self._require = runner, device, require
-        self._installation = inspect_interpreter(runner.settings.python, ROUTES.values())
+        self._installation = inspect_interpreter(runner.settings, ROUTES.values())
         self._gpus: dict[str, Gpu] = {}
         if device is Device.GPU:
             self._gpus = find_gpus(list(ROUTES.values()), self._installation, runner)

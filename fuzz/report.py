@@ -2,6 +2,7 @@
 
 import shlex
 import sys
+from collections.abc import Container
 from pathlib import Path
 from typing import Self
 
@@ -19,6 +20,8 @@ from seqfuzz.oracles.verdict import Verdict
 LIVE_SECONDS = 0.25
 PLAIN_SECONDS = 15
 SHOWN_FAULTS = 5
+NAMED_ROUTES = 6
+LIVE_ROWS = 12
 
 
 def console(stderr: bool = False) -> Console:
@@ -45,7 +48,7 @@ class Progress:
     def started(self, tally: Tally) -> None:
         request = tally.plan.request
         self._console.print(
-            f"Fuzzing {', '.join(tally.verdicts)} on {request.device} "
+            f"Fuzzing {_listed(list(tally.verdicts))} on {request.device} "
             f"with {counted(request.workers, 'worker')}, seed {request.seed}"
         )
         for route, gpu in tally.plan.routes.items():
@@ -61,7 +64,10 @@ class Progress:
             return
         self._shown_at = tally.seconds
         if live:
-            self._live.update(Group(_table(tally), Text(_status(tally))), refresh=True)
+            self._live.update(
+                Group(_table(tally, list(tally.recent)[-LIVE_ROWS:]), Text(_status(tally))),
+                refresh=True,
+            )
         else:
             self._console.print(_status(tally))
 
@@ -79,10 +85,11 @@ def print_summary(out: Console, tally: Tally) -> None:
         f"\n{ending} {_clock(tally.seconds)}: {counted(tally.cases, 'case')} on {request.device}, "
         f"{tally.cpu_seconds:,.0f} CPU seconds, seed {request.seed}\n"
     )
-    out.print(_table(tally), soft_wrap=False)
+    out.print(_table(tally, tally.verdicts), soft_wrap=False)
     _print_left_out(out, tally)
     if tally.not_reached:
-        out.print(f"  nothing was judged on {', '.join(tally.not_reached)}", style="yellow")
+        missed = ", ".join(tally.not_reached)
+        out.print(f"  not reached, so nothing was judged on: {missed}", style="yellow")
     new = [finding for finding in found if finding.new]
     out.print(f"\n{counted(len(new), 'new finding')}, {len(found) - len(new)} known", style="bold")
     for finding in found:
@@ -101,8 +108,15 @@ def print_summary(out: Console, tally: Tally) -> None:
 
 
 def _print_left_out(out: Console, tally: Tally) -> None:
+    by_reason: dict[str, list[str]] = {}
     for route, reason in tally.plan.left_out.items():
-        out.print(f"  left out {route}: {one_line(reason)}", style="yellow")
+        by_reason.setdefault(one_line(reason), []).append(route)
+    for reason, routes in by_reason.items():
+        out.print(f"  left out {', '.join(routes)}: {reason}", style="yellow")
+
+
+def _listed(routes: list[str]) -> str:
+    return ", ".join(routes) if len(routes) <= NAMED_ROUTES else counted(len(routes), "route")
 
 
 def _finding_line(finding: Finding) -> Text:
@@ -110,7 +124,8 @@ def _finding_line(finding: Finding) -> Text:
     label = ("known", "dim")
     if finding.new:
         label = ("back " if entry.status is Status.FIXED else "new  ", "bold red")
-    remarks = [counted(finding.hits, "hit")]
+    routes = f" on {len(finding.routes)} routes" if len(finding.routes) > 1 else ""
+    remarks = [counted(finding.hits, "hit") + routes]
     remarks += ["flaky"] * entry.flaky + ["not fully shrunk"] * (not entry.shrunk)
     remarks += ["on CPU too"] * (entry.hardware.gpu is not None and not entry.gpu_only)
     described = f"{one_line(entry.id)}  {one_line(entry.title)}"
@@ -136,12 +151,15 @@ def _program() -> str:
     return f"{shlex.quote(str(shown))} -m seqfuzz"
 
 
-def _table(tally: Tally) -> Table:
+def _table(tally: Tally, routes: Container[str]) -> Table:
+    """The rows of those among `routes` that have any verdict."""
     table = Table("route", box=None, pad_edge=False, padding=(0, 0, 0, 1))
     table.columns[0].no_wrap = True
     for verdict in Verdict:
         table.add_column(verdict.value, justify="right", no_wrap=True)
     for route, counts in tally.verdicts.items():
+        if route not in routes or not counts:
+            continue
         styles = {v: ("red" if v.is_failure else "") if counts[v] else "dim" for v in Verdict}
         table.add_row(route, *(Text(f"{counts[v]:,}", styles[v]) for v in Verdict))
     return table

@@ -71,7 +71,10 @@ def _heading(entry: Entry) -> str:
         "It does not fail on every run." if entry.flaky else "",
     ]
     wrapped = (textwrap.fill(one_line(text), WIDTH - 4) for text in paragraphs if text)
-    escaped = "\n\n".join(wrapped).replace("\\", "\\\\").replace('"', '\\"')
+    # Details are laid out in columns, so their spaces stay.
+    details = ("".join(filter(str.isprintable, line)) for line in entry.failure.details)
+    text = "\n\n".join(filter(None, [*wrapped, "\n".join(details)]))
+    escaped = text.replace("\\", "\\\\").replace('"', '\\"')
     return f'"""{escaped}\n"""\n'
 
 
@@ -94,9 +97,8 @@ def _guard(entry: Entry) -> tuple[list[str], str]:
 def _body(program: Program, last_step: int | None) -> str:
     steps = program.steps if last_step is None else program.steps[: last_step + 1]
     arrays = [_assignment(name, values) for name, values in program.arrays.items()]
-    return "\n\n".join(
-        filter(None, ["\n".join(arrays), program.build, "\n".join([program.open, *steps])])
-    )
+    running = "\n".join([*program.conversions, program.open, *steps])
+    return "\n\n".join(filter(None, ["\n".join(arrays), program.build, running]))
 
 
 def _guarded(body: str, *handler: str) -> str:
@@ -111,10 +113,12 @@ def _check(entry: Entry) -> Iterator[str]:
         return
     actual = f"seen[{json.dumps(failure.tensor)}]"
     same = "actual == expected"
-    if failure.wrong is Wrong.NAMES:
+    if failure.wrong is Wrong.ACCEPTED:
+        yield 'expected, actual = "refused", "accepted" if seen else "refused"'
+    elif failure.wrong is Wrong.NAMES:
         yield f"expected, actual = {sorted(failure.expected_names)}, sorted(seen)"
     elif failure.wrong is Wrong.DTYPE:
-        yield f"expected, actual = {entry.case.model.dtype.carrier!r}, {actual}.dtype.name"
+        yield f"expected, actual = {entry.case.model.carrier(failure.tensor)!r}, {actual}.dtype.name"
     elif failure.wrong is Wrong.SHAPE:
         yield f"expected, actual = {np.shape(failure.expected)}, {actual}.shape"  # type: ignore[arg-type]
     else:

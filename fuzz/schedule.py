@@ -1,11 +1,15 @@
 """Which route draws the next case, and which other routes run that case too."""
 
-from collections.abc import Iterable
+from collections.abc import Hashable, Iterable, Sequence
 
 import attrs
 
 # Cases drawn for other routes lack a route's own options, so they get only part of its time.
 GUEST_SHARE = 0.25
+# Seconds for each route of a team, before its lane moves on. Moving costs seconds of importing.
+SHORTEST_TURN, LONGEST_TURN = 5.0, 45.0
+
+Team = tuple[str, ...]  # Routes that fit in a lane's memory together.
 
 
 @attrs.frozen
@@ -13,6 +17,7 @@ class Task:
     route: str
     index: int
     guests: tuple[str, ...]
+    team: Team
 
 
 @attrs.define
@@ -29,34 +34,54 @@ class _Account:
         return self.own_seconds + self.guest_seconds + typical * (self.drawn - self.finished)
 
 
-class Schedule:
-    """Shares time equally between routes, whose costs per case differ a hundredfold.
+@attrs.define
+class _Turn:
+    team: Team
+    seconds_left: float
 
-    With a number of cases it takes turns and runs each case everywhere, so that the work does not
+
+class Schedule:
+    """Shares time equally between routes, whose costs per case differ a thousandfold.
+
+    A lane stays with one team for a turn, and then takes the team that has had least. With a number
+    of cases, each route gets an equal part and its whole team runs them, so that the work does not
     depend on any clock.
     """
 
-    def __init__(self, routes: Iterable[str], cases: int | None) -> None:
-        self._accounts = {route: _Account() for route in routes}
-        self._cases_left = cases
+    def __init__(self, teams: Iterable[Sequence[str]], cases: int | None, lanes: int = 1) -> None:
+        self._teams = [tuple(team) for team in teams]
+        self._accounts = {route: _Account() for team in self._teams for route in team}
+        self._lanes = lanes
+        self._turns: dict[Hashable, _Turn] = {}
+        self._quotas = None
+        if cases is not None:
+            each, more = divmod(cases, len(self._accounts))
+            self._quotas = {route: each + (i < more) for i, route in enumerate(self._accounts)}
 
-    def next_task(self) -> Task | None:
-        if self._cases_left == 0 or not self._accounts:
+    def next_task(self, lane: Hashable, seconds_left: float) -> Task | None:
+        accounts, quotas = self._accounts, self._quotas
+        wanted = {r for r in accounts if quotas is None or accounts[r].drawn < quotas[r]}
+        teams = [team for team in self._teams if wanted.intersection(team)]
+        if not teams:
             return None
-        accounts = self._accounts
-        if self._cases_left is None:
-            route = min(accounts, key=lambda name: accounts[name].committed)
+        team = self._team_for(lane, teams, seconds_left) if quotas is None else teams[0]
+        members = {route: accounts[route] for route in team if route in accounts}
+        if quotas is None:
+            route = min(members, key=lambda name: members[name].committed)
             guests = [
-                n for n, a in accounts.items() if a.guest_seconds < GUEST_SHARE * a.own_seconds
+                n for n, a in members.items() if a.guest_seconds < GUEST_SHARE * a.own_seconds
             ]
         else:
-            self._cases_left -= 1
-            route, guests = min(accounts, key=lambda name: accounts[name].drawn), list(accounts)
-        accounts[route].drawn += 1
-        return Task(route, accounts[route].drawn - 1, tuple(g for g in guests if g != route))
+            route = min((name for name in team if name in wanted), key=lambda n: members[n].drawn)
+            guests = list(members)
+        members[route].drawn += 1
+        return Task(route, members[route].drawn - 1, tuple(g for g in guests if g != route), team)
 
-    def charge(self, task: Task, seconds: dict[str, float]) -> None:
-        for route, account in self._accounts.items():
+    def charge(self, lane: Hashable, task: Task, seconds: dict[str, float]) -> None:
+        if lane in self._turns:
+            self._turns[lane].seconds_left -= sum(seconds.values())
+        for route in (route for route in task.team if route in self._accounts):
+            account = self._accounts[route]
             if route == task.route:
                 account.finished += 1
                 account.own_seconds += seconds.get(route, 0)
@@ -65,3 +90,19 @@ class Schedule:
 
     def retire(self, route: str) -> None:
         self._accounts.pop(route, None)
+
+    def _team_for(self, lane: Hashable, teams: list[Team], seconds_left: float) -> Team:
+        turn = self._turns.pop(lane, None)
+        if turn is None or turn.seconds_left <= 0 or turn.team not in teams:
+            # Turns shorten towards the end, so that the shares come out even.
+            share = seconds_left * self._lanes / len(self._accounts) / 2
+            team = min(teams, key=self._served)
+            turn = _Turn(team, len(team) * min(max(share, SHORTEST_TURN), LONGEST_TURN))
+        self._turns[lane] = turn
+        return turn.team
+
+    def _served(self, team: Team) -> float:
+        """Seconds for each of its routes, with what is left of other lanes' turns."""
+        spent = [self._accounts[route].committed for route in team if route in self._accounts]
+        promised = sum(max(0, t.seconds_left) for t in self._turns.values() if t.team == team)
+        return (sum(spent) + promised) / len(spent)

@@ -7,14 +7,22 @@ import attrs
 
 from seqfuzz.fuzz.text import one_line
 from seqfuzz.oracles.verdict import Outcome, Verdict, Wrong
-from seqfuzz.strategies.features import CELLS, F, Features, closure, most_specific, ordered
+from seqfuzz.strategies.features import (
+    CELLS,
+    MISTAKES,
+    F,
+    Features,
+    closure,
+    most_specific,
+    ordered,
+)
 
 # How much data or which values a case happens to have. A bug can often be reached both with and
 # without these, so they tell bugs apart only when nothing else does.
 _INCIDENTAL = frozenset(
     {F.BATCHED, F.LONG, F.WIDE, F.LARGE_VALUES, F.SEVERAL_INFERS, F.QUERY, F.VARYING_SHAPES}
 )
-_BASIC = frozenset({F.RECURRENT, *CELLS, F.MEMORY, F.ACCUMULATE, F.STATEFUL})
+_BASIC = frozenset({F.RECURRENT, *CELLS, F.MEMORY, F.ACCUMULATE, F.STATEFUL, F.BIAS})
 
 _VARIABLE_PARTS = [
     (r"0x[0-9a-fA-F]+", "N"),
@@ -50,9 +58,14 @@ class Symptom:
 def trigger_of(needed: Features) -> Features:
     """The features that name a bug, given those that its smallest case cannot do without."""
     needed -= {F.FLOAT32}
+    if F.MISUSE in needed:
+        return closure(needed.intersection(MISTAKES))  # A missing check, whatever the model.
     if F.EMPTY in needed:
         # One missing check for an empty axis is reached through many options, each a code path.
-        return frozenset(f for f in needed if f in _BASIC or F.EMPTY in closure([f])) - {F.STATEFUL}
+        return frozenset(f for f in needed if f in _BASIC or F.EMPTY in closure([f])) - {
+            F.STATEFUL,
+            F.BIAS,
+        }
     telling = needed - _INCIDENTAL
     return telling if telling - _BASIC else needed
 
@@ -80,6 +93,8 @@ class Signature:
     def what(self) -> str:
         if self.symptom.wrong is Wrong.MEMORY:
             return "runs out of memory"
+        if self.symptom.wrong is Wrong.ACCEPTED:
+            return "accepts a call"
         if self.symptom.verdict is Verdict.MISMATCH:
             return f"returns wrong {self.symptom.wrong}"
         verbs = {Verdict.ERROR: "raises", Verdict.CRASH: "crashes", Verdict.TIMEOUT: "hangs"}

@@ -11,9 +11,11 @@ from seqfuzz.strategies.activations import Activation
 from seqfuzz.strategies.arrays import Array
 from seqfuzz.strategies.case import BATCH, TIME, Case, map_values, values_of
 from seqfuzz.strategies.features import SWITCHES, F, ordered
+from seqfuzz.strategies.feedforward import Linear
 from seqfuzz.strategies.layers import DEFAULT_ACTIVATIONS, Cell, Weights, with_initial
+from seqfuzz.strategies.quantisation import Quantisation
 from seqfuzz.strategies.refit import refit
-from seqfuzz.strategies.script import Infer, Reset, Set, Step
+from seqfuzz.strategies.script import Infer
 from seqfuzz.strategies.switch_off import switch_off
 from seqfuzz.strategies.traits import features_of
 
@@ -25,13 +27,16 @@ _GRIDS = (1, 8, 128)
 # Where the batch, the input and the hidden units lie in each field's array.
 _STATES = ("initial_h", "initial_c", "initial_m", "value")
 _BATCH_AXES = dict.fromkeys(("x", *_STATES), (1,))
-_INPUT_AXES = {"x": (2,), "input": (2,)}
+_INPUT_AXES = {"x": (2,), "input": (2,), "weight": (1,)}
 _HIDDEN_AXES = {
     **dict.fromkeys((*_STATES, "bias"), (2,)),
     "input": (1,),
     "recurrent": (1, 2),
     "peepholes": (1,),
     "projection": (1,),
+    "weight": (0,),
+    "offset": (0,),
+    "table": (1,),
 }
 
 
@@ -39,7 +44,7 @@ def complexity(case: Case) -> tuple[int, ...]:
     """Shrinking only ever lowers this, so it ends."""
     arrays = values_of(case)
     flat = np.concatenate([np.zeros(0), *(values.ravel() for values in arrays)])
-    unusual = len(_unusual_activations(case))
+    unusual = len(_unusual_activations(case)) + len(list(_plainer_quantisations(case)))
     return (
         len(features_of(case) - _PLAINEST - {F.LARGE_VALUES}),
         len(case.model.blocks),
@@ -62,6 +67,14 @@ def _unusual_activations(case: Case) -> list[Activation]:
     ]
 
 
+def _plainer_quantisations(case: Case) -> Iterator[Quantisation]:
+    """The case's quantisation, with one parameter at a time back at its default."""
+    if given := case.model.quantisation:
+        for name, default in attrs.asdict(Quantisation(), recurse=False).items():
+            if getattr(given, name) != default:
+                yield attrs.evolve(given, **{name: default})
+
+
 def _plain_rnn_with(case: Case, activation: Activation) -> Case:
     def change(side: Weights) -> Weights:
         return attrs.evolve(side, activations=(activation,))
@@ -78,19 +91,12 @@ def fewer_steps(case: Case) -> Iterator[Case]:
 
 
 def fewer_blocks(case: Case) -> Iterator[Case]:
+    """One block alone, or all but one. A move and its inverse can only go together."""
     indices = range(len(case.model.blocks))
-    for count in sorted({1, len(indices) - 1} - {0, len(indices)}):
+    counts = {1, len(indices) - 1, len(indices) - 2 * (F.RESHAPING in features_of(case))}
+    for count in sorted(count for count in counts if 0 < count < len(indices)):
         for kept in itertools.combinations(indices, count):
-            renamed = attrs.evolve(case, script=tuple(_renumbered(case, kept)))
-            yield edits.with_blocks(renamed, (case.model.blocks[index] for index in kept))
-
-
-def _renumbered(case: Case, kept: tuple[int, ...]) -> Iterator[Step]:
-    for step in case.script:
-        if not isinstance(step, Set | Reset):
-            yield step
-        elif (index := int(step.state[1:])) in kept:
-            yield attrs.evolve(step, state=f"{step.state[0]}{kept.index(index)}")
+            yield edits.keep_blocks(case, kept)
 
 
 def fewer_features(case: Case) -> Iterator[Case]:
@@ -104,6 +110,7 @@ def fewer_features(case: Case) -> Iterator[Case]:
         yield _plain_rnn_with(case, activation)
     for slot in range(3):
         yield edits.map_activations(case, lambda at, given, s=slot: None if at == s else given)  # type: ignore[misc]
+    yield from (edits.with_quantisation(case, plainer) for plainer in _plainer_quantisations(case))
     for name in ("h", "c"):
         blocks = case.model.blocks
         yield edits.with_blocks(case, (with_initial(b, b.initial | {name: None}) for b in blocks))
@@ -113,13 +120,20 @@ def smaller_sizes(case: Case) -> Iterator[Case]:
     shapes = [case.model.input_shape, *(infer.x.shape for infer in case.infers)]
     smallest_input = edits.map_shapes(case, lambda shape: tuple(map(_at_most(1), shape)))
     yield edits.map_hidden(smallest_input, _at_most(1))
-    if not case.model.layers and len(shapes[0]) > 1:
+    if _only_memory(case) and len(shapes[0]) > 1:
         yield edits.map_shapes(case, lambda shape: shape[1:])
     for axis, sizes in enumerate(zip(*shapes, strict=True)):
         for size, start in _windows(max(sizes)):
             yield edits.map_axis(_starting_at(case, axis, start), axis, _at_most(size))
-    for size, start in _windows(max((layer.hidden_size for layer in case.model.layers), default=0)):
+    widths = [layer.hidden_size for layer in case.model.layers]
+    widths += [len(block.weight) for block in case.model.blocks if isinstance(block, Linear)]
+    widths += [embedding.table.shape[1]] if (embedding := case.model.embedding) else []
+    for size, start in _windows(max(widths, default=0)):
         yield edits.map_hidden(_rolled(case, _HIDDEN_AXES, start), _at_most(size))
+
+
+def _only_memory(case: Case) -> bool:
+    return not features_of(case) & {F.RECURRENT, F.FEEDFORWARD}
 
 
 def _at_most(size: int) -> Callable[[int], int]:
@@ -140,7 +154,7 @@ def _rolled(case: Case, axes: Mapping[str, tuple[int, ...]], start: int) -> Case
 
 def _starting_at(case: Case, axis: int, start: int) -> Case:
     """Rotate an axis of the input, so that cropping keeps the part from `start` on."""
-    if not case.model.layers:
+    if _only_memory(case):
         return map_values(case, lambda _, values: np.roll(values, -start, axis))
 
     def rotate_padding(infer: Infer) -> Infer:

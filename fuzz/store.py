@@ -104,7 +104,7 @@ def _validate_failure(entry: Entry) -> None:
         return
     if failure.wrong in (None, Wrong.MEMORY) or failure.step not in range(len(entry.case.script)):
         raise ValueError("a mismatch needs failure.wrong, and a failure.step within the script")
-    if failure.wrong is Wrong.NAMES:
+    if failure.wrong in (Wrong.NAMES, Wrong.ACCEPTED):
         return
     if failure.expected is None:
         raise ValueError("failure.expected is missing")

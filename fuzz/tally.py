@@ -19,6 +19,8 @@ class Tally:
     plan: Plan
     findings: Findings
     verdicts: dict[str, collections.Counter[Verdict]] = attrs.field(init=False)
+    route_seconds: collections.Counter[str] = attrs.field(factory=collections.Counter)
+    recent: dict[str, None] = attrs.field(factory=dict)  # Routes, with the latest to judge last.
     cases: int = 0
     seconds: float = 0.0
     cpu_seconds: float = 0.0
@@ -60,6 +62,10 @@ class Tally:
                 route: {verdict.value: counts[verdict] for verdict in Verdict}
                 for route, counts in self.verdicts.items()
             },
+            "route_seconds": {
+                route: round(self.route_seconds[route], 1) for route in self.verdicts
+            },
+            "not_reached": self.not_reached,
             "left_out": self.plan.left_out,
             "findings": [
                 {
@@ -74,6 +80,7 @@ class Tally:
                     "gpu_only": finding.entry.gpu_only,
                     "title": finding.entry.title,
                     "hits": finding.hits,
+                    "routes": dict(finding.routes),
                 }
                 for finding in self.findings.hit
             ],

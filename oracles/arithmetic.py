@@ -10,9 +10,13 @@ import numpy as np
 
 from seqfuzz.strategies.activations import Activation, Function
 from seqfuzz.strategies.arrays import Array, DType, Shape
+from seqfuzz.strategies.case import Case
+from seqfuzz.strategies.features import F
 
 # Weights [gate, hidden, n] and the vector [run, batch, n] that they multiply.
 Product = tuple[Array, Array]
+
+ROUNDING = 12**-0.5  # The standard deviation of the error in rounding to an integer.
 
 
 @attrs.frozen
@@ -26,6 +30,7 @@ class Precision:
     cap: float  # A wider budget than this proves nothing.
     activation: float = 2 * 2.0**-24  # Absolute error of a fast tanh or sigmoid.
     summation: float = 0.5  # Half types accumulate in float32, so theirs is zero.
+    quantises: bool = False  # Whether both sides of each product are rounded to 7 bits.
 
 
 PRECISIONS = {
@@ -35,6 +40,18 @@ PRECISIONS = {
     # Twice the unit, since here the reference rounds as much as the runtime does.
     DType.FLOAT64: Precision(2.0**-52, 2.0**-1022, 1e150, 16, cap=0.01, activation=2 * 2.0**-52),
 }
+DYNAMIC_INT8 = attrs.evolve(PRECISIONS[DType.FLOAT32], factor=8, cap=0.25, quantises=True)
+# Results are integers. Every budget is at least one step, and the cap is a share of the range.
+FULL_INTEGER = Precision(0, 0, 1e30, factor=5, cap=0.1, activation=0)
+
+
+def precision_of(case: Case) -> Precision:
+    if case.model.quantisation:
+        return FULL_INTEGER
+    if F.DYNAMIC_INT8 in case.options:
+        return DYNAMIC_INT8
+    return PRECISIONS[DType.BFLOAT16 if F.AUTOCAST in case.options else case.model.dtype]
+
 
 _FUNCTIONS: dict[Function, Callable[..., Array]] = {
     Function.TANH: np.tanh,
@@ -81,6 +98,16 @@ class Exact:
         """`share` of `kept`, and the rest of `other`."""
         return np.asarray(share * kept + (1 - share) * other)
 
+    def to_integer(self, site: Hashable, value: Array, error: float) -> Array:
+        """Round. A runtime may be off by `error` times as much as rounding is."""
+        return np.asarray(np.rint(value))
+
+    def expect(self, sequence: Array) -> None:
+        """Announce a layer's whole input, which a runtime may quantise with a single scale."""
+
+    def avoid(self, where: Array) -> None:
+        """Give up on judging, if any element is where correct runtimes part ways."""
+
 
 class Noisy(Exact):
     """Adds noise of the size of each operation's rounding error, and notes the largest value."""
@@ -91,6 +118,7 @@ class Noisy(Exact):
         self._precision = precision
         self._harsh = harsh
         self._random = np.random.default_rng(seed)
+        self._ranges: dict[int, float] = {}
         self._frozen: dict[tuple[Hashable, Shape], Array] = {}
 
     def dot(self, site: Hashable, products: Sequence[Product], biases: Array | None) -> Array:
@@ -102,6 +130,9 @@ class Noisy(Exact):
         if biases is not None:
             magnitude = magnitude + abs(biases).sum(axis=0)
         summation = self._precision.summation * n**0.5 * abs(total)
+        if self._precision.quantises:
+            spread = sum(self._quantisation_error(*product) for product in products)
+            total = total + spread * self._noise((site, "int8"), (self.runs, *total.shape[1:]))
         return self._round(site, total, magnitude + summation)
 
     def activate(self, site: Hashable, activation: Activation, x: Array) -> Array:
@@ -133,6 +164,25 @@ class Noisy(Exact):
         # Runtimes also write other + share * (kept - other), which rounds both in full.
         magnitude = (abs(kept) + abs(other)) * np.maximum(1, abs(share))
         return self._round(site, super().blend(site, share, kept, other), magnitude)
+
+    def to_integer(self, site: Hashable, value: Array, error: float) -> Array:
+        noise = self._noise(site, (self.runs, *value.shape[1:]))
+        return np.asarray(value + error * ROUNDING * noise)
+
+    def expect(self, sequence: Array) -> None:
+        self._ranges[sequence.shape[-1]] = np.ptp(np.append(sequence, 0))
+
+    def avoid(self, where: Array) -> None:
+        self.peak = np.nan if where.any() else self.peak
+
+    def _quantisation_error(self, weights: Array, vector: Array) -> Array:
+        """Each side has one scale, from its largest value. The vector's range includes zero."""
+        weight_step = abs(weights).max(initial=0) / 63
+        vector_step = max(np.ptp(np.append(vector, 0)), self._ranges.get(vector.shape[-1], 0)) / 127
+        squares = weight_step**2 * (vector**2).sum(axis=-1)[..., None, None]
+        squares = squares + vector_step**2 * (weights**2).sum(axis=-1)
+        leaning = 1 + vector.shape[-1] / 16 if self._harsh else 1
+        return np.asarray(ROUNDING * np.sqrt(squares * leaning))
 
     def _threshold(self, x: Array, alpha: float) -> Array:
         """Send half of the runs each way wherever rounding could cross the jump."""

@@ -1,4 +1,4 @@
-"""Which routes an interpreter can run, and on which devices."""
+"""Which routes the interpreters can run, and on which devices."""
 
 import json
 import shutil
@@ -6,22 +6,31 @@ import subprocess
 from collections.abc import Iterable, Sequence
 
 import attrs
+from packaging.requirements import Requirement
 
 from seqfuzz.oracles.differential import Runner, Target
-from seqfuzz.oracles.paste import paste
-from seqfuzz.oracles.routes import Route
+from seqfuzz.oracles.pool import WorkerSettings
+from seqfuzz.oracles.route import Route
 from seqfuzz.oracles.stage import Device
 from seqfuzz.oracles.verdict import HarnessFault
 
 _SURVEY = """
-import ctypes, importlib.util, json, sys
+import sys
 sys.path = [p for p in sys.path if p]
+import ctypes, importlib.metadata, importlib.util, json
+def version(name):
+    try:
+        return importlib.metadata.version(name)
+    except importlib.metadata.PackageNotFoundError:
+        return None
 try:
     driver = bool(ctypes.CDLL("libcuda.so.1"))
 except OSError:
     driver = False
-print(json.dumps([[m for m in sys.argv[1:] if importlib.util.find_spec(m)], driver]))
+print(json.dumps([{m: version(m) for m in sys.argv[1:] if importlib.util.find_spec(m)}, driver]))
 """
+
+_DISTRIBUTIONS = {"tree": "dm-tree"}  # Where the name for pip is not the module's.
 
 
 class BadInterpreter(Exception):
@@ -30,14 +39,28 @@ class BadInterpreter(Exception):
 
 @attrs.frozen
 class Installation:
-    """What can be told about an interpreter without importing any runtime."""
+    """What can be told about the interpreters without importing any runtime."""
 
-    modules: frozenset[str]
+    settings: WorkerSettings
+    packages: dict[str, dict[str, str | None]]  # By interpreter: each package, with its version.
     has_cuda_driver: bool
 
     def missing(self, route: Route) -> str | None:
-        if absent := [module for module in route.modules if module not in self.modules]:
-            return f"{' and '.join(absent)} not installed: pip install {route.install}"
+        found = self.packages[self.settings.python_for(route)]
+        if absent := [package for package in route.packages if package not in found]:
+            if route.legacy:
+                return (
+                    f"{' and '.join(absent)} not installed: make legacy (seqfuzz env create legacy)"
+                )
+            names = " ".join(_DISTRIBUTIONS.get(name, name).replace("_", "-") for name in absent)
+            return f"{' and '.join(absent)} not installed: pip install {names}"
+        for program in (program for stage in route.stages for program in stage.programs):
+            if shutil.which(program) is None:
+                return f"it needs {program}, which is not on the path"
+        for wanted in (Requirement(text) for stage in route.stages for text in stage.versions):
+            version = found[wanted.name]
+            if version and not wanted.specifier.contains(version, prereleases=True):
+                return f"it needs {wanted}, and {version} is installed"
         return None
 
 
@@ -47,13 +70,21 @@ class Gpu:
     why_not: str = ""
 
 
-def survey(python: str, routes: Iterable[Route]) -> Installation:
+def survey(settings: WorkerSettings, routes: Iterable[Route]) -> Installation:
+    wanted: dict[str, set[str]] = {settings.python: set()}
+    for route in routes:
+        wanted.setdefault(settings.python_for(route), set()).update(route.packages)
+    answers = {python: _survey(python, packages) for python, packages in wanted.items()}
+    found = {python: packages for python, (packages, _) in answers.items()}
+    return Installation(settings, found, has_cuda_driver=answers[settings.python][1])
+
+
+def _survey(python: str, packages: set[str]) -> tuple[dict[str, str | None], bool]:
     if shutil.which(python) is None:
         raise BadInterpreter(f"the interpreter {python} does not exist or is not executable")
-    modules = {"numpy", *(module for route in routes for module in route.modules)}
     try:
         answer = subprocess.run(
-            [python, "-c", _SURVEY, *modules],
+            [python, "-c", _SURVEY, "numpy", *packages],
             stdin=subprocess.DEVNULL,
             capture_output=True,
             timeout=60,
@@ -61,33 +92,37 @@ def survey(python: str, routes: Iterable[Route]) -> Installation:
         )
         found, driver = json.loads(answer.stdout.splitlines()[-1])
     except (OSError, subprocess.SubprocessError, ValueError, IndexError, TypeError):
-        raise BadInterpreter(f"{python} is not a working Python 3 interpreter") from None
+        raise BadInterpreter(f"{python} is not a working Python 3.8 or newer") from None
     if "numpy" not in found:
         raise BadInterpreter(f"the interpreter {python} has no numpy, which every worker needs")
-    return Installation(frozenset(found), driver)
+    return found, driver
 
 
 def find_gpus(
     routes: Sequence[Route], installation: Installation, runner: Runner
 ) -> dict[str, Gpu]:
-    """Ask each route's runtime for its GPU. Without a driver, CUDA runtimes need no asking."""
-    gpus = {}
-    for route in routes:
+    """Ask each runtime once for its GPU. Without a driver, CUDA runtimes need no asking."""
+    answers: dict[str, Gpu] = {}
+
+    def find(route: Route) -> Gpu:
+        runtime = route.runtime
         if reason := installation.missing(route):
-            gpus[route.name] = Gpu(None, reason)
-        elif route.runtime.needs_cuda and not installation.has_cuda_driver:
-            gpus[route.name] = Gpu(None, "it needs CUDA, and there is no NVIDIA driver")
-        else:
-            runner.worker(Target(route, Device.GPU))
-    return {route.name: gpus.get(route.name) or _ask(route, runner) for route in routes}
+            return Gpu(None, reason)
+        if route.cpu_only:
+            return Gpu(None, "it runs only on the CPU")
+        if runtime.needs_cuda and not installation.has_cuda_driver:
+            return Gpu(None, "it needs CUDA, and there is no NVIDIA driver")
+        if runtime.stage.name not in answers:
+            answers[runtime.stage.name] = _ask(route, runner)
+        return answers[runtime.stage.name]
+
+    return {route.name: find(route) for route in routes}
 
 
 def _ask(route: Route, runner: Runner) -> Gpu:
     question = 'import numpy\nseen = {"name": numpy.array(find_gpu())}'
-    pasted = paste(route.runtime.source, question)
-    worker = runner.worker(Target(route, Device.GPU))
     try:
-        execution = worker.run(["\n".join([*pasted.imports, *pasted.definitions, question])], {})
+        execution = runner.worker(Target(route, Device.GPU)).call(question)
     except HarnessFault as fault:
         return Gpu(None, str(fault))
     if execution.failed:

@@ -5,7 +5,7 @@ from enum import Enum
 
 import numpy as np
 
-from seqfuzz.oracles.arithmetic import PRECISIONS, Exact, Noisy, Precision
+from seqfuzz.oracles.arithmetic import FULL_INTEGER, Exact, Noisy, Precision, precision_of
 from seqfuzz.oracles.reference import Readings, Reference, Tensors
 from seqfuzz.strategies.arrays import Array
 from seqfuzz.strategies.case import Case
@@ -44,7 +44,7 @@ class Expectation:
         if dtype.is_integer:
             yield from ({n: np.zeros_like(v) for n, v in step.items()} for step in self.exact)
             return
-        precision = PRECISIONS[dtype]
+        precision = precision_of(self._case)
         if effort is Effort.FLOOR:
             for exact in self.exact:
                 if not all(np.isfinite(values).all() for values in exact.values()):
@@ -60,9 +60,15 @@ class Expectation:
                 for name, runs in reference.run(step).items()
             }
             in_range = math.peak <= precision.largest / 4
-            if not (in_range and all(_telling(budgets[n], exact[n], precision) for n in exact)):
+            caps = {name: precision.cap * self._scale(name, exact[name]) for name in exact}
+            if not (in_range and all((budgets[name] <= caps[name]).all() for name in exact)):
                 return
             yield budgets
+
+    def _scale(self, name: str, exact: Array) -> Array | int:
+        if self._case.model.quantisation:
+            return int(2 ** np.iinfo(self._case.model.carrier(name)).bits)
+        return np.asarray(abs(exact).max(axis=-1, keepdims=True, initial=1))
 
 
 def _spread(errors: Array) -> Array:
@@ -73,9 +79,5 @@ def _spread(errors: Array) -> Array:
 
 
 def _budget(exact: Array, spread: Array | float, precision: Precision) -> Array:
-    return np.asarray(precision.factor * (spread + precision.unit * abs(exact) + precision.tiny))
-
-
-def _telling(budget: Array, exact: Array, precision: Precision) -> bool:
-    scale = abs(exact).max(axis=-1, keepdims=True, initial=1)
-    return bool((budget <= precision.cap * scale).all())
+    budget = precision.factor * (spread + precision.unit * abs(exact) + precision.tiny)
+    return np.asarray(np.maximum(budget, 1) if precision is FULL_INTEGER else budget)

@@ -9,7 +9,8 @@ from seqfuzz.oracles.budget import Effort, Expectation
 from seqfuzz.oracles.reference import Tensors, possible_readings
 from seqfuzz.oracles.verdict import Outcome, Verdict, Wrong
 from seqfuzz.strategies.arrays import Array
-from seqfuzz.strategies.case import Case
+from seqfuzz.strategies.case import Case, Model
+from seqfuzz.strategies.script import Misuse
 
 # Turns the reference's tensors into a route's names and layout.
 Present = Callable[[Tensors], Tensors]
@@ -23,7 +24,7 @@ def compare(case: Case, results: Sequence[Tensors], present: Present) -> Outcome
     outcomes = []
     for readings in possible_readings(case):
         expectation = _expectation(case, readings)
-        outcome = _compare(expectation, results, present, case.model.dtype.carrier)
+        outcome = _compare(case, expectation, results, present)
         if outcome.verdict is Verdict.AGREE:
             return outcome
         outcomes.append(outcome)
@@ -33,22 +34,25 @@ def compare(case: Case, results: Sequence[Tensors], present: Present) -> Outcome
 def _closeness(outcome: Outcome) -> tuple[bool, int, int]:
     wrong = 0
     if outcome.actual is not None and outcome.expected is not None and outcome.budget is not None:
-        wrong = int(_beyond_budget(outcome.actual, outcome.expected, outcome.budget).sum())
+        wrong = int(beyond_budget(outcome.actual, outcome.expected, outcome.budget).sum())
     return outcome.verdict is Verdict.INCONCLUSIVE, outcome.step or 0, -wrong
 
 
-def _beyond_budget(actual: Array, expected: Array, budget: Array) -> Array:
+def beyond_budget(actual: Array, expected: Array, budget: Array) -> Array:
     """Which elements are wrong. NaN always is."""
     with np.errstate(all="ignore"):
         return np.asarray(~(abs(actual - expected) <= budget))
 
 
 def _compare(
-    expectation: Expectation, results: Sequence[Tensors], present: Present, dtype: str
+    case: Case, expectation: Expectation, results: Sequence[Tensors], present: Present
 ) -> Outcome:
     expected = [present(exact) for exact in expectation.exact[: len(results)]]
     for step, (wanted, actual) in enumerate(zip(expected, results, strict=True)):
-        if malformed := _malformed(step, wanted, actual, dtype):
+        if isinstance(misuse := case.script[step], Misuse) and actual:
+            message = f"a call with the mistake {misuse.mistake} was not refused"
+            return Outcome(Verdict.MISMATCH, Wrong.ACCEPTED, step, message)
+        if malformed := _malformed(step, wanted, actual, case.model):
             return malformed
     for effort in Effort:
         budgets = [present(budget) for budget in expectation.budgets(effort)[: len(results)]]
@@ -61,7 +65,7 @@ def _compare(
     return Outcome(Verdict.AGREE)
 
 
-def _malformed(step: int, expected: Tensors, actual: Tensors, dtype: str) -> Outcome | None:
+def _malformed(step: int, expected: Tensors, actual: Tensors, model: Model) -> Outcome | None:
     if expected.keys() != actual.keys():
         names = tuple(sorted(expected))
         message = f"the names are {sorted(actual)}, not {list(names)}"
@@ -69,7 +73,7 @@ def _malformed(step: int, expected: Tensors, actual: Tensors, dtype: str) -> Out
     for name, wanted in expected.items():
         for wrong, found, right in (
             (Wrong.SHAPE, actual[name].shape, wanted.shape),
-            (Wrong.DTYPE, actual[name].dtype.name, dtype),
+            (Wrong.DTYPE, actual[name].dtype.name, model.carrier(name)),
         ):
             if found != right:
                 message = f"{name} has {wrong} {found}, not {right}"
@@ -85,7 +89,7 @@ def _first_excess(
             wanted = expected[step][name]
             with np.errstate(invalid="ignore"):  # Uninitialised memory holds signalling NaNs.
                 actual = results[step][name].astype(np.float64)
-            if (wrong := _beyond_budget(actual, wanted, budget)).any():
+            if (wrong := beyond_budget(actual, wanted, budget)).any():
                 at = tuple(np.argwhere(wrong)[0].tolist())
                 message = (
                     f"{name}{list(at)} is {actual[at]:.7g}, not {wanted[at]:.7g} ± {budget[at]:.1g}"

@@ -7,12 +7,16 @@ from typing import Self
 
 import attrs
 
+from seqfuzz.oracles.builder import Builder
 from seqfuzz.oracles.compare import compare
-from seqfuzz.oracles.pool import POISON, Execution, Worker, WorkerSettings
-from seqfuzz.oracles.program import SETUP_SEGMENTS, write_program
-from seqfuzz.oracles.routes import Route
-from seqfuzz.oracles.stage import Builder, Device, Runtime
+from seqfuzz.oracles.contract import as_converted
+from seqfuzz.oracles.footprint import LANE_MEMORY, footprint
+from seqfuzz.oracles.pool import MIB, POISON, Execution, Worker, WorkerSettings
+from seqfuzz.oracles.program import write_program
+from seqfuzz.oracles.route import Route
+from seqfuzz.oracles.stage import Device, Stage
 from seqfuzz.oracles.verdict import HarnessFault, Outcome, Verdict, Wrong
+from seqfuzz.oracles.zygote import Imports, Zygote
 from seqfuzz.strategies.case import Case
 from seqfuzz.strategies.features import F
 from seqfuzz.strategies.traits import features_of
@@ -36,17 +40,26 @@ class Target:
     device: Device = Device.CPU
 
 
-def judge(builder: Builder, runtime: Runtime, execution: Execution) -> Outcome:
-    case = builder.case
-    finished = len(execution.results)
-    results = execution.results[SETUP_SEGMENTS:]
+def judge(builder: Builder, route: Route, execution: Execution) -> Outcome:
+    outcome = _judge(builder, route, execution)
+    remarks = (item for seen in execution.results[: len(route.stages)] for item in seen.items())
+    details = tuple(f"{name}: {', '.join(map(str, values))}" for name, values in remarks)
+    return attrs.evolve(outcome, details=details) if details else outcome
+
+
+def _judge(builder: Builder, route: Route, execution: Execution) -> Outcome:
+    stages, finished = route.stages, len(execution.results)
+    results = execution.results[len(stages) :]
+    stage = stages[min(finished, len(stages) - 1)]
     ending = None
     if execution.failed in _ENDINGS:
-        step = len(results) if finished >= SETUP_SEGMENTS else None
-        ending = Outcome(*_ENDINGS[execution.failed], step, execution.message)
+        step = len(results) if finished >= len(stages) else None
+        during = stage.name if route.converters and finished < len(stages) - 1 else ""
+        ending = Outcome(*_ENDINGS[execution.failed], step, execution.message, during=during)
         if ending.verdict in (Verdict.CRASH, Verdict.TIMEOUT):
             return ending
     # A wrong result comes before an error, which it may have caused.
+    case = as_converted(builder.case, route.runtime, results)
     outcome = compare(case, results, builder.present_all)
     if execution.failed is None or outcome.verdict is Verdict.MISMATCH:
         return outcome
@@ -54,20 +67,28 @@ def judge(builder: Builder, runtime: Runtime, execution: Execution) -> Outcome:
         raise HarnessFault(f"a program of ours failed: {execution.message}")
     if ending.verdict is Verdict.ERROR and F.EMPTY in features_of(case):
         return outcome  # A runtime may refuse a zero-sized axis, if it does so cleanly.
-    kind, _, text = ending.message.partition(": ")
-    cause = re.search(runtime.cause, text)
-    return attrs.evolve(ending, message=f"{kind}: {cause[1][:400]}" if cause else kind)
+    return attrs.evolve(ending, message=_root_cause(ending.message, stage))
+
+
+def _root_cause(message: str, stage: Stage) -> str:
+    kind, _, text = message.partition(": ")
+    cause = re.search(stage.cause, text)
+    return f"{kind}: {cause[1][:400]}" if cause else kind
 
 
 class Runner:
-    """Owns one worker for each target, started when it is first needed."""
+    """Owns one worker for each target, started when it is first needed.
+
+    To stay within a lane's memory, it ends those that have been idle for longest.
+    """
 
     def __init__(
         self, settings: WorkerSettings, out_of_time: Callable[[], bool] = lambda: False
     ) -> None:
         self.settings = settings
         self.out_of_time = out_of_time
-        self._workers: dict[Target, Worker] = {}
+        self._zygotes: dict[Imports, Zygote] = {}
+        self._workers: dict[Target, Worker] = {}  # The one used last comes last.
         self._history: dict[Target, collections.deque[Case]] = collections.defaultdict(
             lambda: collections.deque(maxlen=HISTORY_LENGTH + 1)
         )
@@ -76,17 +97,39 @@ class Runner:
         return self
 
     def __exit__(self, *_: object) -> None:
-        for worker in self._workers.values():
-            worker.close()
+        self.keep_only(())
 
     def worker(self, target: Target) -> Worker:
-        if target in self._workers and self._workers[target].is_lost:
-            self._workers.pop(target).close()
-        if target not in self._workers:
-            self._workers[target] = Worker(
-                target.route, target.device, self.settings, self.out_of_time
-            )
-        return self._workers[target]
+        worker = self._workers.pop(target, None)
+        if worker is None or worker.zygote.is_lost:
+            worker = self._start(target)
+        self._workers[target] = worker
+        return worker
+
+    def keep_only(self, targets: Sequence[Target]) -> None:
+        idle = [target for target in self._workers if target not in targets]
+        if targets and not idle:
+            return
+        for target in idle:
+            self._workers.pop(target).discard_process()
+        wanted = {self.settings.imports(target.route, target.device) for target in targets}
+        for imports in self._zygotes.keys() - wanted:
+            self._zygotes.pop(imports).close()
+
+    def _start(self, target: Target) -> Worker:
+        imports = self.settings.imports(target.route, target.device)
+        if imports in self._zygotes and self._zygotes[imports].is_lost:
+            self._zygotes.pop(imports).close()
+        wanted = footprint([target.route]) // (2 if imports in self._zygotes else 1)
+        while self._workers and self._resident() + wanted > LANE_MEMORY:
+            self.keep_only([*list(self._workers)[1:], target])
+        if imports not in self._zygotes:
+            self._zygotes[imports] = Zygote(imports, self.out_of_time)
+        return Worker(target.route, self._zygotes[imports], self.settings, self.out_of_time)
+
+    def _resident(self) -> int:
+        zygotes = sum(zygote.resident for zygote in self._zygotes.values())
+        return (zygotes + sum(worker.resident for worker in self._workers.values())) // MIB
 
     def check(self, case: Case, target: Target, timeout: float | None = None) -> Outcome:
         if reason := target.route.refusal(features_of(case), target.device):
@@ -97,12 +140,12 @@ class Runner:
         history.append(case)
         program, builder = write_program(case, target.route, target.device)
         execution = worker.run(program.segments, program.arrays, timeout)
-        return judge(builder, target.route.runtime, execution)
+        return judge(builder, target.route, execution)
 
     def check_fresh(self, case: Case, target: Target, history: Sequence[Case] = ()) -> Outcome:
         """Check the case in a new process, which has run nothing but `history`."""
-        worker = self.worker(target)
-        worker.discard_process()
+        if target in self._workers:
+            self._workers[target].discard_process()
         for earlier in history:
             self.check(earlier, target)
         return self.check(case, target)

@@ -1,4 +1,4 @@
-"""Take from a runtime's file just the functions, methods and imports that a program uses."""
+"""Take from the stages' files just the functions, methods and imports that a program uses."""
 
 import ast
 import functools
@@ -24,16 +24,16 @@ class _Piece:
     uses: frozenset[str]
 
 
-def paste(path: str, code: str) -> Pasted:
-    """Return what `code` needs from the file, without annotations and docstrings."""
-    pieces, _ = _parse(path)
+def paste(paths: tuple[str, ...], code: str) -> Pasted:
+    """Return what `code` needs from the files, without annotations and docstrings."""
+    pieces, _ = _parse(paths)
     offered = frozenset().union(*(piece.needs for piece in pieces))
-    return _paste(path, offered.intersection(re.findall(r"(\w+)\(", code)))
+    return _paste(paths, offered.intersection(re.findall(r"\w+(?=\()|(?<=\.)\w+", code)))
 
 
 @functools.cache
-def _paste(path: str, wanted: frozenset[str]) -> Pasted:
-    pieces, imports = _parse(path)
+def _paste(paths: tuple[str, ...], wanted: frozenset[str]) -> Pasted:
+    pieces, imports = _parse(paths)
     used, before = wanted, frozenset[str]()
     while used != before:
         before = used
@@ -50,16 +50,24 @@ def _paste(path: str, wanted: frozenset[str]) -> Pasted:
 
 
 @functools.cache
-def _parse(path: str) -> tuple[list[_Piece], dict[str, str]]:
-    source = Path(path).read_text(encoding="utf-8")
-    tree, lines = ast.parse(source), source.splitlines()
-    imports = {
-        alias.asname or alias.name: f"import {ast.unparse(alias)}"
-        for node in ast.walk(tree)
-        if isinstance(node, ast.Import)
-        for alias in node.names
-    }
-    return list(_pieces(tree, lines)), imports
+def _parse(paths: tuple[str, ...]) -> tuple[list[_Piece], dict[str, str]]:
+    pieces: list[_Piece] = []
+    imports: dict[str, str] = {}
+    for path in paths:
+        source = Path(path).read_text(encoding="utf-8")
+        tree = ast.parse(source)
+        pieces += _pieces(tree, source.splitlines())
+        imports |= _imports(tree)
+    return pieces, imports
+
+
+def _imports(tree: ast.Module) -> Iterator[tuple[str, str]]:
+    """The statement for each name that is imported under TYPE_CHECKING."""
+    for node in (inner for outer in tree.body if isinstance(outer, ast.If) for inner in outer.body):
+        if isinstance(node, ast.Import | ast.ImportFrom):
+            origin = f"from {node.module} " if isinstance(node, ast.ImportFrom) else ""
+            for alias in node.names:
+                yield alias.asname or alias.name, f"{origin}import {ast.unparse(alias)}"
 
 
 def _pieces(tree: ast.Module, lines: list[str]) -> Iterator[_Piece]:
@@ -76,13 +84,14 @@ def _pieces(tree: ast.Module, lines: list[str]) -> Iterator[_Piece]:
 def _function(node: ast.FunctionDef, lines: list[str], needs: set[str]) -> _Piece:
     header_end = node.body[0] if ast.get_docstring(node) else node.returns
     assert header_end is not None, f"{node.name} needs a return annotation"
-    parameters = ", ".join(argument.arg for argument in node.args.args)
+    names = [argument.arg for argument in node.args.args]
+    parameters = ", ".join([*names, f"*{node.args.vararg.arg}"] if node.args.vararg else names)
     header = f"{' ' * node.col_offset}def {node.name}({parameters}):"
     inner = [child for statement in node.body for child in ast.walk(statement)]
     uses = {child.id for child in inner if isinstance(child, ast.Name)} | {
         child.attr
         for child in inner
-        if isinstance(child, ast.Attribute) and ast.unparse(child.value) == "self"
+        if isinstance(child, ast.Attribute) and ast.unparse(child.value) in ("self", "self.session")
     }
     body = lines[header_end.end_lineno : node.end_lineno]
     return _Piece(frozenset(needs), "\n".join([header, *body]), frozenset(uses))

@@ -4,83 +4,87 @@ from collections.abc import Iterator
 
 import attrs
 
+from seqfuzz.oracles.builder import Builder, mapping
+from seqfuzz.oracles.contract import write_misuse
 from seqfuzz.oracles.paste import paste
 from seqfuzz.oracles.reference import Tensors
-from seqfuzz.oracles.routes import Route
+from seqfuzz.oracles.route import Route
 from seqfuzz.oracles.runtimes import carried
-from seqfuzz.oracles.stage import Builder, Device, mapping
+from seqfuzz.oracles.stage import Device
 from seqfuzz.strategies.case import Case
-from seqfuzz.strategies.script import Infer, Query, Reset, ResetAll, Set, Step
-
-SETUP_SEGMENTS = 2  # Building the model and opening the session come before the steps.
+from seqfuzz.strategies.script import Infer, Misuse, Query, Reset, ResetAll, Set, Step
 
 
 @attrs.frozen(eq=False)
 class Program:
-    """A step that returns tensors binds them to `seen`."""
+    """A step that returns tensors binds them to `seen`. So may a converter, for its remarks."""
 
     imports: tuple[str, ...]
     definitions: tuple[str, ...]
     arrays: Tensors
     build: str
+    conversions: tuple[str, ...]
     open: str
     steps: tuple[str, ...]
 
     @property
     def segments(self) -> list[str]:
+        """One for each of the route's stages, and then one for each step."""
         preamble = "\n".join([*self.imports, *self.definitions, self.build])
-        return [preamble, self.open, *self.steps]
+        return [preamble, *self.conversions, self.open, *self.steps]
 
 
 def write_program(case: Case, route: Route, device: Device) -> tuple[Program, Builder]:
-    builder = route.builder(case)
+    builder = route.builder(case, all(c.takes_state_ports for c in route.converters))
     builder.write()
-    opening = route.runtime.open(builder, device)
-    if builder.carried:
-        initial = {
-            name: _named(builder, f"{name}_initial", {name: values})[name]
-            for state in case.model.states.values()
-            for name, values in builder.initial(state).items()
-        }
-        exposed = sorted(set(builder.outputs) & set(case.outputs))
-        opening += f"\nsession = Carried(session, {mapping(initial)}, {exposed})".replace("'", '"')
-    steps = tuple("\n".join(_write_step(builder, i, step)) for i, step in enumerate(case.script))
-    calls = "\n".join([opening, *steps])
-    # The wrapper answers every call but infer by itself.
-    direct_calls = f"{opening} infer(" if builder.carried else calls
-    pasted = [paste(route.runtime.source, direct_calls), paste(carried.__file__, calls)]
+    build = "\n".join(builder.lines)
+    conversions = tuple(converter.write(builder) for converter in route.converters)
+    opening = [route.runtime.open(builder, device)]
+    opening += [converter.wrap(builder) for converter in route.converters if converter.wrap]
+    wrapped = builder.carried and not any(c.holds_state for c in route.converters)
+    if wrapped:
+        initial = mapping(builder.named("{}_initial", builder.all_initial))
+        carrying = f"session = Carried(session, {initial}, {builder.exposed})"
+        opening.append(carrying.replace("'", '"'))
+    steps = ["\n".join(_write_step(builder, i, s, wrapped)) for i, s in enumerate(case.script)]
+    if route.runtime.close:
+        steps[-1] += f"\n{route.runtime.close}"
+
+    # The wrapper answers the script's calls by itself, except for infer.
+    calls = "\n".join([*opening, *steps])
+    direct = "\n".join([*opening, "infer(", route.runtime.close]) if wrapped else calls
+    pasted = [
+        paste(route.sources, "\n".join([build, *conversions, direct])),
+        paste((carried.__file__,), calls),
+    ]
     imports = ("import numpy as np", *builder.imports, *(i for p in pasted for i in p.imports))
     program = Program(
         imports=tuple(dict.fromkeys(imports)),
         definitions=tuple(definition for part in pasted for definition in part.definitions),
         arrays=builder.arrays,
-        build="\n".join(builder.lines),
-        open=opening,
-        steps=steps,
+        build=build,
+        conversions=conversions,
+        open="\n".join(opening),
+        steps=tuple(steps),
     )
     return program, builder
 
 
-def _named(builder: Builder, pattern: str, tensors: Tensors) -> dict[str, str]:
-    """Add the tensors to the program's arrays, and return the variable that holds each."""
-    variables = {name: pattern.format(name) for name in tensors}
-    builder.arrays |= {variables[name]: values for name, values in tensors.items()}
-    return variables
-
-
-def _write_step(builder: Builder, index: int, step: Step) -> Iterator[str]:
+def _write_step(builder: Builder, index: int, step: Step, wrapped: bool) -> Iterator[str]:
     match step:
         case Infer():
-            feeds = _named(builder, f"{{}}_{index}", builder.feeds(step))
-            feeds |= _named(builder, "{}_fed", builder.fed)
+            feeds = builder.named(f"{{}}_{index}", builder.feeds(step))
+            feeds |= builder.named("{}_fed", builder.fed)
             yield f"seen = session.infer({mapping(feeds)})"
         case Query():
             yield "seen = session.query()"
         case Set(state, value):
-            for name, values in builder.present(state, value).items():
-                yield f'session.set("{name}", {builder.array(f"{name}_{index}", values)})'
+            parts = builder.named(f"{{}}_{index}", builder.state_values(state, value))
+            yield from (f'session.set("{name}", {variable})' for name, variable in parts.items())
         case Reset(state):
             for name in builder.initial(builder.case.model.states[state]):
                 yield f'session.reset("{name}")'
         case ResetAll():
             yield "session.reset_all()"
+        case Misuse(mistake):
+            yield write_misuse(builder, index, mistake, state_is_input=wrapped)

@@ -8,10 +8,12 @@ import numpy as np
 
 from seqfuzz.oracles.arithmetic import Exact
 from seqfuzz.oracles.cells import Direction
+from seqfuzz.oracles.integer_lstm import IntegerDirection, IntegerWeights, input_grid
 from seqfuzz.strategies.arrays import Array, Shape
 from seqfuzz.strategies.case import OUTPUT, Case, final
 from seqfuzz.strategies.features import F
-from seqfuzz.strategies.layers import Memory, Recurrent, Topology
+from seqfuzz.strategies.feedforward import Embedding, Feedforward, Linear, Transpose
+from seqfuzz.strategies.layers import Memory, Recurrent, Topology, Weights
 from seqfuzz.strategies.script import Infer, Query, Reset, ResetAll, Set, Step
 from seqfuzz.strategies.traits import features_of
 
@@ -52,6 +54,15 @@ class Reference:
         self._written: Tensors = {}  # States that have left their initial value.
 
     def run(self, step: Step) -> Tensors:
+        """A quantised model's results are its integers. A misuse returns and changes nothing."""
+        results = self._run(step)
+        if quantisation := self._case.model.quantisation:
+            for name, values in results.items():
+                grid = quantisation.of(name)[0]
+                results[name] = np.round(values / grid.scale, 6) + grid.zero_point
+        return results
+
+    def _run(self, step: Step) -> Tensors:
         match step:
             case Infer():
                 with np.errstate(all="ignore"):  # Overflow makes a case inconclusive, later.
@@ -59,7 +70,7 @@ class Reference:
             case Query():
                 return {name: self._query(name) for name in self._states}
             case Set(state, value):
-                self._written[state] = self._for_each_run(value)
+                self._written[state] = self._given(state, value)
             case Reset(state):
                 self._written.pop(state, None)
             case ResetAll():
@@ -68,6 +79,10 @@ class Reference:
 
     def _for_each_run(self, values: Array) -> Array:
         return np.broadcast_to(values, (self._math.runs, *values.shape))
+
+    def _given(self, name: str, values: Array) -> Array:
+        quantisation = self._case.model.quantisation
+        return self._for_each_run(quantisation.snap(name, values) if quantisation else values)
 
     def _query(self, name: str) -> Array:
         shape = self._states[name].shape
@@ -82,20 +97,34 @@ class Reference:
         return self._for_each_run(np.zeros(shape) if given is None else given)
 
     def _infer(self, infer: Infer) -> Tensors:
-        flow = self._for_each_run(infer.x)
+        flow = self._given("x", infer.x)
         written: Tensors = {}
         for index, block in enumerate(self._case.model.blocks):
             shapes = block.state_shapes(flow.shape[1:])
             state = {name: self._read(f"{name}{index}", shapes[name]) for name in shapes}
             if isinstance(block, Memory):
                 flow, state = self._memory(index, block, flow, state)
-            else:
+            elif isinstance(block, Recurrent):
                 flow, state = self._recurrent(index, block, flow, state, infer.valid)
+            else:
+                flow = self._feedforward(index, block, flow)
             written |= {f"{name}{index}": values for name, values in state.items()}
         if F.STATEFUL in self._case.options:
             self._written = written
         results = {OUTPUT: flow} | {final(name): values for name, values in written.items()}
         return {name: results[name] for name in self._case.outputs}
+
+    def _feedforward(self, index: int, block: Feedforward, x: Array) -> Array:
+        match block:
+            case Linear(weight, offset):
+                self._math.expect(x)
+                offsets = None if offset is None else offset[None, None]
+                return self._math.dot(index, [(weight[None], x)], offsets)[..., 0, :]
+            case Embedding(table):
+                return np.asarray(table[x[..., 0].astype(int)])
+            case Transpose(first, second):
+                return x.swapaxes(first + 1, second + 1)
+        return x.reshape(len(x), *block.output_shape(x.shape[1:]))
 
     def _memory(self, index: int, block: Memory, x: Array, state: Tensors) -> tuple[Array, Tensors]:
         if block.topology is Topology.DELAY:
@@ -107,10 +136,9 @@ class Reference:
         self, index: int, layer: Recurrent, x: Array, state: Tensors, valid: Array
     ) -> tuple[Array, Tensors]:
         outputs, finals = [], []
+        self._math.expect(x)
         for side, weights in enumerate(layer.directions):
-            direction = Direction(
-                layer, weights, self._math, (index, side), Reading.CLIP_CELL in self._readings
-            )
+            direction = self._direction(layer, weights, (index, side))
             order = -1 if layer.forward is None or side == 1 else 1
             start = {name: values[:, side] for name, values in state.items()}
             y, end = self._scan(direction, x[:, ::order], start, valid[::order])
@@ -119,16 +147,25 @@ class Reference:
         state = {name: np.stack([end[name] for end in finals], axis=1) for name in state}
         return np.concatenate(outputs, axis=-1), state
 
+    def _direction(
+        self, layer: Recurrent, weights: Weights, site: tuple[int, int]
+    ) -> Direction | IntegerDirection:
+        if quantisation := self._case.model.quantisation:
+            integers = IntegerWeights.of(weights, input_grid(quantisation, site[0]))
+            return IntegerDirection(layer, integers, quantisation, self._math, site)
+        return Direction(layer, weights, self._math, site, Reading.CLIP_CELL in self._readings)
+
     def _scan(
-        self, direction: Direction, x: Array, state: Tensors, valid: Array
+        self, direction: Direction | IntegerDirection, x: Array, state: Tensors, valid: Array
     ) -> tuple[Array, Tensors]:
-        """A step that does not count keeps the state, and outputs zero or the last output."""
+        """A step that does not count keeps the state, and outputs the padding or the last output."""
         y = np.zeros((*x.shape[:-1], direction.layer.output_size))
         repeat = F.REPEAT_PADDING in self._case.options
+        padding = -1 if F.NEGATIVE_PADDING in self._case.options else 0
         for time, counts in enumerate(valid[..., None]):
             new = direction.step(x[:, time], state)
             state = {name: np.where(counts, new[name], state[name]) for name in state}
-            y[:, time] = np.where(counts, new["h"], y[:, time - 1] if repeat and time else 0)
+            y[:, time] = np.where(counts, new["h"], y[:, time - 1] if repeat and time else padding)
         if Reading.EMPTY_ROW_IS_ZERO in self._readings:
             ran = valid.any(axis=0, keepdims=True).T
             state = {name: np.where(ran, values, 0) for name, values in state.items()}

@@ -1,71 +1,80 @@
-"""The table of routes. A route is a chain of stages, from a case to its results."""
+"""The table of routes."""
 
-import attrs
-
-from seqfuzz.oracles.builders.keras import KerasBuilder
+from seqfuzz.oracles.builder import Builder
+from seqfuzz.oracles.builders.caffe2 import Caffe2Builder, Caffe2TorchBuilder
+from seqfuzz.oracles.builders.flatbuffer import FlatbufferBuilder
+from seqfuzz.oracles.builders.keras import KerasBuilder, TfKerasBuilder
 from seqfuzz.oracles.builders.onnx import OnnxBuilder
 from seqfuzz.oracles.builders.openvino import OpenVinoBuilder
-from seqfuzz.oracles.builders.torch import TorchBuilder
-from seqfuzz.oracles.runtimes import keras, onnxruntime, openvino, torch
-from seqfuzz.oracles.stage import Builder, Device, Limit, Runtime, Stage
-from seqfuzz.strategies.features import Features
-from seqfuzz.strategies.scope import Scope
+from seqfuzz.oracles.builders.returnn import ReturnnBuilder
+from seqfuzz.oracles.builders.torch import TorchBuilder, TorchFactoryBuilder
+from seqfuzz.oracles.converters import from_keras, from_onnx, from_openvino, from_torch
+from seqfuzz.oracles.route import Route
+from seqfuzz.oracles.runtimes import (
+    caffe2,
+    keras,
+    keras_jax,
+    keras_openvino,
+    keras_torch,
+    litert,
+    onnx_reference,
+    onnxruntime,
+    openvino,
+    polygraphy,
+    pytorch_to_returnn,
+    returnn,
+    tflite_micro,
+    torch,
+)
+from seqfuzz.oracles.stage import Converter, Runtime
 
 
-@attrs.frozen
-class Route:
-    builder: type[Builder]
-    runtime: Runtime
-    install: str  # What to `pip install` when it is missing.
-
-    @property
-    def stages(self) -> tuple[Stage, ...]:
-        return (self.builder.stage, self.runtime.stage)
-
-    @property
-    def stage_names(self) -> tuple[str, ...]:
-        """A framework that runs its own models is named once."""
-        return tuple(dict.fromkeys(stage.name for stage in self.stages))
-
-    @property
-    def name(self) -> str:
-        return "/".join(self.stage_names)
-
-    @property
-    def modules(self) -> tuple[str, ...]:
-        return tuple(dict.fromkeys(module for stage in self.stages for module in stage.modules))
-
-    def environment(self, device: Device) -> dict[str, str]:
-        shared = {key: value for stage in self.stages for key, value in stage.environment}
-        return {**shared, **self.runtime.device_environment.get(device, {})}
-
-    def limits(self, device: Device) -> list[Limit]:
-        declared = (limit for stage in self.stages for limit in stage.limits)
-        return [limit for limit in declared if limit.device in (None, device)]
-
-    def refusal(self, features: Features, device: Device) -> str | None:
-        """Why the route cannot take a case with these features, if it cannot."""
-        return next((lim.reason for lim in self.limits(device) if lim.features <= features), None)
-
-    def scope(self, device: Device, required: Features, unwanted: Features) -> Scope:
-        return Scope(
-            required=required,
-            excluded=(
-                *(limit.features for limit in self.limits(device)),
-                *(frozenset({feature}) for feature in unwanted),
-            ),
-            switches=frozenset(switch for stage in self.stages for switch in stage.switches),
-        )
+def _route(builder: type[Builder], runtime: Runtime, *through: Converter) -> Route:
+    return Route(builder, through, runtime)
 
 
-# Quickest to start first, so that a short campaign reaches the most routes.
+# A short campaign gets only so far, so the core routes come first and the slowest ones last.
+# Neighbours share a lane where memory allows, so those that import the same stand together.
 ROUTES = {
     route.name: route
     for route in (
-        Route(OnnxBuilder, onnxruntime.RUNTIME, install="onnx onnxruntime"),
-        Route(OpenVinoBuilder, openvino.RUNTIME, install="openvino"),
-        Route(OnnxBuilder, openvino.RUNTIME, install="onnx openvino"),
-        Route(TorchBuilder, torch.RUNTIME, install="torch"),
-        Route(KerasBuilder, keras.RUNTIME, install="tensorflow keras"),
+        _route(OnnxBuilder, onnxruntime.FROM_ONNX),
+        _route(OpenVinoBuilder, openvino.RUNTIME),
+        _route(OnnxBuilder, openvino.FROM_ONNX),
+        _route(TorchBuilder, torch.RUNTIME),
+        _route(FlatbufferBuilder, litert.RUNTIME),
+        _route(FlatbufferBuilder, tflite_micro.RUNTIME),
+        _route(KerasBuilder, keras.RUNTIME),
+        _route(OnnxBuilder, onnx_reference.RUNTIME),
+        _route(OnnxBuilder, onnxruntime.FROM_ONNX, from_onnx.QUANTIZE_DYNAMIC),
+        _route(OnnxBuilder, polygraphy.ONNXRT),
+        _route(OnnxBuilder, openvino.RUNTIME, from_openvino.MAKE_STATEFUL),
+        _route(OnnxBuilder, openvino.RUNTIME, from_openvino.LOW_LATENCY),
+        _route(OpenVinoBuilder, openvino.RUNTIME, from_openvino.IR),
+        _route(Caffe2Builder, caffe2.RUNTIME),
+        _route(Caffe2TorchBuilder, caffe2.THROUGH_TORCH),
+        _route(TorchBuilder, torch.RUNTIME, from_torch.JIT_TRACE),
+        _route(TorchBuilder, torch.RUNTIME, from_torch.JIT_SCRIPT),
+        _route(TorchBuilder, torch.RUNTIME, from_torch.QUANTIZE_DYNAMIC),
+        _route(TorchBuilder, onnxruntime.RUNTIME, from_torch.ONNX_TORCHSCRIPT),
+        _route(TorchBuilder, openvino.FROM_ONNX, from_torch.ONNX_TORCHSCRIPT),
+        _route(TorchBuilder, openvino.RUNTIME, from_torch.OV_CONVERT),
+        _route(KerasBuilder, keras_jax.RUNTIME),
+        _route(KerasBuilder, keras_torch.RUNTIME),
+        _route(KerasBuilder, keras_openvino.RUNTIME),
+        _route(TfKerasBuilder, keras.TF_KERAS),
+        _route(ReturnnBuilder, returnn.RUNTIME),
+        _route(TorchFactoryBuilder, pytorch_to_returnn.RUNTIME),
+        _route(KerasBuilder, polygraphy.TF),
+        _route(KerasBuilder, litert.RUNTIME, from_keras.TFLITE),
+        _route(KerasBuilder, tflite_micro.RUNTIME, from_keras.TFLITE),
+        _route(TfKerasBuilder, litert.RUNTIME, from_keras.TFLITE),
+        _route(TfKerasBuilder, tflite_micro.RUNTIME, from_keras.TFLITE),
+        _route(KerasBuilder, openvino.RUNTIME, from_keras.OPENVINO),
+        _route(KerasBuilder, onnxruntime.RUNTIME, from_keras.ONNX),
+        _route(TorchBuilder, torch.RUNTIME, from_torch.EXPORT),
+        _route(TorchBuilder, torch.RUNTIME, from_torch.COMPILE),
+        _route(TorchBuilder, onnxruntime.RUNTIME, from_torch.ONNX_DYNAMO),
+        _route(TorchBuilder, openvino.FROM_ONNX, from_torch.ONNX_DYNAMO),
     )
 }

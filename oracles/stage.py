@@ -1,19 +1,15 @@
-"""What the stages of a route declare, and the interface of a builder and of a runtime."""
+"""What the stages of a route declare: a builder, any converters, and a runtime."""
 
-from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
 from enum import StrEnum
-from typing import ClassVar
+from typing import TYPE_CHECKING
 
 import attrs
-import numpy as np
 
-from seqfuzz.oracles.reference import Tensors
-from seqfuzz.strategies.arrays import Array
-from seqfuzz.strategies.case import Case, State
-from seqfuzz.strategies.features import F, Feature, Features
-from seqfuzz.strategies.layers import GATES, Cell, GateOrder
-from seqfuzz.strategies.script import Infer
+from seqfuzz.strategies.features import Feature, Features
+
+if TYPE_CHECKING:
+    from seqfuzz.oracles.builder import Builder
 
 
 class Device(StrEnum):
@@ -43,101 +39,44 @@ def lacks_together(reason: str, *features: Feature) -> tuple[Limit, ...]:
 @attrs.frozen
 class Stage:
     name: str
-    modules: tuple[str, ...]  # What its code imports, and whose versions a finding records.
+    modules: tuple[str, ...]  # What a worker imports for it. A finding records their versions.
     limits: tuple[Limit, ...] = ()
     switches: tuple[Feature, ...] = ()
+    offers: tuple[Feature, ...] = ()  # Of the specialities.
+    needs: tuple[Feature, ...] = ()  # It would have nothing to do on a case without these.
     environment: tuple[tuple[str, str], ...] = ()  # Set before any import.
+    versions: tuple[str, ...] = ()  # Requirements, where other versions are another system.
+    programs: tuple[str, ...] = ()  # What it needs on the path.
+    legacy: bool = False  # Whether it needs the legacy environment.
+    cpu_only: bool = False
+    patience: int = 1  # How many times the timeout a step may take.
+    sources: tuple[str, ...] = ()  # The files from which its code is pasted into programs.
+    # Its group finds the root cause in the text of an exception.
+    cause: str = r"\s*(.+)"
 
 
-class Builder(ABC):
-    """Writes a case as straight-line code that binds `model`, in the format named by its stage.
-
-    Only validated numbers and names from enums may go into the text. Arrays go beside it.
-    """
-
-    stage: ClassVar[Stage]
-    imports: ClassVar[tuple[str, ...]]
-    # Whether the model keeps its own state. If not, each state is an input and an output.
-    holds_state: ClassVar[bool] = False
-    # Whether building runs the code under test. If not, an error there is our own.
-    is_tested: ClassVar[bool] = True
-
-    def __init__(self, case: Case) -> None:
-        self.case = case
-        self.lines: list[str] = []
-        self.arrays: Tensors = {}
-        self.fed: Tensors = {}  # Inputs that are the same in every inference.
-        self.outputs: list[str] = []
-
-    @abstractmethod
-    def write(self) -> None:
-        """Fill in `lines`, `arrays`, `fed` and `outputs`."""
-
-    def feeds(self, infer: Infer) -> Tensors:
-        """The inputs that differ between inferences."""
-        feeds = {"x": self.typed(self.present("x", infer.x)["x"])}
-        if infer.lengths is not None and not self.has(F.CONSTANT_LENGTHS):
-            feeds["lengths"] = infer.lengths.astype(np.int32)
-        return feeds
-
-    @abstractmethod
-    def present(self, name: str, values: Array) -> Tensors:
-        """Turn one of the reference's tensors into the model's names and layout."""
-
-    def present_all(self, tensors: Tensors) -> Tensors:
-        parts = (self.present(name, values) for name, values in tensors.items())
-        return {name: values for part in parts for name, values in part.items()}
-
-    @property
-    def carried(self) -> bool:
-        """Whether the caller passes each inference's final state on to the next."""
-        return self.has(F.STATEFUL) and not self.holds_state
-
-    def has(self, option: Feature) -> bool:
-        return option in self.case.options
-
-    def typed(self, values: Array) -> Array:
-        """Convert to the type in which the model takes its values."""
-        dtype = self.case.model.dtype
-        return np.ascontiguousarray(dtype.round(values), dtype.carrier)
-
-    def array(self, name: str, values: Array) -> str:
-        """Make `values` available to the code under `name`, in the model's type."""
-        self.arrays[name] = self.typed(values)
-        return name
-
-    def initial(self, state: State) -> Tensors:
-        presented = self.present(state.name, state.initial)
-        return {name: self.typed(values) for name, values in presented.items()}
+@attrs.frozen
+class Converter:
+    stage: Stage
+    write: Callable[["Builder"], str]  # Code that binds `model` anew.
+    # Whether the converted model holds its own state, and whether that is made from the built
+    # model's state inputs and outputs.
+    holds_state: bool = False
+    takes_state_ports: bool = True
+    wrap: Callable[["Builder"], str] | None = None  # Code that binds `session` anew.
+    owner: str = ""  # The runtime that it is a part of, and that is blamed in its place.
 
 
 @attrs.frozen
 class Runtime:
-    """A file whose functions and classes are pasted into programs, and how to call them.
-
-    The file defines `find_gpu()`, which returns the GPU's name or raises with the reason.
-    """
+    """Unless it is `cpu_only`, its sources define `find_gpu()`, which names the GPU or raises."""
 
     stage: Stage
-    source: str  # The file's path.
-    open: Callable[[Builder, Device], str]  # Code that binds `session`, given `model`.
+    open: Callable[["Builder", Device], str]  # Code that binds `session`, given `model`.
     device_environment: Mapping[Device, Mapping[str, str]] = attrs.field(factory=dict, hash=False)
     needs_cuda: bool = True
+    converts_dtypes: bool = False  # Whether it documents converting an input of another type.
+    wraps: str = ""  # The runtime that does its work, and whose bugs it shows.
+    close: str = ""  # Code that follows the last step.
+    prepare: str = ""  # Run by each new worker process, before any case.
     cleanup: str = ""  # Run by a worker between cases.
-    cause: str = r"(.+)"  # Its group finds the root cause in the text of an exception.
-
-
-def stack_gates(values: Array, cell: Cell, order: GateOrder) -> Array:
-    """Reorder [gate, hidden, ...] and join the two axes, as frameworks store their weights."""
-    return np.concatenate([values[GATES[cell].index(gate)] for gate in order[cell]])
-
-
-def call(function: str, *arguments: object, **keywords: object) -> str:
-    """Write a call. Arguments are code; keywords are values, left out where they are None."""
-    written = [f"{key}={value!r}" for key, value in keywords.items() if value is not None]
-    return f"{function}({', '.join([*map(str, arguments), *written])})".replace("'", '"')
-
-
-def mapping(items: Mapping[str, str]) -> str:
-    """Write a dict whose values are code."""
-    return "{" + ", ".join(f'"{key}": {code}' for key, code in items.items()) + "}"

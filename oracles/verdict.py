@@ -28,6 +28,7 @@ class Wrong(StrEnum):
     SHAPE = auto()
     DTYPE = auto()
     NAMES = auto()
+    ACCEPTED = auto()  # A misuse was not refused.
     MEMORY = auto()
 
 
@@ -44,6 +45,8 @@ class Outcome:
     expected: Array | None = None
     actual: Array | None = None
     budget: Array | None = None
+    during: str = ""  # The stage that was building or converting the model when it failed.
+    details: tuple[str, ...] = ()  # Lines for the reader, such as what a converter made.
 
 
 class HarnessFault(Exception):

@@ -1,6 +1,6 @@
 """The worker process. It imports numpy and a runtime, never seqfuzz, so any Python can be one.
 
-It imports the runtime once and then only forks, which makes a fresh process cheap. Each child
+It imports the runtime once and then only forks and reaps, which makes a fresh process cheap. A child
 executes programs until its socket closes. The sockets are their own descriptors, since runtimes
 print to stdout.
 """
@@ -10,14 +10,16 @@ from __future__ import annotations
 import contextlib
 import ctypes
 import gc
-import importlib
+import importlib.metadata
 import json
+import linecache
 import os
 import resource
 import signal
 import socket
 import sys
 import traceback
+import types
 import warnings
 from multiprocessing.connection import Connection
 from multiprocessing.reduction import recvfds
@@ -25,7 +27,7 @@ from typing import Any
 
 import numpy as np
 
-PROGRAM = "<program>"
+PROGRAM = "<program"  # How the file name of each segment starts.
 M_PERTURB = -6
 _PR_SET_PDEATHSIG = 1
 
@@ -62,17 +64,19 @@ def receive(connection: Connection) -> tuple[dict[str, Any], dict[str, Any]]:
 
 
 def _describe(error: BaseException) -> dict[str, str]:
-    files = [frame.filename for frame in traceback.extract_tb(error.__traceback__)]
+    frames = traceback.extract_tb(error.__traceback__)
+    files = [frame.filename for frame in frames]
     numpy_folder = os.path.dirname(np.__file__) + os.sep
     innermost = [name for name in files if not name.startswith(numpy_folder)][-1]
     # pybind11 reports an argument of the wrong type as a RuntimeError.
     mistake = isinstance(error, _OWN_MISTAKES) or "Unable to cast Python instance" in str(error)
     kind = "error"
-    if innermost in (PROGRAM, __file__) and mistake:
+    if innermost.startswith((PROGRAM, __file__)) and mistake:
         kind = "harness"
-    elif innermost == PROGRAM and isinstance(error, NotImplementedError):
+    elif innermost.startswith(PROGRAM) and isinstance(error, NotImplementedError):
         kind = "unsupported"
-    return {"failed": kind, "message": f"{type(error).__name__}: {error}"}
+    text = str(error) or f"in {frames[-1].name}: {frames[-1].line}"  # As of a bare assert.
+    return {"failed": kind, "message": f"{type(error).__name__}: {text}"}
 
 
 def _portable(values: Any) -> Any:
@@ -81,9 +85,12 @@ def _portable(values: Any) -> Any:
 
 
 def _execute(connection: Connection, segments: list[str], namespace: dict[str, Any]) -> None:
-    for segment in segments:
+    for index, segment in enumerate(segments):
+        # Tracers read the source of the functions that they convert.
+        file = f"{PROGRAM} {index}>"
+        linecache.cache[file] = (len(segment), None, f"{segment}\n".splitlines(True), file)
         try:
-            exec(compile(segment, PROGRAM, "exec"), namespace)
+            exec(compile(segment, file, "exec", dont_inherit=True), namespace)
             seen = {name: _portable(v) for name, v in namespace.pop("seen", {}).items()}
         except Exception as error:
             send(connection, _describe(error), {})
@@ -95,8 +102,10 @@ def _serve(connection: Connection) -> None:
     mallopt = getattr(ctypes.CDLL(None), "mallopt", lambda *_: 0)  # Only glibc has it.
     with contextlib.suppress(EOFError, ConnectionError):
         while True:
-            request, namespace = receive(connection)
-            namespace["__name__"] = "program"
+            request, arrays = receive(connection)
+            program = sys.modules["program"] = types.ModuleType("program")
+            namespace = vars(program)
+            namespace.update(arrays)
             mallopt(M_PERTURB, request["poison"])
             _execute(connection, request["segments"], namespace)
             # Destructors run here, so that a crash in one counts against this case.
@@ -107,11 +116,37 @@ def _serve(connection: Connection) -> None:
 
 def _import(modules: list[str]) -> dict[str, Any]:
     try:
-        loaded = {name: importlib.import_module(name) for name in modules}
+        for name in modules:
+            importlib.import_module(name)
     except Exception as error:
         return {"failed": f"{type(error).__name__}: {error}"}
-    # OpenVINO appends its build and its branch.
-    return {"versions": {n: str(m.__version__).split("-")[0] for n, m in loaded.items()}}
+    packages = dict.fromkeys(name.partition(".")[0] for name in modules)
+    return {"versions": {name: version for name in packages if (version := _version(name))}}
+
+
+def _version(package: str) -> str | None:
+    if hasattr(sys.modules[package], "__version__"):
+        return str(sys.modules[package].__version__).split("-")[0]  # OpenVINO appends its build.
+    for distribution in (package, package.replace("_", "-")):
+        with contextlib.suppress(importlib.metadata.PackageNotFoundError):
+            return importlib.metadata.version(distribution)
+    return None
+
+
+def _fork(control: Connection, passing: socket.socket, folder: str) -> int:
+    (channel,) = recvfds(passing, 1)
+    zygote, child = os.getpid(), os.fork()
+    if child == 0:
+        try:
+            die_with_parent(zygote)
+            control.close()
+            passing.close()
+            os.chdir(folder)
+            _serve(Connection(channel))
+        finally:
+            os._exit(0)
+    os.close(channel)
+    return child
 
 
 def main() -> None:
@@ -122,22 +157,13 @@ def main() -> None:
     control, passing = Connection(descriptor), socket.socket(fileno=os.dup(descriptor))
     send(control, _import(sys.argv[3:]), {})
     gc.freeze()  # Or each child copies every page that its collector visits.
-    zygote = os.getpid()
     with contextlib.suppress(EOFError, ConnectionError):
         while True:
-            (channel,) = recvfds(passing, 1)
-            child = os.fork()
-            if child == 0:
-                try:
-                    die_with_parent(zygote)
-                    control.close()
-                    passing.close()
-                    _serve(Connection(channel))
-                finally:
-                    os._exit(0)
-            os.close(channel)
-            send(control, {"pid": child}, {})
-            send(control, {"status": os.waitpid(child, 0)[1]}, {})
+            request, _ = receive(control)
+            if "reap" in request:
+                send(control, {"status": os.waitpid(request["reap"], 0)[1]}, {})
+            else:
+                send(control, {"pid": _fork(control, passing, request["folder"])}, {})
     os._exit(0)  # Unloading a runtime in good order takes seconds.
 
 

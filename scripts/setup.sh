@@ -24,7 +24,7 @@ if [ "$(cat "$stamp" 2>/dev/null)" != "$wanted" ]; then
     rm -f "$stamp" "$stamp-gpu"
     install -e '.[dev]'
     # Some platforms have no wheel for one of these, and the other routes work without it.
-    for extra in torch tensorflow; do
+    for extra in torch tensorflow jax keras-openvino litert tflite-micro polygraphy returnn; do
         install -e ".[$extra]" ||
             echo "warning: $extra could not be installed. To try again, delete $stamp" >&2
     done
@@ -44,6 +44,7 @@ if [ "$device" = GPU ] && [ ! -e "$stamp-gpu" ] && nvidia-smi -L >/dev/null 2>&1
         # === refuses a build with a local label, such as +cpu.
         install "torch===$(pin torch)" || complete=no
     fi
+    install 'jax[cuda13]' || complete=no
     if [ "$complete" = yes ]; then
         touch "$stamp-gpu"
     else

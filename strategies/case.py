@@ -8,7 +8,9 @@ import numpy as np
 
 from seqfuzz.strategies.arrays import Array, DType, Shape
 from seqfuzz.strategies.features import F, Features
+from seqfuzz.strategies.feedforward import Embedding
 from seqfuzz.strategies.layers import Block, Recurrent
+from seqfuzz.strategies.quantisation import Quantisation
 from seqfuzz.strategies.script import Infer, Step
 
 T = TypeVar("T")
@@ -41,6 +43,15 @@ class Model:
     input_shape: Shape
     blocks: tuple[Block, ...]
     dtype: DType = DType.FLOAT32
+    quantisation: Quantisation | None = None
+
+    @property
+    def embedding(self) -> Embedding | None:
+        return next((block for block in self.blocks[:1] if isinstance(block, Embedding)), None)
+
+    def carrier(self, tensor: str) -> str:
+        """The numpy type of an output or a state."""
+        return self.quantisation.of(tensor)[1] if self.quantisation else self.dtype.carrier
 
     @property
     def layers(self) -> tuple[Recurrent, ...]:

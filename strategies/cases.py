@@ -7,8 +7,9 @@ from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 
 from seqfuzz.strategies.case import Case
+from seqfuzz.strategies.choices import choose_features
 from seqfuzz.strategies.features import OPTIONS
-from seqfuzz.strategies.models import choose_features, draw_model
+from seqfuzz.strategies.models import draw_model
 from seqfuzz.strategies.refit import refit
 from seqfuzz.strategies.scope import Scope
 from seqfuzz.strategies.scripts import draw_script

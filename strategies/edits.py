@@ -1,6 +1,6 @@
 """Small changes to a case. Each returns a refitted case, which may still be invalid."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 
 import attrs
 import numpy as np
@@ -9,6 +9,7 @@ from seqfuzz.strategies.activations import Activation
 from seqfuzz.strategies.arrays import Array, DType, Shape, fit
 from seqfuzz.strategies.case import Case, map_values
 from seqfuzz.strategies.features import Feature
+from seqfuzz.strategies.feedforward import Embedding, Linear
 from seqfuzz.strategies.layers import (
     DEFAULT_ACTIVATIONS,
     GATES,
@@ -20,12 +21,31 @@ from seqfuzz.strategies.layers import (
     Topology,
     Weights,
 )
+from seqfuzz.strategies.quantisation import Quantisation
 from seqfuzz.strategies.refit import refit
-from seqfuzz.strategies.script import Infer, Step
+from seqfuzz.strategies.script import Infer, Reset, Set, Step
 
 
 def with_blocks(case: Case, blocks: Iterable[Block]) -> Case:
     return refit(attrs.evolve(case, model=attrs.evolve(case.model, blocks=tuple(blocks))))
+
+
+def keep_blocks(case: Case, kept: Sequence[int]) -> Case:
+    """Keep the blocks at these indices. A step follows its state to the new index."""
+
+    def renumbered() -> Iterator[Step]:
+        for step in case.script:
+            if not isinstance(step, Set | Reset):
+                yield step
+            elif (index := int(step.state[1:])) in kept:
+                yield attrs.evolve(step, state=f"{step.state[0]}{kept.index(index)}")
+
+    renamed = attrs.evolve(case, script=tuple(renumbered()))
+    return with_blocks(renamed, (case.model.blocks[index] for index in kept))
+
+
+def with_quantisation(case: Case, quantisation: Quantisation | None) -> Case:
+    return refit(attrs.evolve(case, model=attrs.evolve(case.model, quantisation=quantisation)))
 
 
 def with_script(case: Case, script: Iterable[Step]) -> Case:
@@ -88,7 +108,7 @@ def map_axis(case: Case, axis: int, change: Callable[[int], int]) -> Case:
 
 
 def map_hidden(case: Case, change: Callable[[int], int]) -> Case:
-    """Change each layer's hidden size. A projection stays narrower, or goes."""
+    """Change the width of each block's output. A projection stays narrower, or goes."""
 
     def resize(side: Weights) -> Weights:
         gates, hidden, width = side.input.shape
@@ -99,7 +119,17 @@ def map_hidden(case: Case, change: Callable[[int], int]) -> Case:
             projection=None if projection is None or hidden < 2 else projection[: hidden - 1],
         )
 
-    return map_layers(case, lambda layer: layer.map_directions(resize))
+    def resize_block(block: Block) -> Block:
+        match block:
+            case Recurrent():
+                return block.map_directions(resize)
+            case Linear(weight, offset):
+                return Linear(fit(weight, (change(len(weight)), weight.shape[1])), offset)
+            case Embedding(table):
+                return Embedding(fit(table, (len(table), change(table.shape[1]))))
+        return block
+
+    return with_blocks(case, map(resize_block, case.model.blocks))
 
 
 def with_cell(case: Case, cell: Cell) -> Case:

@@ -1,4 +1,4 @@
-"""The blocks that a model chains together. Each declares its shapes and its named state."""
+"""The blocks that hold state. Each declares its shapes and its named state."""
 
 from collections.abc import Callable
 from enum import StrEnum
@@ -7,6 +7,7 @@ import attrs
 
 from seqfuzz.strategies.activations import Activation, Function
 from seqfuzz.strategies.arrays import Array, Shape
+from seqfuzz.strategies.feedforward import Feedforward
 
 
 class Gate(StrEnum):
@@ -146,11 +147,13 @@ class Memory:
         return input_shape
 
 
-Block = Recurrent | Memory
+Block = Recurrent | Memory | Feedforward
 
 
 def with_initial(block: Block, initial: dict[str, Array | None]) -> Block:
     """Return `block` with new initial values for the named states."""
     if isinstance(block, Memory):
         return attrs.evolve(block, initial_m=initial.get("m"))
-    return attrs.evolve(block, initial_h=initial.get("h"), initial_c=initial.get("c"))
+    if isinstance(block, Recurrent):
+        return attrs.evolve(block, initial_h=initial.get("h"), initial_c=initial.get("c"))
+    return block

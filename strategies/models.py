@@ -1,10 +1,15 @@
-"""Drawing a model and its options."""
+"""Drawing a model that has the chosen features."""
+
+from collections.abc import Sequence
 
 import attrs
+import numpy as np
+from hypothesis import assume
 
 from seqfuzz.strategies.activations import DEFAULT_PARAMETERS, PARAMETER_COUNT, Activation, Function
 from seqfuzz.strategies.arrays import Array, DType, Shape
 from seqfuzz.strategies.case import Model
+from seqfuzz.strategies.choices import CELL_WEIGHTS
 from seqfuzz.strategies.features import FUNCTIONS, IMPLIES, F, Feature
 from seqfuzz.strategies.layers import (
     DEFAULT_ACTIVATIONS,
@@ -12,14 +17,17 @@ from seqfuzz.strategies.layers import (
     PEEPHOLE_GATES,
     Block,
     Cell,
+    Gate,
     Memory,
     Recurrent,
     Topology,
     Weights,
     with_initial,
 )
+from seqfuzz.strategies.plain_blocks import draw_embedding, draw_run
+from seqfuzz.strategies.quantisation import USUAL_CELL_EXPONENTS, Grid, Quantisation
 from seqfuzz.strategies.swarm import Swarm
-from seqfuzz.strategies.tensors import LONG_SIZES, WIDE_SIZES, Values
+from seqfuzz.strategies.tensors import LONG_SIZES, WIDE_SIZES, ZERO_POINTS, Values
 
 TIME_SIZES = (1, 2, 2, 3, 3, 4, 5, 6)
 BATCH_SIZES = (1, 1, 2, 2, 3, 4, 5)
@@ -27,88 +35,58 @@ INPUT_SIZES = (1, 1, 2, 3, 4, 5, 5, 6, 7, 8, 9, 10)
 HIDDEN_SIZES = (1, 1, 2, 3, 3, 4, 5, 6, 7, 8)
 MEMORY_SHAPES = ((10,), (10, 10), (10, 10, 10), (2, 10, 10, 10))
 PARAMETER_VALUES = (0.25, 0.5, 0.75, 1.5, 2.0)
-
-_CELLS = {F.RNN: 3, F.GRU: 3, F.LSTM: 4}
-_DTYPES = {F.FLOAT32: 14, F.FLOAT16: 3, F.BFLOAT16: 1, F.FLOAT64: 1}
-_MEMORY_DTYPES = {F.FLOAT32: 3, F.FLOAT16: 2, F.INT32: 2, F.INT64: 2}
-
-# How often a case has each feature, where what the feature implies is already there.
-_ODDS: dict[Feature, float] = {
-    F.STATEFUL: 0.3,
-    F.STACKED: 0.3,
-    F.CHAIN: 0.35,
-    F.BIAS: 0.6,
-    F.INITIAL_STATE: 0.45,
-    F.PROJECTION: 0.3,
-    F.PEEPHOLES: 0.2,
-    F.INPUT_FORGET: 0.12,
-    F.CLIP: 0.12,
-    F.ACTIVATIONS: 0.3,
-    F.PADDING: 0.4,
-    F.REPEAT_PADDING: 0.3,
-    F.MASKING_LAYER: 0.4,
-    F.SEQUENCE_ONLY: 0.12,
-    F.STATE_ONLY: 0.12,
-    F.DYNAMIC_AXES: 0.35,
-    F.BATCH_FIRST: 0.3,
-    F.FED_STATE: 0.5,
-    F.FED_WEIGHTS: 0.1,
-    F.COMPILED_MODEL: 0.4,
-    F.NO_ONEDNN: 0.4,
-    F.UNROLL: 0.15,
-    F.CELL_LAYER: 0.2,
-    F.TRACED: 0.3,
-    F.EMPTY: 0.04,
-    F.WIDE: 0.1,
-    F.LONG: 0.06,
-}
-
-
-def choose_features(swarm: Swarm) -> DType:
-    """Settle what kind of model this is, and which features it has."""
-    if not swarm.chosen & {F.RECURRENT, F.MEMORY}:
-        swarm.pick({F.RECURRENT: 4, F.MEMORY: 1})
-    if F.RECURRENT in swarm.chosen:
-        swarm.pick(_CELLS)
-        swarm.wants(F.MEMORY, 0.04)
-    dtypes = _DTYPES if F.RECURRENT in swarm.chosen else _MEMORY_DTYPES
-    narrowed = {f: n for f, n in dtypes.items() if IMPLIES[f] & swarm.chosen & {F.HALF, F.INTEGER}}
-    dtype = DType(swarm.pick(narrowed or dtypes))
-    for feature, probability in _ODDS.items():
-        if IMPLIES[feature] <= swarm.chosen:
-            swarm.wants(feature, probability)
-    if F.PADDING in swarm.chosen and swarm.pick({F.LENGTHS: 1, F.MASK: 2}) is F.LENGTHS:
-        swarm.wants(F.CONSTANT_LENGTHS, 0.25)
-    if F.DYNAMIC_AXES in swarm.chosen:
-        for _ in range(2):
-            swarm.pick({F.DYNAMIC_TIME: 1, F.DYNAMIC_BATCH: 1})
-    if F.TRACED in swarm.chosen:
-        swarm.pick({F.TF_FUNCTION: 3, F.PREDICT: 2, F.XLA: 2})
-    if F.EMPTY in swarm.chosen and F.RECURRENT in swarm.chosen:
-        swarm.pick({F.ZERO_TIME: 4, F.ZERO_BATCH: 2, F.ZERO_INPUT: 1, F.ZERO_HIDDEN: 1})
-    return dtype
+OPEN_GATE = 6.0  # A bias that keeps a gate above 0.99.
 
 
 def draw_model(swarm: Swarm, values: Values, dtype: DType) -> Model:
     recurrent = F.RECURRENT in swarm.chosen
-    input_shape = _sequence_shape(swarm) if recurrent else _memory_shape(swarm)
+    sequential = recurrent or F.FEEDFORWARD in swarm.chosen
+    input_shape = _sequence_shape(swarm) if sequential else _memory_shape(swarm)
     plans: list[_LayerPlan | Memory] = [*_layer_plans(swarm)] if recurrent else []
     if F.MEMORY in swarm.chosen:
         for _ in range(swarm.one_of((2, 2, 3)) if F.CHAIN in swarm.chosen else 1):
             memory = Memory(Topology(swarm.pick({F.ACCUMULATE: 1, F.DELAY: 1})))
             plans.insert(swarm.one_of(range(len(plans) + 1)), memory)
-    shape, blocks = input_shape, []
-    for plan in plans:
-        block = plan if isinstance(plan, Memory) else _layer(plan, values, shape[-1])
-        blocks.append(_initialised(swarm, values, block, shape))
-        shape = block.output_shape(shape)
-    return Model(input_shape, tuple(blocks), dtype)
+    if F.EMBEDDING in swarm.chosen:
+        input_shape = (*input_shape[:2], 1)
+    blocks: list[Block] = []
+    shape = input_shape
+
+    def append(*more: Block) -> None:
+        nonlocal shape
+        for block in more:
+            blocks.append(_initialised(swarm, values, block, shape))
+            shape = block.output_shape(shape)
+
+    if F.EMBEDDING in swarm.chosen:
+        append(draw_embedding(swarm, values))
+    gaps = range(len(plans) + 1) if F.FEEDFORWARD in swarm.chosen else ()
+    filled = {swarm.one_of(gaps) for _ in range(2 if gaps else 0)}
+    for gap, plan in enumerate([*plans, None]):
+        if gap in filled:
+            append(*draw_run(swarm, values, shape[-1], last=plan is None))
+        if plan is not None:
+            append(plan if isinstance(plan, Memory) else _layer(plan, values, shape[-1]))
+    assume(blocks)
+    quantisation = _quantisation(swarm, values) if F.INT8 in swarm.chosen else None
+    return Model(input_shape, tuple(blocks), dtype, quantisation)
+
+
+def _quantisation(swarm: Swarm, values: Values) -> Quantisation:
+    exponents: Sequence[int] = USUAL_CELL_EXPONENTS
+    if F.UNUSUAL_CELL in swarm.chosen:
+        coarse = swarm.pick({F.COARSE_CELL: 1, F.FINE_CELL: 1}) is F.COARSE_CELL
+        exponents = (-7, -8) if coarse else (-16, -17)
+    reach = swarm.one_of((1.0, 1.0, 1.0, 0.3, 0.8, 2.0))
+    hidden = Grid(float(np.float32(reach / 128)), swarm.one_of(ZERO_POINTS))
+    return Quantisation(values.input_grid(swarm), hidden, swarm.one_of(exponents))
 
 
 def _sequence_shape(swarm: Swarm) -> Shape:
+    batches = _maybe_wide(swarm, BATCH_SIZES, 0.2) if swarm.allows(F.BATCHED) else (1,)
     return (
         _size(swarm, LONG_SIZES if F.LONG in swarm.chosen else TIME_SIZES, F.ZERO_TIME),
-        _size(swarm, _maybe_wide(swarm, BATCH_SIZES, 0.2), F.ZERO_BATCH),
+        _size(swarm, batches, F.ZERO_BATCH),
         _size(swarm, _maybe_wide(swarm, INPUT_SIZES, 0.5), F.ZERO_INPUT),
     )
 
@@ -145,10 +123,15 @@ class _LayerPlan:
 
 def _layer_plans(swarm: Swarm) -> list[_LayerPlan]:
     count = swarm.one_of((2, 2, 2, 3, 4)) if F.STACKED in swarm.chosen else 1
-    first = _layer_plan(swarm, Cell(next(cell for cell in _CELLS if cell in swarm.chosen)), 1.0)
+    first = _layer_plan(
+        swarm, Cell(next(cell for cell in CELL_WEIGHTS if cell in swarm.chosen)), 1.0
+    )
     if swarm.chance(0.6):
         return [first] * count  # Frameworks run a uniform stack as one operator.
-    return [first, *(_layer_plan(swarm, Cell(swarm.pick(_CELLS)), 0.6) for _ in range(count - 1))]
+    return [
+        first,
+        *(_layer_plan(swarm, Cell(swarm.pick(CELL_WEIGHTS)), 0.6) for _ in range(count - 1)),
+    ]
 
 
 def _layer_plan(swarm: Swarm, cell: Cell, eagerness: float) -> _LayerPlan:
@@ -179,9 +162,10 @@ def _activations(swarm: Swarm, cell: Cell) -> tuple[Activation, ...]:
     defaults = DEFAULT_ACTIVATIONS[cell]
     if not any(map(swarm.allows, FUNCTIONS)):
         return ()
-    changed = swarm.one_of(range(len(defaults)))
+    slots = range(0 if cell is Cell.RNN or swarm.allows(F.GATE_ACTIVATIONS) else 1, len(defaults))
+    changed = swarm.one_of(slots)
     chosen = [
-        _activation(swarm) if slot == changed or swarm.chance(0.25) else default
+        _activation(swarm) if slot == changed or (slot in slots and swarm.chance(0.25)) else default
         for slot, default in enumerate(defaults)
     ]
     if cell is Cell.LSTM and not swarm.wants(F.SPLIT_ACTIVATIONS, 0.5):
@@ -205,7 +189,7 @@ def _layer(plan: _LayerPlan, values: Values, input_size: int) -> Recurrent:
         side: Weights(
             input=values.weights((gates, hidden, input_size)),
             recurrent=values.weights((gates, hidden, plan.projected or hidden)),
-            bias=values.bias((2, gates, hidden)) if plan.bias else None,
+            bias=_bias(values, plan.bare.cell, hidden) if plan.bias else None,
             peepholes=values.state((len(PEEPHOLE_GATES), hidden)) if plan.peepholes else None,
             projection=values.weights((plan.projected, hidden)) if plan.projected else None,
             activations=activations,
@@ -213,6 +197,13 @@ def _layer(plan: _LayerPlan, values: Values, input_size: int) -> Recurrent:
         for side, activations in plan.sides.items()
     }
     return attrs.evolve(plan.bare, forward=sides.get("forward"), backward=sides.get("backward"))
+
+
+def _bias(values: Values, cell: Cell, hidden: int) -> Array:
+    bias = values.bias((2, len(GATES[cell]), hidden))
+    if values.counting and cell is Cell.LSTM:
+        bias[0, [gate is not Gate.CANDIDATE for gate in GATES[cell]]] = OPEN_GATE
+    return bias
 
 
 def _initialised(swarm: Swarm, values: Values, block: Block, input_shape: Shape) -> Block:

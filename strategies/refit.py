@@ -8,14 +8,16 @@ import numpy as np
 from seqfuzz.strategies.arrays import Shape, fit
 from seqfuzz.strategies.case import Case, Model, map_values
 from seqfuzz.strategies.features import IMPLIES, F, Features, closure
+from seqfuzz.strategies.feedforward import Linear
 from seqfuzz.strategies.layers import Block, Recurrent, Weights, with_initial
-from seqfuzz.strategies.script import Infer, Reset, Set, Step
+from seqfuzz.strategies.script import Infer, Mistake, Misuse, Reset, Set, Step
 from seqfuzz.strategies.traits import data_features
 
 
 def refit(case: Case) -> Case:
     """Crop or repeat arrays to the shapes now required, and drop what no longer applies."""
     case = attrs.evolve(case, model=_refit_model(case.model))
+    case = attrs.evolve(case, options=case.options - _without_state(case))
     case = attrs.evolve(case, script=tuple(_refit_script(case)))
     if case.infers and case.model.input_shape not in {infer.x.shape for infer in case.infers}:
         model = attrs.evolve(case.model, input_shape=case.infers[0].x.shape)
@@ -27,10 +29,18 @@ def refit(case: Case) -> Case:
 def applicable_options(case: Case) -> Features:
     """The case's options, less those that have nothing to act on."""
     present = closure(data_features(case)) | {F.DYNAMIC_AXES, F.TRACED}
-    return frozenset(option for option in case.options if IMPLIES[option] <= present)
+    present |= case.options & {F.DYNAMIC_INT8}
+    return frozenset(o for o in case.options - _without_state(case) if IMPLIES[o] <= present)
+
+
+def _without_state(case: Case) -> Features:
+    stateless = not any(block.initial for block in case.model.blocks)
+    return frozenset({F.STATEFUL} if stateless else ())
 
 
 def _refit_model(model: Model) -> Model:
+    if model.embedding:
+        model = attrs.evolve(model, input_shape=(*model.input_shape[:-1], 1))
     shape, blocks = model.input_shape, []
     for block in model.blocks:
         blocks.append(_refit_block(block, shape))
@@ -39,6 +49,10 @@ def _refit_model(model: Model) -> Model:
 
 
 def _refit_block(block: Block, input_shape: Shape) -> Block:
+    if isinstance(block, Linear):
+        outputs = len(block.weight)
+        offset = None if block.offset is None else fit(block.offset, (outputs,))
+        return Linear(fit(block.weight, (outputs, input_shape[-1])), offset)
     if isinstance(block, Recurrent):
         shapes = block.weight_shapes(input_shape[-1])
 
@@ -61,6 +75,9 @@ def _refit_script(case: Case) -> Iterator[Step]:
     for step in case.script:
         if isinstance(step, Infer):
             yield _refit_infer(case, step)
+        elif isinstance(step, Misuse):
+            if F.STATEFUL in case.options or step.mistake is not Mistake.WRONG_STATE_SHAPE:
+                yield step
         elif F.STATEFUL not in case.options or (
             isinstance(step, Set | Reset) and step.state not in states
         ):
@@ -77,11 +94,14 @@ def _refit_infer(case: Case, infer: Infer) -> Infer:
         infer.x.shape[axis] if axis in free else size
         for axis, size in enumerate(case.model.input_shape)
     )
+    x = fit(infer.x, shape)
+    if embedding := case.model.embedding:
+        x = np.floor(abs(x)) % len(embedding.table)
     if not case.model.layers:
-        return Infer(fit(infer.x, shape))
+        return Infer(x)
     lengths = (case.infers[0] if F.CONSTANT_LENGTHS in case.options else infer).lengths
     return Infer(
-        fit(infer.x, shape),
+        x,
         None if lengths is None else np.minimum(fit(lengths, shape[1:2]), shape[0]),
         None if infer.mask is None else fit(infer.mask, shape[:2]),
     )

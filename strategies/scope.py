@@ -12,12 +12,13 @@ class Scope:
     required: Features = frozenset()
     excluded: tuple[Features, ...] = ()
     switches: Features = SWITCHES  # The switches that are worth drawing.
+    costly: bool = False  # Whether a model costs so much that it should get many and long inputs.
 
     def allows(self, features: Features) -> bool:
         """Whether a case with these features, and the required ones, could be in scope."""
         together = closure(features | self.required)
         return together & SWITCHES <= self.switches and not any(
-            banned <= together for banned in (*CONFLICTS, *self.excluded)
+            map(together.issuperset, (*CONFLICTS, *self.excluded))
         )
 
     def contains(self, features: Features) -> bool:

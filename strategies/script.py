@@ -1,5 +1,7 @@
 """The steps of a script."""
 
+from enum import StrEnum, auto
+
 import attrs
 import numpy as np
 
@@ -45,4 +47,20 @@ class ResetAll:
     """Return every state to its initial value."""
 
 
-Step = Infer | Query | Set | Reset | ResetAll
+class Mistake(StrEnum):
+    EXTRA_INPUT = auto()
+    MISSING_INPUT = auto()
+    MISNAMED_INPUT = auto()
+    WRONG_DTYPE = auto()
+    WRONG_SHAPE = auto()
+    WRONG_STATE_SHAPE = auto()
+
+
+@attrs.frozen
+class Misuse:
+    """Repeat the script's first inference, or set a state, with a mistake that must be refused."""
+
+    mistake: Mistake
+
+
+Step = Infer | Query | Set | Reset | ResetAll | Misuse

@@ -5,14 +5,15 @@ from collections.abc import Iterator
 import numpy as np
 
 from seqfuzz.strategies.case import BATCH, TIME, Case
-from seqfuzz.strategies.features import F
+from seqfuzz.strategies.features import MISTAKES, F
 from seqfuzz.strategies.models import BATCH_SIZES, TIME_SIZES
-from seqfuzz.strategies.script import Infer, Query, Reset, ResetAll, Set, Step
+from seqfuzz.strategies.script import Infer, Mistake, Misuse, Query, Reset, ResetAll, Set, Step
 from seqfuzz.strategies.swarm import Swarm
 from seqfuzz.strategies.tensors import Values
 
 # Cell evaluations in one script. An eager framework spends a millisecond or two on each.
 MAX_WORK = 256
+COSTLY_INFERS = (4, 6, 8, 12)
 
 _STEP_ODDS = {F.QUERY: 0.8, F.SET: 0.5, F.RESET: 0.4, F.RESET_ALL: 0.4}
 
@@ -21,16 +22,23 @@ def draw_script(swarm: Swarm, values: Values, case: Case) -> Iterator[Step]:
     """Yield the steps for `case`, whose own script is still empty."""
     model = case.model
     work = model.input_shape[TIME] * sum(len(layer.directions) for layer in model.layers)
-    infers_left = max(2, MAX_WORK // max(1, work)) if swarm.allows(F.SEVERAL_INFERS) else 1
+    infers_left = max(COSTLY_INFERS[0] if swarm.costly else 2, MAX_WORK // max(1, work))
+    infers_left = infers_left if swarm.allows(F.SEVERAL_INFERS) else 1
     varying = bool(case.free_axes) and swarm.wants(F.VARYING_SHAPES, 0.7)
-    kinds, length = [F.SEVERAL_INFERS] * 2, swarm.one_of((1, 1, 2, 3, 4))
-    if F.STATEFUL in case.options:
+    kinds, length = (
+        [F.SEVERAL_INFERS] * 2,
+        swarm.one_of(COSTLY_INFERS if swarm.costly else (1, 1, 2, 3, 4)),
+    )
+    if F.STATEFUL in case.options and model.states:
         kinds += [kind for kind, odds in _STEP_ODDS.items() if swarm.wants(kind, odds)]
         length = swarm.one_of((2, 3, 4, 5, 6, 9, 12, 20, 28))
     # Most scripts read the state after every step. The rest must exist too, because a read can
     # make a runtime catch up on a set or reset that it had put off.
     watched = F.QUERY in kinds and swarm.chance(0.7)
     drawn = [*(swarm.one_of(kinds) for _ in range(length - 1)), F.SEVERAL_INFERS]
+    # Never last: the steps after a misuse show whether it left the session as it was.
+    for mistake in (mistake for mistake in MISTAKES if mistake in swarm.chosen):
+        drawn.insert(swarm.one_of(range(len(drawn))), mistake)
     states = list(model.states.values())
     first = True
     for kind in drawn:
@@ -41,6 +49,8 @@ def draw_script(swarm: Swarm, values: Values, case: Case) -> Iterator[Step]:
             yield Reset(swarm.one_of(states).name)
         elif kind is F.RESET_ALL:
             yield ResetAll()
+        elif kind in MISTAKES:
+            yield Misuse(Mistake(kind))
         elif kind is F.SEVERAL_INFERS and infers_left:
             yield _infer(swarm, values, case, reshaped=varying and not first)
             infers_left, first = infers_left - 1, False
@@ -54,7 +64,9 @@ def _infer(swarm: Swarm, values: Values, case: Case, reshaped: bool) -> Infer:
     shape = list(case.model.input_shape)
     for axis in case.free_axes if reshaped else ():
         shape[axis] = swarm.one_of(TIME_SIZES if axis == TIME else BATCH_SIZES)
-    x = values.data(tuple(shape))
+    x = values.inputs(tuple(shape))
+    if embedding := case.model.embedding:
+        x = values.random.integers(len(embedding.table), size=shape).astype(float)
     if F.PADDING not in swarm.chosen:
         return Infer(x)
     time, batch = shape[TIME], shape[BATCH]
@@ -63,6 +75,8 @@ def _infer(swarm: Swarm, values: Values, case: Case, reshaped: bool) -> Infer:
         shortest = 0 if swarm.wants(F.ZERO_LENGTH, 0.15) else 1
         longest = max(shortest, time - swarm.one_of((0, 0, 1)))
         lengths = values.random.integers(shortest, longest + 1, batch).astype(float)
+        if not swarm.allows(F.ALL_SHORT):
+            lengths[swarm.one_of(range(batch))] = time
     if F.LENGTHS in swarm.chosen:
         return Infer(x, lengths=lengths)
     mask = Infer(x, lengths).valid

@@ -20,6 +20,7 @@ class Swarm:
     def __init__(self, draw: st.DrawFn, scope: Scope) -> None:
         self.draw = draw
         self.chosen = closure(scope.required)
+        self.costly = scope.costly
         self._scope = scope
         self._declined: set[Feature] = set()
         # Sparse cases isolate a bug; dense ones reach those that need many features at once.

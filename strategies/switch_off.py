@@ -2,6 +2,7 @@
 
 import functools
 from collections.abc import Callable, Iterator
+from types import UnionType
 
 import attrs
 import numpy as np
@@ -10,10 +11,19 @@ from seqfuzz.strategies import edits
 from seqfuzz.strategies.activations import DEFAULT_PARAMETERS, PARAMETER_COUNT, Activation, Function
 from seqfuzz.strategies.arrays import DType
 from seqfuzz.strategies.case import BATCH, TIME, Case, map_values
-from seqfuzz.strategies.features import FUNCTIONS, IMPLIES, OPTIONS, F, Feature, ordered
+from seqfuzz.strategies.features import FUNCTIONS, IMPLIES, MISTAKES, OPTIONS, F, Feature, ordered
+from seqfuzz.strategies.feedforward import (
+    Embedding,
+    Linear,
+    Reshaping,
+    Squeeze,
+    Transpose,
+    Unsqueeze,
+)
 from seqfuzz.strategies.layers import Cell, Memory, Recurrent, Topology, Weights, with_initial
+from seqfuzz.strategies.quantisation import Quantisation
 from seqfuzz.strategies.refit import refit
-from seqfuzz.strategies.script import Infer
+from seqfuzz.strategies.script import Infer, Mistake, Misuse
 from seqfuzz.strategies.traits import LONG_FROM, STEP_FEATURES, WIDE_FROM, features_of
 from seqfuzz.strategies.validate import is_valid
 
@@ -48,6 +58,9 @@ def relatives(case: Case) -> Iterator[Case]:
                 swapped.append(edits.with_options(case, case.options - members | {other}))
             else:
                 swapped.append(edits.with_dtype(case, DType(other)))
+    if (quantisation := case.model.quantisation) and F.UNUSUAL_CELL in features:
+        scales = (attrs.evolve(quantisation, cell_exponent=exponent) for exponent in (-8, -16))
+        swapped += [edits.with_quantisation(case, scale) for scale in scales]
     if F.ACTIVATIONS in features:
         swapped += [edits.map_activations(case, functools.partial(_as, f)) for f in Function]
     return (other for other in swapped if is_valid(other) and features - features_of(other))
@@ -103,11 +116,37 @@ def _without_steps(kind: type) -> Edit:
     return lambda case: edits.with_script(case, (s for s in case.script if type(s) is not kind))
 
 
-def _keep_blocks(kind: type, count: int) -> Edit:
+def _without_mistake(feature: Feature) -> Edit:
+    misuse = Misuse(Mistake(feature))
+    return lambda case: edits.with_script(case, (step for step in case.script if step != misuse))
+
+
+def _without_moves(kind: type | UnionType) -> Edit:
+    """The other moves go too, if they cannot stand without these."""
+
+    def edit(case: Case) -> Case:
+        fewer = _keep_blocks(kind, 0)(case)
+        return fewer if is_valid(fewer) else _keep_blocks(Reshaping, 0)(case)
+
+    return edit
+
+
+def _usual_cell(case: Case) -> Case:
+    usual = Quantisation().cell_exponent
+    given = case.model.quantisation
+    return edits.with_quantisation(case, given and attrs.evolve(given, cell_exponent=usual))
+
+
+def _default_gates(side: Weights) -> Weights:
+    chosen, sigmoid = side.activations, Activation(Function.SIGMOID)
+    return attrs.evolve(side, activations=(sigmoid, *chosen[1:])) if len(chosen) > 1 else side
+
+
+def _keep_blocks(kind: type | UnionType, count: int) -> Edit:
     def edit(case: Case) -> Case:
         dropped = [i for i, b in enumerate(case.model.blocks) if isinstance(b, kind)][count:]
-        blocks = [block for i, block in enumerate(case.model.blocks) if i not in dropped]
-        return edits.with_blocks(case, blocks) if blocks else case
+        kept = [index for index in range(len(case.model.blocks)) if index not in dropped]
+        return edits.keep_blocks(case, kept) if kept else case
 
     return edit
 
@@ -126,6 +165,18 @@ def _no_empty_rows(case: Case) -> Case:
     """A single time step would leave no room for padding, which would switch that off too."""
     longer = edits.map_axis(case, TIME, lambda size: 2 if size == 1 else size)
     return _with_lengths(lambda infer: np.maximum(infer.valid.sum(axis=TIME), 1))(longer)
+
+
+def _one_full_row(case: Case) -> Case:
+    """A single row would leave none to pad, so it gets a full one beside it."""
+
+    def fill_last(infer: Infer) -> Infer:
+        valid = infer.valid
+        valid[:, -1:] = True
+        masked = Infer(infer.x, mask=valid.astype(float))
+        return masked if infer.lengths is None else _other_padding(masked)
+
+    return edits.map_infers(edits.map_axis(case, BATCH, lambda size: max(size, 2)), fill_last)
 
 
 def _uniform_shapes(case: Case) -> Case:
@@ -184,6 +235,15 @@ _EDITS: dict[Feature, Edit] = {
         (F.EMPTY, F.ZERO_TIME, F.ZERO_BATCH, F.ZERO_INPUT, F.ZERO_HIDDEN),
         _every_size(lambda size: max(size, 1)),
     ),
+    **{mistake: _without_mistake(mistake) for mistake in MISTAKES},
+    **dict.fromkeys((F.COARSE_CELL, F.FINE_CELL), _usual_cell),
+    F.INT8: lambda case: edits.with_quantisation(case, None),
+    F.LINEAR_LAYER: _keep_blocks(Linear, 0),
+    F.EMBEDDING: _keep_blocks(Embedding, 0),
+    F.UNSQUEEZE: _without_moves(Unsqueeze | Squeeze),
+    F.SQUEEZE: _without_moves(Squeeze),
+    F.TRANSPOSE: _without_moves(Transpose),
+    F.GATE_ACTIVATIONS: _sides(_default_gates),
     F.RECURRENT: _keep_blocks(Recurrent, 0),
     F.STACKED: _keep_blocks(Recurrent, 1),
     F.MEMORY: _keep_blocks(Memory, 0),
@@ -203,6 +263,7 @@ _EDITS: dict[Feature, Edit] = {
     F.DIRECTIONAL_ACTIVATIONS: _layers(_same_activations),
     F.RAGGED: _with_lengths(lambda infer: np.full(infer.x.shape[BATCH], len(infer.x))),
     F.ZERO_LENGTH: _no_empty_rows,
+    F.ALL_SHORT: _one_full_row,
     F.HOLES: _with_lengths(lambda infer: infer.valid.sum(axis=TIME)),
     F.BATCHED: lambda case: edits.map_axis(case, BATCH, lambda size: min(size, 1)),
     F.LONG: lambda case: edits.map_axis(case, TIME, lambda size: min(size, LONG_FROM - 1)),

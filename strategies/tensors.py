@@ -5,11 +5,13 @@ from hypothesis import strategies as st
 
 from seqfuzz.strategies.arrays import Array, DType, Shape
 from seqfuzz.strategies.features import F
+from seqfuzz.strategies.quantisation import Grid
 from seqfuzz.strategies.swarm import Swarm
 
 # Either side of the common vector widths and block sizes.
 WIDE_SIZES = (15, 16, 17, 31, 32, 33, 64, 65, 96, 128)
 LONG_SIZES = (12, 16, 20, 33, 64, 70)
+ZERO_POINTS = (0, 0, 0, -1, 1, -20, 37, -128, 127)
 
 _SEEDS = st.integers(0, 2**32 - 1)
 _DISTRIBUTIONS = ("normal", "normal", "normal", "uniform", "uniform", "signs", "positive")
@@ -30,6 +32,11 @@ class Values:
                 self._bias_scale = 20.0  # Holds gates saturated from step to step.
             else:
                 self._data_scale = swarm.one_of((10.0, 30.0, 100.0, 100.0))
+        # A cell that counts one way for many steps and then back leaves the range that noise keeps
+        # it in. That takes open gates, and an input that holds its value.
+        self.counting = {F.LONG, F.BIAS, F.LSTM} <= swarm.chosen and swarm.chance(0.5)
+        if self.counting:
+            self._data_scale = max(2.0, self._data_scale)
         if dtype.is_integer:
             self._data_scale = max(2.0, self._data_scale)
 
@@ -42,6 +49,18 @@ class Values:
 
     def data(self, shape: Shape) -> Array:
         return self._draw(shape, self._data_scale)
+
+    def inputs(self, shape: Shape) -> Array:
+        if not self.counting:
+            return self.data(shape)
+        turn = self.random.uniform(0.5, 0.65, shape[1]) * shape[0]
+        signs = np.where(np.arange(shape[0])[:, None] < turn, 1, -1)
+        return np.asarray(self.data(shape[1:]) * signs[..., None])
+
+    def input_grid(self, swarm: Swarm) -> Grid:
+        """A range that holds most inputs, some of them, or far more."""
+        reach = self._data_scale * swarm.one_of((1, 2, 3, 3, 4, 10))
+        return Grid(float(np.float32(reach / 128)), swarm.one_of(ZERO_POINTS))
 
     def state(self, shape: Shape) -> Array:
         return self._draw(shape, 2.0 if self._dtype.is_integer else 1.0)

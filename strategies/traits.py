@@ -7,14 +7,23 @@ import numpy as np
 
 from seqfuzz.strategies.case import BATCH, TIME, Case, values_of
 from seqfuzz.strategies.features import F, Feature, Features, closure
+from seqfuzz.strategies.feedforward import Embedding, Linear, Squeeze, Transpose, Unsqueeze
 from seqfuzz.strategies.layers import DEFAULT_ACTIVATIONS, Cell, Memory, Recurrent
-from seqfuzz.strategies.script import Infer, Query, Reset, ResetAll, Set
+from seqfuzz.strategies.quantisation import USUAL_CELL_EXPONENTS
+from seqfuzz.strategies.script import Infer, Misuse, Query, Reset, ResetAll, Set
 
 LONG_FROM = 12
 WIDE_FROM = 15
 LARGE_FROM = 8.0
 
 STEP_FEATURES = {Query: F.QUERY, Set: F.SET, Reset: F.RESET, ResetAll: F.RESET_ALL}
+BLOCK_FEATURES = {
+    Linear: F.LINEAR_LAYER,
+    Embedding: F.EMBEDDING,
+    Unsqueeze: F.UNSQUEEZE,
+    Squeeze: F.SQUEEZE,
+    Transpose: F.TRANSPOSE,
+}
 
 
 @functools.lru_cache(maxsize=16)
@@ -28,7 +37,13 @@ def data_features(case: Case) -> Iterator[Feature]:
     memories = [block for block in model.blocks if isinstance(block, Memory)]
     yield Feature(model.dtype)
     yield from (Feature(memory.topology) for memory in memories)
-    yield from (STEP_FEATURES[type(s)] for s in case.script if not isinstance(s, Infer))
+    yield from (BLOCK_FEATURES[type(b)] for b in model.blocks if type(b) in BLOCK_FEATURES)
+    yield from (STEP_FEATURES[type(s)] for s in case.script if type(s) in STEP_FEATURES)
+    yield from (Feature(step.mistake) for step in case.script if isinstance(step, Misuse))
+    if model.quantisation:
+        exponent, usual = model.quantisation.cell_exponent, USUAL_CELL_EXPONENTS
+        yield F.INT8
+        yield from _present({F.COARSE_CELL: exponent > usual[-1], F.FINE_CELL: exponent < usual[0]})
     shapes = [model.input_shape, *(infer.x.shape for infer in case.infers)]
     widths = [size for shape in shapes for size in (shape[1:] if model.layers else shape)]
     yield from _present(
@@ -87,6 +102,8 @@ def _layer_features(layer: Recurrent) -> Iterator[Feature]:
     for chosen in map(layer.activations, layer.directions):
         if layer.cell is Cell.LSTM and chosen[1] != chosen[2]:
             yield F.SPLIT_ACTIVATIONS
+        if layer.cell is not Cell.RNN and chosen[0] != DEFAULT_ACTIVATIONS[layer.cell][0]:
+            yield F.GATE_ACTIVATIONS
         for activation, default in zip(chosen, DEFAULT_ACTIVATIONS[layer.cell], strict=True):
             if activation != default:
                 yield Feature(activation.function)
@@ -104,6 +121,7 @@ def _padding_features(infer: Infer) -> Iterator[Feature]:
             F.MASK: infer.mask is not None,
             F.RAGGED: not valid.all(),
             F.ZERO_LENGTH: len(valid) > 0 and not valid.any(axis=0).all(),
+            F.ALL_SHORT: valid.size > 0 and not valid.all(axis=0).any(),
             F.HOLES: bool((valid[1:] & ~valid[:-1]).any()),
         }
     )

@@ -6,11 +6,20 @@ import numpy as np
 
 from seqfuzz.strategies.activations import PARAMETER_COUNT
 from seqfuzz.strategies.arrays import Array, Shape
-from seqfuzz.strategies.case import Case, values_of
+from seqfuzz.strategies.case import Case, Model, values_of
 from seqfuzz.strategies.features import CONFLICTS, IMPLIES, OPTIONS, F, ordered
-from seqfuzz.strategies.layers import DEFAULT_ACTIVATIONS, Cell, Recurrent
+from seqfuzz.strategies.feedforward import (
+    SEQUENCE,
+    Embedding,
+    Feedforward,
+    Linear,
+    accepts,
+    axes_after,
+)
+from seqfuzz.strategies.layers import DEFAULT_ACTIVATIONS, Cell, Memory, Recurrent
+from seqfuzz.strategies.quantisation import CELL_EXPONENTS
 from seqfuzz.strategies.refit import applicable_options
-from seqfuzz.strategies.script import Infer, Reset, Set
+from seqfuzz.strategies.script import Infer, Misuse, Reset, Set
 from seqfuzz.strategies.traits import features_of
 
 MAX_ELEMENTS = 2**24
@@ -30,6 +39,8 @@ def validate(case: Case) -> None:
             _validate_infer(case, step, where)
         elif isinstance(step, Set | Reset):
             _require(step.state in states, f"{where}: the model has no state {step.state!r}")
+        elif isinstance(step, Misuse):
+            _require(len(case.infers) > 0, f"{where}: a misuse needs an inference in the script")
         if isinstance(step, Set):
             _require_shape(step.value, states[step.state].shape, f"{where}.value")
     kinds = {(infer.lengths is None, infer.mask is None) for infer in case.infers}
@@ -62,16 +73,41 @@ def _require_shape(values: Array | None, shape: Shape, where: str) -> None:
 def _validate_model(case: Case) -> None:
     model = case.model
     _require(len(model.blocks) > 0, "the model has no blocks")
-    ranks = (3,) if model.layers else (1, 2, 3, 4)
+    ranks = (1, 2, 3, 4) if all(isinstance(block, Memory) for block in model.blocks) else (3,)
     _require(len(model.input_shape) in ranks, f"input_shape must have a rank in {ranks}")
     _require(min(model.input_shape) >= 0, "input_shape has a negative size")
     elements = math.prod(max(size, 1) for size in model.input_shape)
     _require(elements <= MAX_ELEMENTS, f"input_shape has more than {MAX_ELEMENTS} elements")
+    axes = SEQUENCE
     for index, block, shape in model.walk():
+        where = f"blocks[{index}]"
+        fits = accepts(block, axes) if isinstance(block, Feedforward) else axes == SEQUENCE
+        _require(fits, f"{where} cannot take the axes {', '.join(a.name.lower() for a in axes)}")
         if isinstance(block, Recurrent):
-            _validate_layer(block, shape[-1], f"blocks[{index}]")
+            _validate_layer(block, shape[-1], where)
+        elif isinstance(block, Linear):
+            _require(block.weight.ndim == 2 and block.weight.size > 0, f"{where} needs a matrix")
+            _require_shape(block.weight, (len(block.weight), shape[-1]), f"{where}.weight")
+            _require_shape(block.offset, block.weight.shape[:1], f"{where}.offset")
+        elif isinstance(block, Embedding):
+            _require(block.table.ndim == 2 and block.table.size > 0, f"{where} needs a matrix")
+            _require((index, shape[-1]) == (0, 1), f"{where} must come first, on one feature")
+        axes = axes_after(block, axes)
+    _validate_quantisation(model)
     for state in model.states.values():
         _require_shape(state.given, state.shape, f"the initial value of {state.name}")
+
+
+def _validate_quantisation(model: Model) -> None:
+    if (quantisation := model.quantisation) is None:
+        return
+    for grid in (quantisation.input, quantisation.hidden):
+        exact = 1e-20 < grid.scale < 1e20 and float(np.float32(grid.scale)) == grid.scale
+        _require(exact, "a quantisation scale must be positive, and exact in float32")
+        _require(-128 <= grid.zero_point <= 127, "a zero point must fit in 8 bits")
+    lowest, highest = CELL_EXPONENTS[0], CELL_EXPONENTS[-1]
+    possible = quantisation.cell_exponent in CELL_EXPONENTS
+    _require(possible, f"cell_exponent must be from {lowest} to {highest}")
 
 
 def _validate_layer(layer: Recurrent, input_size: int, where: str) -> None:
@@ -107,6 +143,9 @@ def _validate_infer(case: Case, infer: Infer, where: str) -> None:
     _require(infer.x.ndim == len(shape), f"{where}.x has shape {infer.x.shape}, not {shape}")
     shape = tuple(infer.x.shape[i] if i in case.free_axes else n for i, n in enumerate(shape))
     _require_shape(infer.x, shape, f"{where}.x")
+    if embedding := case.model.embedding:
+        known = np.isin(infer.x, np.arange(len(embedding.table))).all()
+        _require(bool(known), f"{where}.x must hold indices below {len(embedding.table)}")
     if infer.lengths is not None or infer.mask is not None:
         _require(len(case.model.layers) > 0, f"{where}: padding needs a recurrent layer")
     if infer.lengths is not None:
@@ -121,7 +160,8 @@ def _validate_options(case: Case) -> None:
     for option in ordered(case.options):
         _require(option in OPTIONS, f"{option} is not an option")
     for option in ordered(case.options - applicable_options(case)):
-        raise InvalidCase(f"option {option} needs {', '.join(ordered(IMPLIES[option]))}")
+        needed = ", ".join(ordered(IMPLIES[option])) or "a block with state"
+        raise InvalidCase(f"option {option} needs {needed}")
     for pair in CONFLICTS:
         _require(not pair <= features, f"no case can have both {' and '.join(ordered(pair))}")
     _require(

@@ -1,14 +1,25 @@
 """A Functional Keras model. It is batch first, and each direction has states of its own."""
 
 import itertools
+from typing import ClassVar
 
+import attrs
 import numpy as np
 
+from seqfuzz.oracles.builder import SIDES, Builder, call, mapping, per_direction, stack_gates
 from seqfuzz.oracles.reference import Tensors
-from seqfuzz.oracles.stage import Builder, Stage, call, lacks, lacks_together, mapping, stack_gates
+from seqfuzz.oracles.stage import Stage, lacks, lacks_together
 from seqfuzz.strategies.arrays import Array, DType
 from seqfuzz.strategies.case import OUTPUT, Case, final
 from seqfuzz.strategies.features import F
+from seqfuzz.strategies.feedforward import (
+    Embedding,
+    Feedforward,
+    Linear,
+    Squeeze,
+    Transpose,
+    Unsqueeze,
+)
 from seqfuzz.strategies.layers import Cell, Gate, GateOrder, Recurrent, Weights
 from seqfuzz.strategies.script import Infer
 from seqfuzz.strategies.traits import features_of
@@ -20,13 +31,13 @@ KERAS_GATES: GateOrder = {
 }
 
 _CLASSES = {Cell.RNN: "SimpleRNN", Cell.GRU: "GRU", Cell.LSTM: "LSTM"}
-_SIDES = ("forward", "backward")
 
 
 class KerasBuilder(Builder):
     stage = Stage(
         "keras",
-        modules=("tensorflow", "keras"),
+        modules=("keras",),
+        versions=("keras>=3",),
         limits=(
             *lacks("Keras has no memory block", F.MEMORY),
             *lacks(
@@ -48,17 +59,25 @@ class KerasBuilder(Builder):
                 *(F.REVERSE, F.STACKED, F.MASKING_LAYER),
             ),
         ),
-        switches=(F.DYNAMIC_TIME, F.DYNAMIC_BATCH, F.UNROLL, F.CELL_LAYER, F.MASKING_LAYER),
+        switches=(
+            *(F.DYNAMIC_TIME, F.DYNAMIC_BATCH, F.UNROLL),
+            *(F.CELL_LAYER, F.CELL_LIST, F.MASKING_LAYER),
+        ),
     )
-    imports = ("import keras",)
+    imports: ClassVar[tuple[str, ...]] = ("import keras",)
     holds_state = True
+    operations = "keras.ops"
+    flatten = "keras.tree.flatten"
+    flip = "keras.ops.flip(y, axis=1)"
 
-    def __init__(self, case: Case) -> None:
-        super().__init__(case)
+    def __init__(self, case: Case, state_ports: bool = True) -> None:
+        super().__init__(case, state_ports)
         self._inputs: list[str] = []
         self._states: dict[str, str] = {}
         self._padded = F.PADDING in features_of(case)
-        self._batch = None if self.has(F.DYNAMIC_BATCH) else case.model.input_shape[1]
+        self._batch = (
+            None if self.has(F.DYNAMIC_BATCH) else case.model.input_shape[self.batch_first]
+        )
         self._dtype = None if case.model.dtype is DType.FLOAT32 else case.model.dtype.value
         # Masking hides the steps that equal this, so no step that counts may.
         counted = [infer.x[infer.valid] for infer in case.infers]
@@ -70,36 +89,42 @@ class KerasBuilder(Builder):
 
     def write(self) -> None:
         model = self.case.model
-        time = None if self.has(F.DYNAMIC_TIME) else model.input_shape[0]
-        flow = self._input("x", (time, model.input_shape[2]), model.dtype.carrier)
+        time = None if self.has(F.DYNAMIC_TIME) else model.input_shape[not self.batch_first]
+        if model.embedding:
+            flow = self._input("x", (time,), "int32")
+        else:
+            flow = self._input("x", (time, model.input_shape[2]), model.dtype.carrier)
         if self.has(F.MASKING_LAYER):
             masking = call("keras.layers.Masking", self._mask_value, dtype=self._dtype)
             self.lines.append(f"y = {masking}(x)")
             flow = "y"
         elif self._padded:
             self._input("mask", (time,), "bool")
-        for index, layer in enumerate(model.layers):
-            self._layer(index, layer, flow)
-            flow = "y"
-        states = model.states.values()
-        finals = [name for s in states for name in self.present(final(s.name), s.initial)]
-        self.outputs = [OUTPUT] * (OUTPUT in self.case.outputs)
-        self.outputs += [] if self.has(F.SEQUENCE_ONLY) else finals
+        if self.has(F.CELL_LIST):
+            self._cell_list(flow)
+        else:
+            self._blocks(flow)
+        self.outputs = self.exposed
         inputs, outputs = (mapping({n: n for n in names}) for names in (self._inputs, self.outputs))
         self.lines.append(f"model = keras.Model({inputs}, {outputs})")
         if self.has(F.STATEFUL):
             self.lines.append(f"states = {mapping(self._states)}")
 
+    @property
+    def batch_first(self) -> bool:
+        return bool(self.case.model.layers)
+
     def feeds(self, infer: Infer) -> Tensors:
-        x, mask = infer.x.swapaxes(0, 1), infer.valid.T
         if self.has(F.MASKING_LAYER):
-            return {"x": self.typed(np.where(mask[..., None], x, self._mask_value))}
-        return {"x": self.typed(x), **({"mask": mask} if self._padded else {})}
+            masked = np.where(infer.valid[..., None], infer.x, self._mask_value)
+            return {"x": self.input_values(masked)}
+        mask = {"mask": np.ascontiguousarray(infer.valid.T)} if self._padded else {}
+        return {"x": self.input_values(infer.x), **mask}
 
     def present(self, name: str, values: Array) -> Tensors:
         if name == OUTPUT:
-            return {name: values.swapaxes(0, 1)}
-        return dict(zip(_per_direction(name, len(values)), values, strict=True))
+            return {name: self.output_values(values)}
+        return dict(zip(per_direction(name, len(values)), values, strict=True))
 
     def _input(self, name: str, shape: tuple[int | None, ...], dtype: str) -> str:
         self._inputs.append(name)
@@ -107,26 +132,75 @@ class KerasBuilder(Builder):
         self.lines.append(f"{name} = {declared}")
         return name
 
+    def _blocks(self, flow: str) -> None:
+        for index, block, given in self.case.model.walk():
+            if self.swaps_before(index):
+                self.lines.append(f"y = {self.operations}.transpose({flow}, [1, 0, 2])")
+                flow = "y"
+            if isinstance(block, Recurrent):
+                self._layer(index, block, flow)
+            elif isinstance(block, Feedforward):
+                self._feedforward(index, block, flow, len(given))
+            flow = "y"
+
+    def _feedforward(self, index: int, block: Feedforward, flow: str, rank: int) -> None:
+        def layer(kind: str, weights: Tensors, *sizes: int, **given: object) -> list[str]:
+            arrays = ", ".join(self.array(f"{name}{index}", v) for name, v in weights.items())
+            made = call(f"keras.layers.{kind}", *sizes, **given, dtype=self._dtype)
+            variable = f"layer{index}"
+            using = [f"y = {variable}({flow})", f"{variable}.set_weights([{arrays}])"]
+            return [f"{variable} = {made}", *using]
+
+        match block:
+            case Linear(weight, offset):
+                weights = {"kernel": weight.T} | ({} if offset is None else {"bias": offset})
+                self.lines += layer("Dense", weights, len(weight), use_bias=offset is not None)
+            case Embedding(table):
+                self.lines += layer("Embedding", {"table": table}, *table.shape)
+            case Unsqueeze(axis):
+                self.lines.append(f"y = {self.operations}.expand_dims({flow}, {axis})")
+            case Squeeze(axis):
+                self.lines.append(f"y = {self.operations}.squeeze({flow}, {axis})")
+            case Transpose():
+                order = block.permutation(rank)
+                self.lines.append(f"y = {self.operations}.transpose({flow}, {order})")
+
+    def _cell_list(self, flow: str) -> None:
+        """One RNN layer, which runs all the cells at each time step."""
+        layers = self.case.model.layers
+        cells = [f"cell{index}" for index in range(len(layers))]
+        for cell, layer in zip(cells, layers, strict=True):
+            self.lines.append(f"{cell} = {self._cell(layer, layer.directions[0], 'Cell')}")
+        arguments = self._layer_arguments(OUTPUT in self.case.outputs, backwards=False)
+        made = call("keras.layers.RNN", f"[{', '.join(cells)}]", **arguments, dtype=self._dtype)
+        results = call("layer", flow, *(["mask=mask"] if "mask" in self._inputs else []))
+        names = ", ".join(dict.fromkeys([OUTPUT, *self.exposed]))
+        self.lines += [f"layer = {made}", f"[{names}] = {self.flatten}({results})"]
+        for index, (cell, layer) in enumerate(zip(cells, layers, strict=True)):
+            weights = _weights(layer, layer.directions[0]).items()
+            arrays = ", ".join(self.array(f"{name}{index}", values) for name, values in weights)
+            self.lines.append(f"{cell}.set_weights([{arrays}])")
+
     def _layer(self, index: int, layer: Recurrent, flow: str) -> None:
         variable, count = f"layer{index}", len(layer.directions)
-        sequences = index < len(self.case.model.layers) - 1 or OUTPUT in self.case.outputs
+        sequences = index < len(self.case.model.blocks) - 1 or OUTPUT in self.case.outputs
         if count == 1:
             backwards = layer.forward is None
             made = self._direction(layer, layer.directions[0], sequences, backwards)
             self.lines.append(f"{variable} = {made}")
             owners = [variable]
         else:
-            for name, side in zip(_SIDES, layer.directions, strict=True):
+            for name, side in zip(SIDES, layer.directions, strict=True):
                 made = self._direction(layer, side, sequences, backwards=name == "backward")
                 self.lines.append(f"{name} = {made}")
             wrapping = ("forward", "backward_layer=backward")
             made = call("keras.layers.Bidirectional", *wrapping, dtype=self._dtype)
             self.lines.append(f"{variable} = {made}")
-            owners = [f"{variable}.{name}_layer" for name in _SIDES]
+            owners = [f"{variable}.{name}_layer" for name in SIDES]
 
         # Keras lists the forward layer's states, then the backward layer's.
         def listed(pattern: str) -> list[str]:
-            names = [_per_direction(pattern.format(f"{k}{index}"), count) for k in layer.initial]
+            names = [per_direction(pattern.format(f"{k}{index}"), count) for k in layer.initial]
             return [name for side in zip(*names, strict=True) for name in side]
 
         arguments = [flow, *(["mask=mask"] if "mask" in self._inputs else [])]
@@ -136,13 +210,13 @@ class KerasBuilder(Builder):
         results = ["y", *([] if self.has(F.SEQUENCE_ONLY) else listed(final("{}")))]
         self.lines.append(f"{', '.join(results)} = {call(variable, *arguments)}")
         if layer.forward is None and sequences:
-            self.lines.append("y = keras.ops.flip(y, axis=1)")
+            self.lines.append(f"y = {self.flip}")
 
         held = [f"{owner}.states[{i}]" for owner in owners for i in range(len(layer.initial))]
         self._states |= zip(listed("{}"), held, strict=True)
         for position, (owner, side) in enumerate(zip(owners, layer.directions, strict=True)):
             weights = [
-                self.array(_per_direction(f"{name}{index}", count)[position], values)
+                self.array(per_direction(f"{name}{index}", count)[position], values)
                 for name, values in _weights(layer, side).items()
             ]
             self.lines.append(f"{owner}.cell.set_weights([{', '.join(weights)}])")
@@ -154,16 +228,29 @@ class KerasBuilder(Builder):
                 self._input(name, values.shape[1:], self.case.model.dtype.carrier)
 
     def _direction(self, layer: Recurrent, side: Weights, sequences: bool, backwards: bool) -> str:
+        arguments = self._layer_arguments(sequences, backwards)
+        if not self.has(F.CELL_LAYER):
+            return self._cell(layer, side, "", **arguments)
+        return call(
+            "keras.layers.RNN", self._cell(layer, side, "Cell"), **arguments, dtype=self._dtype
+        )
+
+    def _cell(self, layer: Recurrent, side: Weights, suffix: str, **of_layer: object) -> str:
         chosen = [activation.function.value for activation in side.activations]
-        of_cell = {
-            "activation": chosen[-1] if chosen else None,
-            "recurrent_activation": chosen[0] if len(chosen) > 1 else None,
-            "use_bias": False if side.bias is None else None,
-            "reset_after": layer.linear_before_reset if layer.cell is Cell.GRU else None,
-            "recurrent_initializer": "zeros",  # The default costs a QR decomposition.
-            "dtype": self._dtype,
-        }
-        of_layer = {
+        return call(
+            f"keras.layers.{_CLASSES[layer.cell]}{suffix}",
+            layer.hidden_size,
+            activation=chosen[-1] if chosen else None,
+            recurrent_activation=chosen[0] if len(chosen) > 1 else None,
+            use_bias=False if side.bias is None else None,
+            reset_after=layer.linear_before_reset if layer.cell is Cell.GRU else None,
+            recurrent_initializer="zeros",  # The default costs a QR decomposition.
+            dtype=self._dtype,
+            **of_layer,
+        )
+
+    def _layer_arguments(self, sequences: bool, backwards: bool) -> dict[str, object]:
+        return {
             "return_sequences": sequences or None,
             "return_state": not self.has(F.SEQUENCE_ONLY) or None,
             "go_backwards": backwards or None,
@@ -171,15 +258,18 @@ class KerasBuilder(Builder):
             "unroll": self.has(F.UNROLL) or None,
             "zero_output_for_mask": (self._padded and not self.has(F.REPEAT_PADDING)) or None,
         }
-        name = f"keras.layers.{_CLASSES[layer.cell]}"
-        if not self.has(F.CELL_LAYER):
-            return call(name, layer.hidden_size, **of_cell, **of_layer)
-        cell = call(f"{name}Cell", layer.hidden_size, **of_cell)
-        return call("keras.layers.RNN", cell, **of_layer, dtype=self._dtype)
 
 
-def _per_direction(name: str, count: int) -> list[str]:
-    return [name] if count == 1 else [f"{name}_{side}" for side in _SIDES]
+class TfKerasBuilder(KerasBuilder):
+    """Keras 2, which lives on as tf-keras."""
+
+    stage = attrs.evolve(
+        KerasBuilder.stage, name="tf-keras", modules=("tensorflow", "tf_keras"), versions=()
+    )
+    imports = ("import tensorflow as tf", "import tf_keras as keras")
+    operations = "tf"
+    flatten = "tf.nest.flatten"
+    flip = "tf.reverse(y, [1])"
 
 
 def _weights(layer: Recurrent, side: Weights) -> Tensors:

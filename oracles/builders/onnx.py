@@ -2,12 +2,21 @@
 
 import numpy as np
 
+from seqfuzz.oracles.builder import Builder, call, stack_gates
 from seqfuzz.oracles.reference import Tensors
-from seqfuzz.oracles.stage import Builder, Stage, call, lacks, stack_gates
+from seqfuzz.oracles.stage import Stage, lacks
 from seqfuzz.strategies.activations import Activation, Function
-from seqfuzz.strategies.arrays import Array, DType
+from seqfuzz.strategies.arrays import Array, DType, Shape
 from seqfuzz.strategies.case import OUTPUT, Case, State, final
 from seqfuzz.strategies.features import F
+from seqfuzz.strategies.feedforward import (
+    Embedding,
+    Feedforward,
+    Linear,
+    Squeeze,
+    Transpose,
+    Unsqueeze,
+)
 from seqfuzz.strategies.layers import (
     PEEPHOLE_GATES,
     Cell,
@@ -46,8 +55,8 @@ class OnnxBuilder(Builder):
     imports = ("from onnx import TensorProto, helper, numpy_helper",)
     is_tested = False
 
-    def __init__(self, case: Case) -> None:
-        super().__init__(case)
+    def __init__(self, case: Case, state_ports: bool = True) -> None:
+        super().__init__(case, state_ports)
         self._nodes: list[str] = []
         self._inputs: list[str] = []
         self._outputs: list[str] = []
@@ -56,13 +65,21 @@ class OnnxBuilder(Builder):
 
     def write(self) -> None:
         model = self.case.model
-        flow = self._narrow(self._input("x", self._declared(model.input_shape, time=0, batch=1)))
+        shape = self._declared(model.input_shape, time=0, batch=1)
+        if model.embedding:
+            flow = self._input("x", shape[:2], "int32")
+        else:
+            flow = self._narrow(self._input("x", shape))
         lengths = self._lengths()
-        for index, block in enumerate(model.blocks):
+        for index, block, given in model.walk():
+            if self.swaps_before(index):
+                flow = self._node("Transpose", [flow], [f"swapped{index}"], perm=[1, 0, 2])
             if isinstance(block, Memory):
                 flow = self._memory(index, block, flow)
-            else:
+            elif isinstance(block, Recurrent):
                 flow = self._recurrent(index, block, flow, lengths)
+            else:
+                flow = self._feedforward(index, block, flow, given)
         opset, ir_version = (22, 10) if self._bfloat16 else (14, 8)
         for name, items in (
             ("nodes", self._nodes),
@@ -79,8 +96,10 @@ class OnnxBuilder(Builder):
 
     def present(self, name: str, values: Array) -> Tensors:
         last = self.case.model.blocks[-1]
-        if name != OUTPUT or isinstance(last, Memory):
+        if name != OUTPUT:
             return {name: self._laid_out(values)}
+        if not isinstance(last, Recurrent):
+            return {name: self.output_values(values)}
         split = values.reshape(*values.shape[:2], len(last.directions), last.hidden_size)
         return {name: split.swapaxes(0, 1) if self.has(F.BATCH_FIRST) else split.swapaxes(1, 2)}
 
@@ -163,6 +182,28 @@ class OnnxBuilder(Builder):
         else:
             flow = self._node("Add", [flow, held], [result])
         self._node("Identity", [flow], [self._output(final(state.name), rank)])
+        return result
+
+    def _feedforward(self, index: int, block: Feedforward, flow: str, given: Shape) -> str:
+        last = index == len(self.case.model.blocks) - 1
+        result = self._output(OUTPUT, len(block.output_shape(given))) if last else f"x{index + 1}"
+        match block:
+            case Linear(weight, None):
+                self._node("MatMul", [flow, self._weights(f"W{index}", weight.T)], [result])
+            case Linear(weight, offset) if offset is not None:
+                flow = self._node(
+                    "MatMul", [flow, self._weights(f"W{index}", weight.T)], [f"p{index}"]
+                )
+                self._node("Add", [flow, self._weights(f"B{index}", offset)], [result])
+            case Embedding(table):
+                self._node("Gather", [self._weights("table", table), flow], [result])
+            case Unsqueeze(axis) | Squeeze(axis):
+                axes = self._constant(f"axis{index}", np.array([axis]))
+                self._node(type(block).__name__, [flow, axes], [result])
+            case Transpose():
+                self._node("Transpose", [flow], [result], perm=block.permutation(len(given)))
+        if last and self._bfloat16:
+            self._nodes.append(_cast(result, OUTPUT, "FLOAT"))
         return result
 
     def _recurrent(self, index: int, layer: Recurrent, flow: str, lengths: str) -> str:

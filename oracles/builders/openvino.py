@@ -2,11 +2,20 @@
 
 import numpy as np
 
+from seqfuzz.oracles.builder import Builder, call, mapping, stack_gates
 from seqfuzz.oracles.reference import Tensors
-from seqfuzz.oracles.stage import Builder, Stage, call, lacks, mapping, stack_gates
+from seqfuzz.oracles.stage import Stage, lacks
 from seqfuzz.strategies.arrays import Array, DType
 from seqfuzz.strategies.case import OUTPUT, Case, State, final
 from seqfuzz.strategies.features import F
+from seqfuzz.strategies.feedforward import (
+    Embedding,
+    Feedforward,
+    Linear,
+    Squeeze,
+    Transpose,
+    Unsqueeze,
+)
 from seqfuzz.strategies.layers import (
     GATES,
     Cell,
@@ -39,8 +48,8 @@ class OpenVinoBuilder(Builder):
     imports = ("import openvino as ov", "import openvino.opset13 as ops")
     holds_state = True
 
-    def __init__(self, case: Case) -> None:
-        super().__init__(case)
+    def __init__(self, case: Case, state_ports: bool = True) -> None:
+        super().__init__(case, state_ports)
         self._parameters: list[str] = []
         self._results: dict[str, str] = {}
         self._sinks: list[str] = []
@@ -52,14 +61,23 @@ class OpenVinoBuilder(Builder):
         if model.layers:
             time = -1 if self.has(F.DYNAMIC_TIME) else shape[0]
             shape[:2] = [-1 if self.has(F.DYNAMIC_BATCH) else shape[1], time]
-        flow = self._narrow(self._parameter("x", shape, self._type))
+        if model.embedding:
+            flow = self._parameter("x", shape[:2], "np.int32")
+        else:
+            flow = self._narrow(self._parameter("x", shape, self._type))
         if model.layers:
             self._lengths(batch=shape[0])
-        for index, block in enumerate(model.blocks):
+        for index, block, given in model.walk():
+            if self.swaps_before(index):
+                flow = self._bind(f"swapped{index}", f"ops.transpose({flow}, [1, 0, 2])")
             if isinstance(block, Memory):
                 flow = self._memory(index, block, flow)
-            else:
+            elif isinstance(block, Recurrent):
                 flow = self._recurrent(index, block, flow)
+            else:
+                flow = self._bind(
+                    f"x{index + 1}", self._feedforward(index, block, flow, len(given))
+                )
         self._results[OUTPUT] = self._widen(flow)
         self.outputs = list(self.case.outputs)
         sinks, parameters = ", ".join(self._sinks), ", ".join(self._parameters)
@@ -71,15 +89,18 @@ class OpenVinoBuilder(Builder):
             "    output.add_names({name})",
         ]
 
+    @property
+    def batch_first(self) -> bool:
+        return bool(self.case.model.layers)
+
     def present(self, name: str, values: Array) -> Tensors:
-        values, last = self._batch_first(values), self.case.model.blocks[-1]
-        if name == OUTPUT and isinstance(last, Recurrent):
+        if name != OUTPUT:
+            return {name: values.swapaxes(0, 1) if self.batch_first else values}
+        values, last = self.output_values(values), self.case.model.blocks[-1]
+        if isinstance(last, Recurrent):
             split = values.reshape(*values.shape[:2], len(last.directions), last.hidden_size)
             return {name: split.swapaxes(1, 2)}
         return {name: values}
-
-    def _batch_first(self, values: Array) -> Array:
-        return values.swapaxes(0, 1) if self.case.model.layers else values
 
     def _bind(self, name: str, code: str) -> str:
         self.lines.append(f"{name} = {code}")
@@ -139,6 +160,21 @@ class OpenVinoBuilder(Builder):
             flow = held = self._bind(f"sum{index}", f"ops.add({held}, {flow})")
         self._assign(f"m{index}", flow)
         return held
+
+    def _feedforward(self, index: int, block: Feedforward, flow: str, rank: int) -> str:
+        def weights(name: str, values: Array) -> str:
+            return self._values(f"{name}{index}", values, fed=self.has(F.FED_WEIGHTS))
+
+        match block:
+            case Linear(weight, offset):
+                product = f"ops.matmul({flow}, {weights('W', weight)}, False, True)"
+                return product if offset is None else f"ops.add({product}, {weights('B', offset)})"
+            case Embedding(table):
+                return f"ops.gather({weights('table', table)}, {flow}, 0)"
+            case Unsqueeze(axis) | Squeeze(axis):
+                return f"ops.{type(block).__name__.lower()}({flow}, [{axis}])"
+            case Transpose():
+                return f"ops.transpose({flow}, {block.permutation(rank)})"
 
     def _recurrent(self, index: int, layer: Recurrent, flow: str) -> str:
         names = [f"{name}{index}" for name in layer.initial]

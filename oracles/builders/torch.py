@@ -1,16 +1,29 @@
 """A torch module. Neighbouring layers that are alike become one multi-layer module."""
 
 import itertools
+import textwrap
+from collections.abc import Iterator
+from typing import ClassVar
 
+import attrs
 import numpy as np
 
+from seqfuzz.oracles.builder import Builder, call, mapping, stack_gates
 from seqfuzz.oracles.reference import Tensors
-from seqfuzz.oracles.stage import Builder, Stage, call, lacks, lacks_together, mapping, stack_gates
+from seqfuzz.oracles.stage import Stage, lacks, lacks_together
 from seqfuzz.strategies.activations import Function
-from seqfuzz.strategies.arrays import Array, DType
+from seqfuzz.strategies.arrays import Array, DType, Shape
 from seqfuzz.strategies.case import OUTPUT, final
 from seqfuzz.strategies.features import FUNCTIONS, F
-from seqfuzz.strategies.layers import Cell, Gate, GateOrder, Recurrent
+from seqfuzz.strategies.feedforward import (
+    Embedding,
+    Feedforward,
+    Linear,
+    Squeeze,
+    Transpose,
+    Unsqueeze,
+)
+from seqfuzz.strategies.layers import Block, Cell, Gate, GateOrder, Recurrent
 from seqfuzz.strategies.script import Infer
 
 TORCH_GATES: GateOrder = {
@@ -38,82 +51,173 @@ class TorchBuilder(Builder):
             *lacks_together(_ONLY_RELU, F.ACTIVATIONS, F.LSTM),
             *lacks_together(_ONLY_RELU, F.ACTIVATIONS, F.GRU),
             *lacks(
-                "a packed sequence has lengths of at least 1, and is padded with zeros",
+                "a packed sequence has lengths of at least 1, and is padded with a constant",
                 *(F.MASK, F.ZERO_LENGTH, F.REPEAT_PADDING),
             ),
         ),
         # An eager module has no static axes, but only these switches let the shapes vary.
-        switches=(F.BATCH_FIRST, F.DYNAMIC_TIME, F.DYNAMIC_BATCH),
+        switches=(F.BATCH_FIRST, F.DYNAMIC_TIME, F.DYNAMIC_BATCH, F.UNBATCHED),
+        offers=(F.NEGATIVE_PADDING,),
+        versions=("torch>=1.11",),
     )
-    imports = ("import torch",)
+    imports: ClassVar[tuple[str, ...]] = ("import torch",)
 
     def write(self) -> None:
-        model = self.case.model
-        alike = itertools.groupby(enumerate(model.layers), lambda item: _arguments(item[1]))
-        stacks = [list(stack) for _, stack in alike]
-        widths = {index: shape[-1] for index, _, shape in model.walk()}
-        self.lines += ["class Model(torch.nn.Module):", "    def __init__(self):"]
-        self.lines.append("        super().__init__()")
-        for stack in stacks:
-            index, layer = stack[0]
-            module = call(
-                f"torch.nn.{layer.cell.upper()}",
-                widths[index],
-                **_arguments(layer)[1],
-                num_layers=len(stack) if len(stack) > 1 else None,
-                batch_first=self.has(F.BATCH_FIRST) or None,
-                bias=layer.directions[0].bias is not None,
-            )
-            self.lines.append(f"        self.layer{index} = {module}")
-        self._write_forward(stacks)
-        self.lines += ["", "", f"model = Model().to(torch.{model.dtype}).eval()"]
-        self.lines.append("model.load_state_dict({")
-        for stack in stacks:
-            for name, values in _parameters(stack).items():
-                variable = self.array(name.replace(".", "_"), values)
-                self.lines.append(f'    "{name}": torch.tensor({variable}),')
-        self.lines.append("})")
+        self._modules: list[str] = []
+        self._parameters: Tensors = {}
+        forward = self._forward()
+        dtype = self.case.model.dtype
+        converting = "" if dtype is DType.FLOAT32 else f".to(torch.{dtype})"
+        self.lines += [
+            "class Model(torch.nn.Module):",
+            "    def __init__(self):",
+            *(f"        {line}" for line in ("super().__init__()", *self._modules)),
+            "",
+            *(f"    {line}" for line in forward),
+            "",
+            "",
+            f"model = Model(){converting}.eval()",
+            "model.load_state_dict({",
+            *(
+                f'    "{name}": torch.from_numpy({self.array(name.replace(".", "_"), values)}),'
+                for name, values in self._parameters.items()
+            ),
+            "})",
+        ]
 
     def feeds(self, infer: Infer) -> Tensors:
-        feeds = {"x": self.typed(self.present(OUTPUT, infer.x)[OUTPUT])}
+        x = self.input_values(infer.x)
+        feeds = {"x": x[:, 0] if self.has(F.UNBATCHED) else x}
         if infer.lengths is not None:
             feeds["lengths"] = infer.lengths.astype(np.int64)
         return feeds
 
     def present(self, name: str, values: Array) -> Tensors:
-        # States ignore batch_first.
-        swap = name == OUTPUT and self.has(F.BATCH_FIRST)
-        return {name: values.swapaxes(0, 1) if swap else values}
+        if self.has(F.UNBATCHED):
+            return {name: values[:, 0]}
+        return {name: self.output_values(values) if name == OUTPUT else values}
 
-    def _write_forward(self, stacks: list[Stack]) -> None:
-        states = self.case.model.states
-        takes_state = self.carried or any(state.given is not None for state in states.values())
-        if takes_state and not self.carried:
-            self.fed = {n: v for state in states.values() for n, v in self.initial(state).items()}
-        inputs = ["x", *(states if takes_state else [])]
-        bfloat16 = self.case.model.dtype is DType.BFLOAT16
-        body = [f"{name} = {name}.bfloat16()" for name in inputs if bfloat16]
+    @property
+    def takes_state(self) -> bool:
+        states = self.case.model.states.values()
+        return self.carried or any(state.given is not None for state in states)
 
+    def _forward(self) -> list[str]:
+        model = self.case.model
+        if self.takes_state and not self.carried:
+            self.fed = self.all_initial
         padded = any(infer.lengths is not None for infer in self.case.infers)
-        batch_first = self.has(F.BATCH_FIRST)
-        if padded:
-            body.append(f"time = x.shape[{int(batch_first)}]")
-            packing = f"x, lengths.cpu(), {batch_first}, enforce_sorted=False"
-            body.append(f"x = torch.nn.utils.rnn.pack_padded_sequence({packing})")
-        for stack in stacks:
-            body += _call_stack(stack, takes_state)
-        if padded:
-            padding = f"x, {batch_first}, total_length=time"
-            body.append(f"x, _ = torch.nn.utils.rnn.pad_packed_sequence({padding})")
+        states = list(model.states) if self.takes_state else []
+        bfloat16 = model.dtype is DType.BFLOAT16
+        floats = ["x"] * (model.embedding is None) + states
+        body = [f"{name} = {name}.bfloat16()" for name in floats if bfloat16]
+        for recurrent, run in itertools.groupby(
+            model.walk(), lambda b: isinstance(b[1], Recurrent)
+        ):
+            blocks = list(run)
+            body += self._layers(blocks, padded) if recurrent else self._feedforwards(blocks)
+        if self.has(F.AUTOCAST):
+            casting = "with torch.autocast(x.device.type, torch.bfloat16):"
+            body = [casting, *(f"    {line}" for line in body)]
 
-        finals = map(final, states if self.carried else [])
+        finals = map(final, model.states if self.carried else [])
         self.outputs = list(dict.fromkeys([*self.case.outputs, *finals]))
-        widen = ".float()" if bfloat16 else ""
+        widen = ".float()" if bfloat16 or self.has(F.AUTOCAST) else ""
         results = {name: ("x" if name == OUTPUT else name) + widen for name in self.outputs}
+        arguments = ", ".join(["x", *["lengths"] * padded, *states])
         body.append(f"return {mapping(results)}")
-        arguments = ", ".join([*inputs, *(["lengths"] if padded else [])])
-        self.lines += ["", f"    def forward(self, {arguments}):"]
-        self.lines += [f"        {line}" for line in body]
+        return [f"def forward(self, {arguments}):", *(f"    {line}" for line in body)]
+
+    def _feedforwards(self, blocks: list[tuple[int, Block, Shape]]) -> Iterator[str]:
+        for index, block, _ in blocks:
+            assert isinstance(block, Feedforward)
+            if self.swaps_before(index):
+                yield "x = x.transpose(0, 1)"
+            yield f"x = {self._feedforward(f'layer{index}', block)}"
+
+    def _feedforward(self, name: str, block: Feedforward) -> str:
+        match block:
+            case Linear(weight, offset):
+                module = call("torch.nn.Linear", *weight.shape[::-1], bias=offset is not None)
+                self._parameters[f"{name}.weight"] = weight
+                self._parameters |= {} if offset is None else {f"{name}.bias": offset}
+            case Embedding(table):
+                module = call("torch.nn.Embedding", *table.shape)
+                self._parameters[f"{name}.weight"] = table
+            case Unsqueeze(axis) | Squeeze(axis):
+                return f"x.{type(block).__name__.lower()}({axis})"
+            case Transpose(first, second):
+                return f"x.transpose({first}, {second})"
+        self._modules.append(f"self.{name} = {module}")
+        return f"self.{name}(x)"
+
+    def _layers(self, blocks: list[tuple[int, Block, Shape]], padded: bool) -> Iterator[str]:
+        if self.swaps_before(blocks[0][0]):
+            yield "x = x.transpose(0, 1)"
+        flow = "packed" if padded else "x"
+        if padded:
+            packing = f"x, lengths.cpu(), {self.batch_first}, enforce_sorted=False"
+            yield f"packed = torch.nn.utils.rnn.pack_padded_sequence({packing})"
+        layers = [(index, block) for index, block, _ in blocks if isinstance(block, Recurrent)]
+        widths = {index: shape[-1] for index, _, shape in blocks}
+        for _, alike in itertools.groupby(layers, lambda item: _arguments(item[1])):
+            stack = list(alike)
+            self._add_module(stack, widths[stack[0][0]])
+            yield from self._call_stack(stack, flow)
+        if padded:
+            value = ", -1.0" if self.has(F.NEGATIVE_PADDING) else ""
+            length = f"total_length=x.shape[{int(self.batch_first)}]"
+            padding = f"packed, {self.batch_first}{value}, {length}"
+            yield f"x, _ = torch.nn.utils.rnn.pad_packed_sequence({padding})"
+
+    def _add_module(self, stack: Stack, width: int) -> None:
+        index, layer = stack[0]
+        module = call(
+            f"torch.nn.{layer.cell.upper()}",
+            width,
+            **_arguments(layer)[1],
+            num_layers=len(stack) if len(stack) > 1 else None,
+            batch_first=self.batch_first or None,
+            bias=layer.directions[0].bias is not None,
+        )
+        self._modules.append(f"self.layer{index} = {module}")
+        self._parameters |= stack_parameters(stack)
+
+    def _call_stack(self, stack: Stack, flow: str) -> list[str]:
+        names = {kind: [f"{kind}{index}" for index, _ in stack] for kind in stack[0][1].initial}
+        if len(stack) == 1:
+            given = [parts[0] for parts in names.values()]
+            returned, splitting = list(map(final, given)), []
+        else:
+            given = [f"torch.cat([{', '.join(parts)}])" for parts in names.values()]
+            returned = list(names)
+            splitting = [
+                f"{', '.join(map(final, parts))} = {kind}.chunk({len(stack)})"
+                for kind, parts in names.items()
+            ]
+        return [
+            *self.run_stack(stack, flow, given if self.takes_state else [], returned),
+            *splitting,
+        ]
+
+    def run_stack(
+        self, stack: Stack, flow: str, given: list[str], returned: list[str]
+    ) -> list[str]:
+        """Code that runs a module on `flow` and any `given` states, and binds the results."""
+        arguments = f"{flow}, {_grouped(given)}" if given else flow
+        return [f"{flow}, {_grouped(returned)} = self.layer{stack[0][0]}({arguments})"]
+
+
+class TorchFactoryBuilder(TorchBuilder):
+    """`model` is a function that builds the module, given torch or something in its place."""
+
+    stage = attrs.evolve(TorchBuilder.stage, versions=())
+    imports = ()
+
+    def write(self) -> None:
+        super().write()
+        lines = "\n".join([*self.lines, "return model"]).replace("\n\n\n", "\n\n")
+        self.lines = ["def model(torch):", textwrap.indent(lines, "    ")]
 
 
 def _arguments(layer: Recurrent) -> tuple[object, dict[str, object]]:
@@ -127,28 +231,11 @@ def _arguments(layer: Recurrent) -> tuple[object, dict[str, object]]:
     }
 
 
-def _call_stack(stack: Stack, takes_state: bool) -> list[str]:
-    first, layer = stack[0]
-    names = {kind: [f"{kind}{index}" for index, _ in stack] for kind in layer.initial}
-
-    def grouped(parts: list[str]) -> str:
-        return parts[0] if len(parts) == 1 else f"({', '.join(parts)})"
-
-    if len(stack) == 1:
-        given = [parts[0] for parts in names.values()]
-        returned, splitting = list(map(final, given)), []
-    else:
-        given = [f"torch.cat([{', '.join(parts)}])" for parts in names.values()]
-        returned = list(names)
-        splitting = [
-            f"{', '.join(map(final, parts))} = {kind}.chunk({len(stack)})"
-            for kind, parts in names.items()
-        ]
-    arguments = f"x, {grouped(given)}" if takes_state else "x"
-    return [f"x, {grouped(returned)} = self.layer{first}({arguments})", *splitting]
+def _grouped(parts: list[str]) -> str:
+    return parts[0] if len(parts) == 1 else f"({', '.join(parts)})"
 
 
-def _parameters(stack: Stack) -> Tensors:
+def stack_parameters(stack: Stack) -> Tensors:
     parameters: Tensors = {}
     for depth, (_, layer) in enumerate(stack):
         for side, suffix in zip(layer.directions, ("", "_reverse"), strict=False):

@@ -1,19 +1,20 @@
-"""Keras on TensorFlow: called eagerly, through tf.function, with XLA or by predict_on_batch."""
+"""Keras and tf-keras on TensorFlow: eagerly, through tf.function, with XLA or predict_on_batch."""
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any, Callable
+from typing import TYPE_CHECKING, Any
 
+import attrs
+
+from seqfuzz.oracles.builder import Builder
 from seqfuzz.oracles.reference import Tensors
-from seqfuzz.oracles.stage import Builder, Device, Runtime, Stage, lacks
-from seqfuzz.strategies.arrays import Array
+from seqfuzz.oracles.runtimes import keras_session
+from seqfuzz.oracles.runtimes.keras_session import Call
+from seqfuzz.oracles.stage import Device, Runtime, Stage
 from seqfuzz.strategies.features import F
 
 if TYPE_CHECKING:
-    import numpy as np
     import tensorflow as tf
-
-Call = Callable[[Tensors], Any]
 
 
 def traced(model: Any, xla: bool) -> Any:
@@ -50,28 +51,6 @@ def find_gpu() -> str:
     return str(tf.config.experimental.get_device_details(gpus[0]).get("device_name", "GPU"))
 
 
-class Session:
-    def __init__(self, model: Any, run: Call, states: dict[str, Any]) -> None:
-        self.model, self.run, self.states = model, run, states
-
-    def infer(self, feeds: Tensors) -> Tensors:
-        return {name: np.asarray(result) for name, result in self.run(feeds).items()}
-
-    def query(self) -> Tensors:
-        return {name: state.numpy() for name, state in self.states.items()}
-
-    def set(self, name: str, value: Array) -> None:
-        self.states[name].assign(value)
-
-    def reset(self, name: str) -> None:
-        self.set(name, np.zeros(self.states[name].shape))
-
-    def reset_all(self) -> None:
-        for layer in self.model.layers:
-            if getattr(layer, "stateful", False):
-                layer.reset_state()
-
-
 CALLS = {
     F.TF_FUNCTION: "traced(model, xla=False)",
     F.XLA: "traced(model, xla=True)",
@@ -81,30 +60,31 @@ CALLS = {
 
 def open_session(builder: Builder, device: Device) -> str:
     run = next((code for option, code in CALLS.items() if builder.has(option)), "model")
-    if device is Device.GPU:
-        run = f"on_gpu({run})"
-    return f"session = Session(model, {run}, {'states' if builder.has(F.STATEFUL) else '{}'})"
+    return keras_session.open_with(builder, f"on_gpu({run})" if device is Device.GPU else run)
 
+
+TENSORFLOW_SETTINGS = (("KERAS_BACKEND", "tensorflow"), ("TF_CPP_MIN_LOG_LEVEL", "2"))
 
 RUNTIME = Runtime(
     Stage(
         "keras",
-        modules=("tensorflow", "keras"),
-        limits=lacks(
-            "predict_on_batch returns host arrays, which do not prove where it ran",
-            F.PREDICT,
-            device=Device.GPU,
-        ),
+        modules=("tensorflow",),
+        sources=(__file__, keras_session.__file__),
+        limits=keras_session.LIMITS,
         switches=tuple(CALLS),
-        environment=(("KERAS_BACKEND", "tensorflow"), ("TF_CPP_MIN_LOG_LEVEL", "2")),
+        environment=TENSORFLOW_SETTINGS,
+        cause=keras_session.CAUSE,
     ),
-    source=__file__,
     open=open_session,
     device_environment={
         Device.CPU: {"CUDA_VISIBLE_DEVICES": ""},
         Device.GPU: {"TF_FORCE_GPU_ALLOW_GROWTH": "true"},
     },
-    # Keras wraps the cause in bold, and TensorFlow puts it above the node's name.
-    cause=r"(?s:.*\x1b\[1m\s*|.*\n\s*(?=[^\n]+\s+\[\[))?(.+)",
-    cleanup="import keras; keras.backend.clear_session(free_memory=False)",
+    converts_dtypes=True,
+    cleanup=keras_session.CLEANUP,
+)
+TF_KERAS = attrs.evolve(
+    RUNTIME,
+    stage=attrs.evolve(RUNTIME.stage, name="tf-keras"),
+    cleanup="import tf_keras; tf_keras.backend.clear_session()",
 )

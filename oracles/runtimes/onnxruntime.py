@@ -4,8 +4,11 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, Any
 
+import attrs
+
+from seqfuzz.oracles.builder import Builder
 from seqfuzz.oracles.reference import Tensors
-from seqfuzz.oracles.stage import Builder, Device, Runtime, Stage, lacks
+from seqfuzz.oracles.stage import Device, Runtime, Stage, lacks
 from seqfuzz.strategies.features import F
 
 if TYPE_CHECKING:
@@ -62,8 +65,8 @@ RUNTIME = Runtime(
     Stage(
         "onnxruntime",
         modules=("onnxruntime",),
+        sources=(__file__,),
         limits=(
-            *lacks("ONNX Runtime refuses layout=1", F.BATCH_FIRST),
             *lacks("ONNX Runtime has no recurrent kernel of this type", F.FLOAT64, F.BFLOAT16),
             *lacks(
                 "the CUDA provider leaves this to the CPU",
@@ -73,6 +76,10 @@ RUNTIME = Runtime(
         ),
         environment=(("ORT_DISABLE_TELEMETRY", "1"),),
     ),
-    source=__file__,
     open=open_session,
+)
+# Where the graph is written directly. An exporter transposes a batch-first model instead.
+NO_LAYOUT = lacks("ONNX Runtime refuses layout=1", F.BATCH_FIRST)
+FROM_ONNX = attrs.evolve(
+    RUNTIME, stage=attrs.evolve(RUNTIME.stage, limits=(*NO_LAYOUT, *RUNTIME.stage.limits))
 )

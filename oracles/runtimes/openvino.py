@@ -2,10 +2,14 @@
 
 from __future__ import annotations
 
+import functools
 from typing import TYPE_CHECKING, Any, Callable
 
+import attrs
+
+from seqfuzz.oracles.builder import Builder, call
 from seqfuzz.oracles.reference import Tensors
-from seqfuzz.oracles.stage import Builder, Device, Runtime, Stage, call, lacks
+from seqfuzz.oracles.stage import Device, Runtime, Stage, lacks
 from seqfuzz.strategies.arrays import Array
 from seqfuzz.strategies.features import FUNCTIONS, F
 
@@ -67,8 +71,7 @@ class Session:
         self.request.reset_state()
 
 
-def open_session(builder: Builder, device: Device) -> str:
-    model = "read_onnx(model)" if builder.stage.name == "onnx" else "model"
+def open_session(builder: Builder, device: Device, model: str = "model") -> str:
     compiling = f"compiled = on_{device.lower()}({model})\n"
     if builder.has(F.COMPILED_MODEL):
         return compiling + "session = " + call("Session", "compiled", "compiled", builder.outputs)
@@ -80,6 +83,7 @@ RUNTIME = Runtime(
     Stage(
         "openvino",
         modules=("openvino",),
+        sources=(__file__,),
         limits=(
             *lacks(
                 "OpenVINO's recurrent operations take only relu, sigmoid and tanh",
@@ -90,12 +94,14 @@ RUNTIME = Runtime(
                 ),
             ),
             *lacks("OpenVINO computes float64 as float32", F.FLOAT64),
+            *lacks("an input that is left out keeps the request's own tensor", F.MISSING_INPUT),
         ),
         switches=(F.COMPILED_MODEL,),
         environment=(("OPENVINO_TELEMETRY_OPTOUT", "1"),),
+        cause=r"(.*\S)\s*\Z",  # Each layer that an exception passes puts a line in front.
     ),
-    source=__file__,
     open=open_session,
     needs_cuda=False,
-    cause=r"(.*\S)\s*\Z",  # Each layer that an exception passes puts a line in front.
+    converts_dtypes=True,
 )
+FROM_ONNX = attrs.evolve(RUNTIME, open=functools.partial(open_session, model="read_onnx(model)"))

@@ -4,27 +4,14 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, Any
 
+from seqfuzz.oracles.builder import Builder
 from seqfuzz.oracles.reference import Tensors
-from seqfuzz.oracles.stage import Builder, Device, Runtime, Stage
+from seqfuzz.oracles.runtimes import torch_devices
+from seqfuzz.oracles.stage import Device, Runtime, Stage
 from seqfuzz.strategies.features import F
 
 if TYPE_CHECKING:
     import torch
-
-
-def use_full_precision() -> None:
-    # cuDNN's recurrent kernels use TF32 unless they are told otherwise.
-    if hasattr(torch.backends, "fp32_precision"):
-        torch.backends.fp32_precision = "ieee"
-        torch.backends.cudnn.rnn.fp32_precision = "ieee"
-    else:
-        torch.backends.cudnn.allow_tf32 = torch.backends.cuda.matmul.allow_tf32 = False
-
-
-def find_gpu() -> str:
-    if not torch.backends.cuda.is_built():
-        raise RuntimeError("this build has no CUDA support")
-    return str(torch.cuda.get_device_name())
 
 
 class Session:
@@ -47,8 +34,13 @@ def open_session(builder: Builder, device: Device) -> str:
 
 
 RUNTIME = Runtime(
-    Stage("torch", modules=("torch",), switches=(F.NO_ONEDNN,)),
-    source=__file__,
+    Stage(
+        "torch",
+        modules=("torch",),
+        sources=(__file__, torch_devices.__file__),
+        switches=(F.NO_ONEDNN,),
+        offers=(F.AUTOCAST,),
+    ),
     open=open_session,
     cleanup="import torch; torch.backends.mkldnn.enabled = True",
 )

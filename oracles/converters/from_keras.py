@@ -1,0 +1,77 @@
+"""Keras models to TFLite, to OpenVINO and to ONNX."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
+
+from seqfuzz.oracles.converters.limits import ORDINARY_MODELS
+from seqfuzz.oracles.runtimes.keras import TENSORFLOW_SETTINGS
+from seqfuzz.oracles.stage import Converter, Limit, Stage, lacks
+from seqfuzz.strategies.features import F
+
+if TYPE_CHECKING:
+    import tempfile
+
+    import numpy as np
+    import onnx
+    import openvino as ov
+    import tensorflow as tf
+    from ai_edge_litert import schema_py_generated as schema
+
+
+def to_tflite(model: Any) -> Any:
+    return tf.lite.TFLiteConverter.from_keras_model(model).convert()
+
+
+def operators(model: bytes) -> Any:
+    """Whether the layers were fused, or became a WHILE loop."""
+    names = {code: name for name, code in vars(schema.BuiltinOperator).items() if name.isupper()}
+    codes = schema.ModelT.InitFromPackedBuf(model).operatorCodes
+    return np.array(sorted(names[code.builtinCode] for code in codes))
+
+
+def specs(model: Any) -> Any:
+    return [{name: tf.TensorSpec(x.shape, x.dtype, name) for name, x in model.input.items()}]
+
+
+def to_openvino(model: Any) -> Any:
+    with tempfile.TemporaryDirectory() as folder:
+        model.export(folder, verbose=False, input_signature=specs(model))
+        return ov.convert_model(folder, share_weights=False)
+
+
+def to_onnx(model: Any) -> Any:
+    with tempfile.NamedTemporaryFile(suffix=".onnx") as file:
+        model.export(file.name, "onnx", verbose=False, input_signature=specs(model))
+        return onnx.load(file.name)
+
+
+def _stage(name: str, modules: tuple[str, ...], *limits: Limit) -> Stage:
+    return Stage(
+        name,
+        ("tensorflow", *modules),
+        (*ORDINARY_MODELS, *limits),
+        environment=(*TENSORFLOW_SETTINGS, ("CUDA_VISIBLE_DEVICES", "")),
+        sources=(__file__,),
+        patience=6,
+        cpu_only=True,
+    )
+
+
+_FROZEN = lacks("the converter freezes a stateful layer's variables", F.STATEFUL)
+
+TFLITE = Converter(
+    _stage(
+        "tflite",
+        ("ai_edge_litert.schema_py_generated",),
+        *_FROZEN,
+        *lacks("without TensorFlow's own operators, TFLite needs static shapes", F.DYNAMIC_AXES),
+    ),
+    write=lambda _: 'model = to_tflite(model)\nseen = {"operators": operators(model)}',
+)
+OPENVINO = Converter(
+    _stage("ov-convert", ("openvino",), *_FROZEN), write=lambda _: "model = to_openvino(model)"
+)
+ONNX = Converter(
+    _stage("tf2onnx", ("onnx", "tf2onnx"), *_FROZEN), write=lambda _: "model = to_onnx(model)"
+)

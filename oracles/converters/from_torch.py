@@ -1,0 +1,145 @@
+"""The ways out of an eager torch module: tracing, exporting, compiling and quantising."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
+
+from seqfuzz.oracles.builder import Builder
+from seqfuzz.oracles.converters.limits import ORDINARY_MODELS
+from seqfuzz.oracles.example import dynamic_axes, write_example
+from seqfuzz.oracles.reference import Tensors
+from seqfuzz.oracles.stage import Converter, Limit, Stage, lacks
+from seqfuzz.strategies.features import F
+
+if TYPE_CHECKING:
+    import io
+
+    import onnx
+    import openvino as ov
+    import torch
+
+    Axes = dict[str, dict[int, str]]
+
+
+def tensors(example: Tensors) -> tuple[Any, ...]:
+    return tuple(torch.tensor(values) for values in example.values())
+
+
+def dimensions(dynamic: Axes) -> Any:
+    return {name: dict.fromkeys(axes, torch.export.Dim.DYNAMIC) for name, axes in dynamic.items()}
+
+
+def exported(model: Any, example: Tensors, dynamic: Axes) -> Any:
+    inputs = dict(zip(example, tensors(example)))
+    return torch.export.export(model, (), inputs, dynamic_shapes=dimensions(dynamic)).module()
+
+
+def compiled(model: Any) -> Any:
+    # Without these two settings, recurrent modules run eagerly and nothing says so.
+    torch._dynamo.config.allow_rnn = True
+    torch._dynamo.reset()
+    torch._dynamo.utils.counters.clear()
+    model.compile(fullgraph=True)
+    model.register_forward_hook(lambda *_: prove_compiled())
+    return model
+
+
+def prove_compiled() -> None:
+    assert torch._dynamo.utils.counters["stats"]["unique_graphs"], "nothing was compiled"
+
+
+def quantised(model: Any) -> Any:
+    kinds = {torch.nn.LSTM, torch.nn.GRU, torch.nn.Linear}
+    model = torch.ao.quantization.quantize_dynamic(model, kinds, torch.qint8)
+    assert not any(type(module) in kinds for module in model.modules()), "a module stayed float"
+    return model
+
+
+def to_onnx_by_torchscript(model: Any, example: Tensors, outputs: list[str], dynamic: Axes) -> Any:
+    file = io.BytesIO()
+    names = {"input_names": list(example), "output_names": outputs}
+    torch.onnx.export(model, tensors(example), file, **names, dynamic_axes=dynamic, dynamo=False)
+    return onnx.load_from_string(file.getvalue())
+
+
+def to_onnx_by_dynamo(model: Any, example: Tensors, outputs: list[str], dynamic: Axes) -> Any:
+    names = {"output_names": outputs, "dynamic_shapes": dimensions(dynamic)}
+    return torch.onnx.export(
+        model, tensors(example), **names, dynamo=True, verbose=False
+    ).model_proto
+
+
+def to_openvino(model: Any, example: Tensors, outputs: list[str], dynamic: Axes) -> Any:
+    shapes = [
+        [-1 if axis in dynamic[name] else size for axis, size in enumerate(values.shape)]
+        for name, values in example.items()
+    ]
+    converted = ov.convert_model(model, example_input=tensors(example), input=shapes)
+    for ports, names in ((converted.inputs, example), (converted.outputs, outputs)):
+        for port, name in zip(ports, names):
+            port.add_names({name})
+    return converted
+
+
+def _converter(stage: Stage, code: str) -> Converter:
+    """`code` may mention `example`, and {outputs} and {dynamic}."""
+
+    def write(builder: Builder) -> str:
+        filled = code.format(outputs=builder.outputs, dynamic=dynamic_axes(builder))
+        example = [write_example(builder)] if "example" in code else []
+        return "\n".join([*example, f"model = {filled}".replace("'", '"')])
+
+    return Converter(stage, write)
+
+
+def _stage(name: str, modules: tuple[str, ...], *limits: Limit, **more: Any) -> Stage:
+    common = (*ORDINARY_MODELS, *lacks("seqfuzz runs autocast only in eager mode", F.AUTOCAST))
+    more = {"patience": 4, "versions": ("torch>=2.5",), **more}
+    return Stage(name, modules, (*common, *limits), sources=(__file__,), **more)
+
+
+_NOT_PACKED = lacks("torch.export and torch.compile do not take packed sequences", F.PADDING)
+_NOT_PROJECTED = lacks("ONNX's LSTM has no projection", F.PROJECTION)
+
+JIT_TRACE = _converter(
+    _stage("jit-trace", (), cpu_only=True),
+    "torch.jit.trace(model, tensors(example), check_trace=False, strict=False)",
+)
+JIT_SCRIPT = _converter(_stage("jit-script", ()), "torch.jit.script(model)")
+EXPORT = _converter(
+    _stage("export", ("torch._dynamo",), *_NOT_PACKED, cpu_only=True),
+    "exported(model, example, {dynamic})",
+)
+COMPILE = _converter(
+    _stage(
+        "compile",
+        ("torch._dynamo",),
+        *_NOT_PACKED,
+        *lacks("compiling unrolls every time step", F.LONG),
+        programs=("g++",),
+        patience=20,
+    ),
+    "compiled(model)",
+)
+QUANTIZE_DYNAMIC = _converter(
+    _stage(
+        "quantize-dynamic",
+        (),
+        *lacks("torch quantises LSTM and GRU modules only", F.RNN),
+        offers=(F.DYNAMIC_INT8,),
+        needs=(F.DYNAMIC_INT8,),
+        cpu_only=True,
+    ),
+    "quantised(model)",
+)
+ONNX_TORCHSCRIPT = _converter(
+    _stage("onnx-torchscript", ("onnx",), *_NOT_PROJECTED),
+    "to_onnx_by_torchscript(model, example, {outputs}, {dynamic})",
+)
+ONNX_DYNAMO = _converter(
+    _stage("onnx-dynamo", ("torch._dynamo", "onnx", "onnxscript"), *_NOT_PACKED, patience=10),
+    "to_onnx_by_dynamo(model, example, {outputs}, {dynamic})",
+)
+OV_CONVERT = _converter(
+    _stage("ov-convert", ("openvino",)), "to_openvino(model, example, {outputs}, {dynamic})"
+)

@@ -1,0 +1,105 @@
+"""A route is a chain of stages, from a case to its results."""
+
+import functools
+
+import attrs
+
+from seqfuzz.oracles.builder import Builder
+from seqfuzz.oracles.stage import Converter, Device, Limit, Runtime, Stage
+from seqfuzz.strategies.features import SPECIALITIES, Features, ordered
+from seqfuzz.strategies.scope import Scope
+
+
+@attrs.frozen(cache_hash=True)
+class Route:
+    builder: type[Builder]
+    converters: tuple[Converter, ...]
+    runtime: Runtime
+
+    @property
+    def stages(self) -> tuple[Stage, ...]:
+        return (self.builder.stage, *(c.stage for c in self.converters), self.runtime.stage)
+
+    @functools.cached_property
+    def name(self) -> str:
+        """A framework that runs its own models is named once: `torch`, `keras-jax`."""
+        names = list(dict.fromkeys(stage.name for stage in self.stages))
+        own_runtime = len(self.stages) == 2 and names[-1].startswith(f"{names[0]}-")
+        return "/".join(names[own_runtime:])
+
+    @property
+    def blamable(self) -> set[str]:
+        """The stages whose bugs can show on this route."""
+        return {*(stage.name for stage in self.stages), self.runtime.wraps} - {""}
+
+    @property
+    def modules(self) -> tuple[str, ...]:
+        return tuple(dict.fromkeys(module for stage in self.stages for module in stage.modules))
+
+    @property
+    def packages(self) -> tuple[str, ...]:
+        """The top-level modules."""
+        return tuple(dict.fromkeys(module.partition(".")[0] for module in self.modules))
+
+    @property
+    def sources(self) -> tuple[str, ...]:
+        return tuple(dict.fromkeys(path for stage in self.stages for path in stage.sources))
+
+    @property
+    def legacy(self) -> bool:
+        return any(stage.legacy for stage in self.stages)
+
+    @property
+    def cpu_only(self) -> bool:
+        return any(stage.cpu_only for stage in self.stages)
+
+    @property
+    def patience(self) -> int:
+        return max(stage.patience for stage in self.stages)
+
+    @property
+    def needs(self) -> Features:
+        return frozenset(feature for stage in self.stages for feature in stage.needs)
+
+    @property
+    def switches(self) -> Features:
+        return frozenset(switch for stage in self.stages for switch in stage.switches)
+
+    def environment(self, device: Device) -> dict[str, str]:
+        shared = {key: value for stage in self.stages for key, value in stage.environment}
+        return {**shared, **self.runtime.device_environment.get(device, {})}
+
+    def limits(self, device: Device) -> list[Limit]:
+        return [limit for limit in self._limits if limit.device in (None, device)]
+
+    @functools.cached_property
+    def _limits(self) -> tuple[Limit, ...]:
+        offered = {feature for stage in self.stages for feature in stage.offers}
+        return (
+            *(limit for stage in self.stages for limit in stage.limits),
+            *(
+                Limit(frozenset({f}), f"no stage offers {f}")
+                for f in ordered(SPECIALITIES - offered)
+            ),
+        )
+
+    def limit_on(self, features: Features, device: Device) -> str | None:
+        """Why the route can take no case that has these features, among others."""
+        return next((lim.reason for lim in self.limits(device) if lim.features <= features), None)
+
+    def refusal(self, features: Features, device: Device) -> str | None:
+        """Why the route cannot take a case with exactly these features, if it cannot."""
+        if lacking := self.needs - features:
+            return f"it is only for cases with {', '.join(ordered(lacking))}"
+        return self.limit_on(features, device)
+
+    def scope(self, device: Device, required: Features, unwanted: Features) -> Scope:
+        return Scope(
+            required=required | self.needs,
+            excluded=(
+                *dict.fromkeys(limit.features for limit in self.limits(device)),
+                *(frozenset({feature}) for feature in unwanted),
+            ),
+            switches=self.switches,
+            costly=self.patience > 1,
+        )

@@ -1,0 +1,24 @@
+"""Keras on its OpenVINO backend, which only predicts."""
+
+from seqfuzz.oracles.runtimes import keras_session
+from seqfuzz.oracles.stage import Runtime, Stage, lacks
+from seqfuzz.strategies.features import F
+
+RUNTIME = Runtime(
+    Stage(
+        "keras-openvino",
+        modules=("keras_openvino", "openvino"),
+        sources=(keras_session.__file__,),
+        limits=(
+            *keras_session.LIMITS,
+            *lacks("OpenVINO computes float64 as float32", F.FLOAT64),
+        ),
+        environment=(("KERAS_BACKEND", "openvino"), ("OPENVINO_TELEMETRY_OPTOUT", "1")),
+        cause=keras_session.CAUSE,
+        cpu_only=True,
+        patience=2,
+    ),
+    open=lambda builder, _: keras_session.open_with(builder, "model.predict_on_batch"),
+    converts_dtypes=True,
+    cleanup=keras_session.CLEANUP,
+)

@@ -1,0 +1,55 @@
+"""The session for a Keras model, on any backend."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any, Callable
+
+from seqfuzz.oracles.builder import Builder
+from seqfuzz.oracles.reference import Tensors
+from seqfuzz.oracles.stage import Device, lacks
+from seqfuzz.strategies.arrays import Array
+from seqfuzz.strategies.features import F
+
+if TYPE_CHECKING:
+    import numpy as np
+
+Call = Callable[[Tensors], Any]
+
+
+class Session:
+    def __init__(self, model: Any, run: Call, states: dict[str, Any]) -> None:
+        self.model, self.run, self.states = model, run, states
+
+    def infer(self, feeds: Tensors) -> Tensors:
+        return {name: np.asarray(result) for name, result in self.run(feeds).items()}
+
+    def query(self) -> Tensors:
+        return {name: state.numpy() for name, state in self.states.items()}
+
+    def set(self, name: str, value: Array) -> None:
+        self.states[name].assign(value)
+
+    def reset(self, name: str) -> None:
+        self.set(name, np.zeros(self.states[name].shape))
+
+    def reset_all(self) -> None:
+        for layer in self.model.layers:
+            if getattr(layer, "stateful", False):
+                layer.reset_states()
+
+
+def open_with(builder: Builder, run: str) -> str:
+    return f"session = Session(model, {run}, {'states' if builder.has(F.STATEFUL) else '{}'})"
+
+
+LIMITS = (
+    *lacks("Keras ignores keys that are not inputs, with a warning", F.EXTRA_INPUT),
+    *lacks(
+        "predict_on_batch returns host arrays, which do not prove where it ran",
+        F.PREDICT,
+        device=Device.GPU,
+    ),
+)
+# Keras wraps the cause in bold, and TensorFlow puts it above the node's name.
+CAUSE = r"(?s:.*\x1b\[1m\s*|.*\n\s*(?=[^\n]+\s+\[\[))?(.+)"
+CLEANUP = "import keras; keras.backend.clear_session(free_memory=False)"

@@ -1,0 +1,50 @@
+"""Keras on torch: called eagerly, or by predict_on_batch."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
+
+from seqfuzz.oracles.builder import Builder
+from seqfuzz.oracles.reference import Tensors
+from seqfuzz.oracles.runtimes import keras_session, torch_devices
+from seqfuzz.oracles.runtimes.keras_session import Call
+from seqfuzz.oracles.stage import Device, Runtime, Stage
+from seqfuzz.strategies.features import F
+
+if TYPE_CHECKING:
+    import keras
+
+
+def called_on(model: Any, device: str) -> Call:
+    def run(feeds: Tensors) -> Any:
+        results = model(feeds)
+        assert all(result.device.type == device for result in results.values()), "another device"
+        return {name: keras.ops.convert_to_numpy(result) for name, result in results.items()}
+
+    return run
+
+
+def open_session(builder: Builder, device: Device) -> str:
+    if device is Device.GPU:
+        return "use_full_precision()\n" + keras_session.open_with(
+            builder, 'called_on(model, "cuda")'
+        )
+    run = "model.predict_on_batch" if builder.has(F.PREDICT) else 'called_on(model, "cpu")'
+    return keras_session.open_with(builder, run)
+
+
+RUNTIME = Runtime(
+    Stage(
+        "keras-torch",
+        modules=("torch",),
+        sources=(__file__, keras_session.__file__, torch_devices.__file__),
+        limits=keras_session.LIMITS,
+        switches=(F.PREDICT,),
+        environment=(("KERAS_BACKEND", "torch"),),
+        cause=keras_session.CAUSE,
+    ),
+    open=open_session,
+    device_environment={Device.CPU: {"CUDA_VISIBLE_DEVICES": ""}},
+    converts_dtypes=True,
+    cleanup=keras_session.CLEANUP,
+)

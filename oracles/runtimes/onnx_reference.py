@@ -1,0 +1,35 @@
+"""ONNX's reference evaluator. It is a subject like any other, and never a judge."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
+
+from seqfuzz.oracles.reference import Tensors
+from seqfuzz.oracles.stage import Runtime, Stage, lacks
+from seqfuzz.strategies.features import F
+
+if TYPE_CHECKING:
+    from onnx.reference import ReferenceEvaluator
+
+
+class Session:
+    def __init__(self, model: Any) -> None:
+        self.evaluator = ReferenceEvaluator(model)
+
+    def infer(self, feeds: Tensors) -> Tensors:
+        return dict(zip(self.evaluator.output_names, self.evaluator.run(None, feeds)))
+
+
+RUNTIME = Runtime(
+    Stage(
+        "reference",
+        modules=("onnx.reference",),
+        sources=(__file__,),
+        limits=lacks(
+            "the evaluator does not check its feeds against the graph's inputs",
+            *(F.EXTRA_INPUT, F.WRONG_DTYPE),
+        ),
+        cpu_only=True,
+    ),
+    open=lambda *_: "session = Session(model)",
+)

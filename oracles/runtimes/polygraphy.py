@@ -1,0 +1,102 @@
+"""Polygraphy's runners for ONNX Runtime and for a frozen TensorFlow graph."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
+
+from seqfuzz.oracles.builder import Builder
+from seqfuzz.oracles.converters.limits import ORDINARY_MODELS
+from seqfuzz.oracles.reference import Tensors
+from seqfuzz.oracles.runtimes import keras, keras_session, onnxruntime
+from seqfuzz.oracles.stage import Device, Runtime, Stage, lacks
+from seqfuzz.strategies.features import F
+
+if TYPE_CHECKING:
+    import contextlib
+    import json
+
+    import tensorflow as tf
+    from polygraphy.backend.onnxrt import OnnxrtRunner, SessionFromOnnx
+    from polygraphy.backend.tf import TfRunner
+    from tensorflow.python.framework.convert_to_constants import convert_variables_to_constants_v2
+
+
+def require(holds: bool, promise: str) -> None:
+    if not holds:
+        raise RuntimeError(f"the runner broke a promise: {promise}")
+
+
+class Session:
+    def __init__(self, runner: Any, suffix: str, outputs: dict[str, str]) -> None:
+        self.runner, self.suffix, self.outputs = runner, suffix, outputs
+        require(runner.name == "model" and not runner.is_active, "it starts named and inactive")
+        self.context = contextlib.ExitStack()
+        require(self.context.enter_context(runner).is_active, "it is active in its context")
+
+    def infer(self, feeds: Tensors) -> Tensors:
+        results = self.runner.infer({name + self.suffix: feeds[name] for name in feeds})
+        require((self.runner.last_inference_time() or 0) > 0, "it records the inference time")
+        return {name: results[tensor] for name, tensor in self.outputs.items()}
+
+    def close(self) -> None:
+        if getattr(self.runner, "timeline_dir", None) and self.runner.num_inferences:
+            with open(f"{self.runner.timeline_dir}/run-0") as file:
+                require(bool(json.load(file)["traceEvents"]), "it saves a timeline")
+        self.context.close()
+        require(not self.runner.is_active, "it is inactive after its context")
+
+
+def on_onnxrt(model: Any) -> Session:
+    runner = OnnxrtRunner(SessionFromOnnx(model.SerializeToString(), ["cpu"]), name="model")
+    return Session(runner, "", {output.name: output.name for output in model.graph.output})
+
+
+def on_tf(model: Any, timeline: str | None) -> Session:
+    specs = {name: tf.TensorSpec(x.shape, x.dtype, name) for name, x in model.input.items()}
+    traced = tf.function(lambda feeds: model(feeds)).get_concrete_function(specs)
+    frozen = convert_variables_to_constants_v2(traced, lower_control_flow=False)
+    outputs = {name: tensor.name for name, tensor in zip(sorted(model.output), frozen.outputs)}
+    with tf.Graph().as_default() as graph:
+        tf.import_graph_def(frozen.graph.as_graph_def(), name="")
+    # The runner was written for TensorFlow 1.
+    tf.RunOptions, tf.RunMetadata = tf.compat.v1.RunOptions, tf.compat.v1.RunMetadata
+    opened = (tf.compat.v1.Session(graph=graph), list(outputs.values()))
+    return Session(TfRunner(opened, timeline, name="model"), ":0", outputs)
+
+
+def open_tf(builder: Builder, device: Device) -> str:
+    timeline = '"timeline"' if builder.has(F.TIMELINE) else None
+    return f"session = runner = on_tf(model, timeline={timeline})"
+
+
+_OFFLINE = ("POLYGRAPHY_AUTOINSTALL_DEPS", "0")
+
+ONNXRT = Runtime(
+    Stage(
+        "polygraphy-onnxrt",
+        modules=("onnxruntime", "polygraphy.backend.onnxrt"),
+        sources=(__file__,),
+        limits=onnxruntime.FROM_ONNX.stage.limits,
+        environment=(*onnxruntime.RUNTIME.stage.environment, _OFFLINE),
+        cpu_only=True,
+    ),
+    open=lambda *_: "session = runner = on_onnxrt(model)",
+    close="runner.close()",
+    wraps="onnxruntime",
+)
+TF = Runtime(
+    Stage(
+        "polygraphy-tf",
+        modules=("tensorflow", "polygraphy.backend.tf"),
+        sources=(__file__,),
+        limits=(*ORDINARY_MODELS, *lacks("a frozen graph has no variables", F.STATEFUL)),
+        switches=(F.TIMELINE,),
+        environment=(*keras.TENSORFLOW_SETTINGS, ("CUDA_VISIBLE_DEVICES", ""), _OFFLINE),
+        cause=keras_session.CAUSE,
+        cpu_only=True,
+        patience=2,
+    ),
+    open=open_tf,
+    close="runner.close()",
+    cleanup=keras_session.CLEANUP,
+)

@@ -1,0 +1,70 @@
+"""Drawing the blocks without state that go before, between and after the recurrent layers."""
+
+from collections.abc import Iterator
+
+from seqfuzz.strategies.features import F
+from seqfuzz.strategies.feedforward import (
+    SEQUENCE,
+    Axes,
+    Embedding,
+    Feedforward,
+    Linear,
+    Reshaping,
+    Squeeze,
+    Transpose,
+    Unsqueeze,
+    accepts,
+    axes_after,
+)
+from seqfuzz.strategies.swarm import Swarm
+from seqfuzz.strategies.tensors import Values
+
+WIDTHS = (1, 2, 3, 4, 5, 7, 8)
+VOCABULARIES = (2, 3, 5, 8)  # An index of 8 would count as a large value.
+
+
+def draw_embedding(swarm: Swarm, values: Values) -> Embedding:
+    return Embedding(values.data((swarm.one_of(VOCABULARIES), swarm.one_of(WIDTHS))))
+
+
+def draw_run(swarm: Swarm, values: Values, width: int, last: bool) -> Iterator[Feedforward]:
+    """Blocks for one gap in the chain. Unless it is the last, they put the axes back in order."""
+    moves: list[Reshaping] = []
+    axes, mapped = SEQUENCE, F.LINEAR_LAYER not in swarm.chosen
+    for remaining in range(
+        swarm.one_of((1, 2, 2, 3)) if F.RESHAPING in swarm.chosen else 0, -1, -1
+    ):
+        linear = None if mapped else _linear(swarm, values, width)
+        if linear and accepts(linear, axes) and swarm.chance(0.6 if moves or remaining else 1):
+            mapped = True
+            yield linear
+        if remaining and (choices := _moves(swarm, axes, last)):
+            moves.append(swarm.one_of(swarm.one_of(choices)))
+            axes = axes_after(moves[-1], axes)
+            yield moves[-1]
+    if not last:
+        yield from map(_inverse, reversed(moves))
+
+
+def _linear(swarm: Swarm, values: Values, width: int) -> Linear:
+    output = swarm.one_of(WIDTHS)
+    offset = values.state((output,)) if swarm.chance(0.7) else None
+    return Linear(values.weights((output, width)), offset)
+
+
+def _moves(swarm: Swarm, axes: Axes, last: bool) -> list[list[Reshaping]]:
+    """The possible moves, by kind."""
+    positions = range(len(axes) + 1)
+    kinds: dict[F, list[Reshaping]] = {
+        F.UNSQUEEZE: [*map(Unsqueeze, positions)] if last or swarm.allows(F.SQUEEZE) else [],
+        F.SQUEEZE: [*map(Squeeze, positions)],
+        F.TRANSPOSE: [Transpose(first, second) for first in positions for second in positions],
+    }
+    chosen = (moves for kind, moves in kinds.items() if kind in swarm.chosen)
+    return [fitting for moves in chosen if (fitting := [m for m in moves if accepts(m, axes)])]
+
+
+def _inverse(move: Reshaping) -> Reshaping:
+    if isinstance(move, Transpose):
+        return move
+    return Squeeze(move.axis) if isinstance(move, Unsqueeze) else Unsqueeze(move.axis)
