@@ -84,14 +84,24 @@ def _pieces(tree: ast.Module, lines: list[str]) -> Iterator[_Piece]:
 def _function(node: ast.FunctionDef, lines: list[str], needs: set[str]) -> _Piece:
     header_end = node.body[0] if ast.get_docstring(node) else node.returns
     assert header_end is not None, f"{node.name} needs a return annotation"
-    names = [argument.arg for argument in node.args.args]
-    parameters = ", ".join([*names, f"*{node.args.vararg.arg}"] if node.args.vararg else names)
-    header = f"{' ' * node.col_offset}def {node.name}({parameters}):"
     inner = [child for statement in node.body for child in ast.walk(statement)]
     uses = {child.id for child in inner if isinstance(child, ast.Name)} | {
         child.attr
         for child in inner
         if isinstance(child, ast.Attribute) and ast.unparse(child.value) in ("self", "self.session")
     }
-    body = lines[header_end.end_lineno : node.end_lineno]
-    return _Piece(frozenset(needs), "\n".join([header, *body]), frozenset(uses))
+    bare = list(lines)
+    for child in inner:
+        if isinstance(child, ast.FunctionDef):
+            bare[child.lineno - 1] = _header(child)
+        elif isinstance(child, ast.AnnAssign):
+            annotation = f": {ast.unparse(child.annotation)}"
+            bare[child.lineno - 1] = bare[child.lineno - 1].replace(annotation, "", 1)
+    body = bare[header_end.end_lineno : node.end_lineno]
+    return _Piece(frozenset(needs), "\n".join([_header(node), *body]), frozenset(uses))
+
+
+def _header(node: ast.FunctionDef) -> str:
+    names = [argument.arg for argument in node.args.args]
+    names += [f"*{node.args.vararg.arg}"] if node.args.vararg else []
+    return f"{' ' * node.col_offset}def {node.name}({', '.join(names)}):"

@@ -226,7 +226,14 @@ _EXCLUDES: dict[Feature, tuple[Feature, ...]] = {
     F.INTEGER: (F.RECURRENT,),
     F.MEMORY: (F.DYNAMIC_AXES, F.STATE_ONLY, F.BFLOAT16, F.FLOAT64),
     F.NEGATIVE_PADDING: (F.REPEAT_PADDING,),
-    F.CELL_LIST: (F.CELL_LAYER, F.BACKWARD, F.STATEFUL, F.INITIAL_STATE, F.FEEDFORWARD),
+    F.CELL_LIST: (
+        *_OTHER_TYPES,
+        F.CELL_LAYER,
+        F.BACKWARD,
+        F.STATEFUL,
+        F.INITIAL_STATE,
+        F.FEEDFORWARD,
+    ),
     F.FEEDFORWARD: (F.MEMORY, F.INTEGER, F.EMPTY, F.STATE_ONLY, F.MASKING_LAYER),
     F.UNBATCHED: (F.BATCHED, F.DYNAMIC_BATCH, F.BATCH_FIRST, F.PADDING, F.EMPTY, F.FEEDFORWARD),
     # These would make some of the mistakes harmless, or others than they are meant to be.

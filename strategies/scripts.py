@@ -75,7 +75,7 @@ def _infer(swarm: Swarm, values: Values, case: Case, reshaped: bool) -> Infer:
         shortest = 0 if swarm.wants(F.ZERO_LENGTH, 0.15) else 1
         longest = max(shortest, time - swarm.one_of((0, 0, 1)))
         lengths = values.random.integers(shortest, longest + 1, batch).astype(float)
-        if not swarm.allows(F.ALL_SHORT):
+        if batch and not swarm.allows(F.ALL_SHORT):
             lengths[swarm.one_of(range(batch))] = time
     if F.LENGTHS in swarm.chosen:
         return Infer(x, lengths=lengths)

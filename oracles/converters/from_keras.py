@@ -4,7 +4,10 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, Any
 
+import attrs
+
 from seqfuzz.oracles.converters.limits import ORDINARY_MODELS
+from seqfuzz.oracles.runtimes import keras_session
 from seqfuzz.oracles.runtimes.keras import TENSORFLOW_SETTINGS
 from seqfuzz.oracles.stage import Converter, Limit, Stage, lacks
 from seqfuzz.strategies.features import F
@@ -20,6 +23,14 @@ if TYPE_CHECKING:
 
 
 def to_tflite(model: Any) -> Any:
+    with tempfile.TemporaryDirectory() as folder:
+        model.export(folder, verbose=False, input_signature=specs(model))
+        return tf.lite.TFLiteConverter.from_saved_model(folder).convert()
+
+
+def to_fused_tflite(model: Any) -> Any:
+    """Only a tf-keras model marks its LSTMs, and only this way of converting fuses them."""
+    model.output_names = sorted(model.output)  # Or they get their layers' names.
     return tf.lite.TFLiteConverter.from_keras_model(model).convert()
 
 
@@ -53,12 +64,15 @@ def _stage(name: str, modules: tuple[str, ...], *limits: Limit) -> Stage:
         (*ORDINARY_MODELS, *limits),
         environment=(*TENSORFLOW_SETTINGS, ("CUDA_VISIBLE_DEVICES", "")),
         sources=(__file__,),
-        patience=6,
+        cause=keras_session.CAUSE,
+        patience=3,
         cpu_only=True,
     )
 
 
 _FROZEN = lacks("the converter freezes a stateful layer's variables", F.STATEFUL)
+
+_REMARK = 'seen = {"operators": operators(model)}'
 
 TFLITE = Converter(
     _stage(
@@ -67,8 +81,9 @@ TFLITE = Converter(
         *_FROZEN,
         *lacks("without TensorFlow's own operators, TFLite needs static shapes", F.DYNAMIC_AXES),
     ),
-    write=lambda _: 'model = to_tflite(model)\nseen = {"operators": operators(model)}',
+    write=lambda _: f"model = to_tflite(model)\n{_REMARK}",
 )
+FUSED_TFLITE = attrs.evolve(TFLITE, write=lambda _: f"model = to_fused_tflite(model)\n{_REMARK}")
 OPENVINO = Converter(
     _stage("ov-convert", ("openvino",), *_FROZEN), write=lambda _: "model = to_openvino(model)"
 )

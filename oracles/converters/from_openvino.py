@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 from seqfuzz.oracles.builder import Builder, call
 from seqfuzz.oracles.converters.limits import ORDINARY_MODELS
 from seqfuzz.oracles.reference import Tensors
+from seqfuzz.oracles.runtimes.openvino import CAUSE
 from seqfuzz.oracles.stage import Converter, Stage, lacks
 from seqfuzz.strategies.features import F
 
@@ -77,6 +78,7 @@ MAKE_STATEFUL = Converter(
         "make-stateful",
         modules=("openvino",),
         sources=(__file__,),
+        cause=CAUSE,
         limits=(
             *lacks("MakeStateful needs static state shapes", F.DYNAMIC_BATCH),
             *lacks("MakeStateful starts every state from zero", F.INITIAL_STATE),
@@ -92,6 +94,7 @@ LOW_LATENCY = Converter(
         "low-latency",
         modules=("openvino",),
         sources=(__file__,),
+        cause=CAUSE,
         limits=(
             *ORDINARY_MODELS,
             *lacks(
@@ -115,6 +118,6 @@ LOW_LATENCY = Converter(
 )
 
 IR = Converter(
-    Stage("ir", modules=("openvino",), sources=(__file__,)),
+    Stage("ir", modules=("openvino",), sources=(__file__,), cause=CAUSE),
     write=lambda _: "model = reloaded(model)",
 )

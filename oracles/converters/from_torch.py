@@ -8,7 +8,8 @@ from seqfuzz.oracles.builder import Builder
 from seqfuzz.oracles.converters.limits import ORDINARY_MODELS
 from seqfuzz.oracles.example import dynamic_axes, write_example
 from seqfuzz.oracles.reference import Tensors
-from seqfuzz.oracles.stage import Converter, Limit, Stage, lacks
+from seqfuzz.oracles.runtimes import openvino
+from seqfuzz.oracles.stage import Converter, Limit, Stage, lacks, lacks_together
 from seqfuzz.strategies.features import F
 
 if TYPE_CHECKING:
@@ -50,6 +51,8 @@ def prove_compiled() -> None:
 
 def quantised(model: Any) -> Any:
     kinds = {torch.nn.LSTM, torch.nn.GRU, torch.nn.Linear}
+    if any(getattr(module, "bias", None) is False for module in model.modules()):
+        raise NotImplementedError("torch quantises only recurrent modules that have a bias")
     model = torch.ao.quantization.quantize_dynamic(model, kinds, torch.qint8)
     assert not any(type(module) in kinds for module in model.modules()), "a module stayed float"
     return model
@@ -99,7 +102,11 @@ def _stage(name: str, modules: tuple[str, ...], *limits: Limit, **more: Any) -> 
 
 
 _NOT_PACKED = lacks("torch.export and torch.compile do not take packed sequences", F.PADDING)
+_UNROLLED = lacks("torch's decompositions unroll the time axis", F.DYNAMIC_TIME)
 _NOT_PROJECTED = lacks("ONNX's LSTM has no projection", F.PROJECTION)
+
+# The ONNX exporter opens with advice, and ends with the chain of exceptions.
+_EXPORT_CAUSE = r"(?s:.*\n<class '[^']+'>: )?(.+)"
 
 JIT_TRACE = _converter(
     _stage("jit-trace", (), cpu_only=True),
@@ -107,7 +114,7 @@ JIT_TRACE = _converter(
 )
 JIT_SCRIPT = _converter(_stage("jit-script", ()), "torch.jit.script(model)")
 EXPORT = _converter(
-    _stage("export", ("torch._dynamo",), *_NOT_PACKED, cpu_only=True),
+    _stage("export", ("torch._dynamo",), *_NOT_PACKED, *_UNROLLED, cpu_only=True),
     "exported(model, example, {dynamic})",
 )
 COMPILE = _converter(
@@ -115,7 +122,8 @@ COMPILE = _converter(
         "compile",
         ("torch._dynamo",),
         *_NOT_PACKED,
-        *lacks("compiling unrolls every time step", F.LONG),
+        *_UNROLLED,
+        *lacks("compiling so many unrolled steps takes minutes", F.LONG, F.STACKED),
         programs=("g++",),
         patience=20,
     ),
@@ -127,7 +135,7 @@ QUANTIZE_DYNAMIC = _converter(
         (),
         *lacks("torch quantises LSTM and GRU modules only", F.RNN),
         offers=(F.DYNAMIC_INT8,),
-        needs=(F.DYNAMIC_INT8,),
+        needs=(F.DYNAMIC_INT8, F.BIAS),
         cpu_only=True,
     ),
     "quantised(model)",
@@ -137,9 +145,17 @@ ONNX_TORCHSCRIPT = _converter(
     "to_onnx_by_torchscript(model, example, {outputs}, {dynamic})",
 )
 ONNX_DYNAMO = _converter(
-    _stage("onnx-dynamo", ("torch._dynamo", "onnx", "onnxscript"), *_NOT_PACKED, patience=10),
+    _stage(
+        "onnx-dynamo",
+        ("torch._dynamo", "onnx", "onnxscript"),
+        *_NOT_PACKED,
+        *lacks_together("torch unrolls a plain RNN", F.RNN, F.DYNAMIC_TIME),
+        cause=_EXPORT_CAUSE,
+        patience=10,
+    ),
     "to_onnx_by_dynamo(model, example, {outputs}, {dynamic})",
 )
 OV_CONVERT = _converter(
-    _stage("ov-convert", ("openvino",)), "to_openvino(model, example, {outputs}, {dynamic})"
+    _stage("ov-convert", ("openvino",), cause=openvino.CAUSE),
+    "to_openvino(model, example, {outputs}, {dynamic})",
 )

@@ -50,6 +50,9 @@ LIMITS = (
         device=Device.GPU,
     ),
 )
-# Keras wraps the cause in bold, and TensorFlow puts it above the node's name.
-CAUSE = r"(?s:.*\x1b\[1m\s*|.*\n\s*(?=[^\n]+\s+\[\[))?(.+)"
+# Keras puts the cause in bold, TensorFlow above the node's name, and tf-keras below the layer's.
+CAUSE = (
+    r"(?s:.*\x1b\[1m\s*|.*\n\s*(?=[^\n]+\s+\[\[)|.*Exception encountered when calling[^\n]*\s+)?"
+    r"([^\n\x1b]+)"
+)
 CLEANUP = "import keras; keras.backend.clear_session(free_memory=False)"

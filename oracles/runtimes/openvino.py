@@ -79,6 +79,9 @@ def open_session(builder: Builder, device: Device, model: str = "model") -> str:
     return f"{compiling}request = compiled.create_infer_request()\nsession = {session}"
 
 
+# Each layer that an exception passes puts a line in front, and a conversion adds a summary.
+CAUSE = r"(?m)^([^\n]*\S)\s*(?:\nSummary:(?s:.*))?\Z"
+
 RUNTIME = Runtime(
     Stage(
         "openvino",
@@ -98,7 +101,7 @@ RUNTIME = Runtime(
         ),
         switches=(F.COMPILED_MODEL,),
         environment=(("OPENVINO_TELEMETRY_OPTOUT", "1"),),
-        cause=r"(.*\S)\s*\Z",  # Each layer that an exception passes puts a line in front.
+        cause=CAUSE,
     ),
     open=open_session,
     needs_cuda=False,

@@ -8,6 +8,7 @@ from seqfuzz.oracles.builder import Builder, call
 from seqfuzz.oracles.converters.limits import ORDINARY_MODELS
 from seqfuzz.oracles.example import write_example
 from seqfuzz.oracles.reference import Tensors
+from seqfuzz.oracles.runtimes import keras_session
 from seqfuzz.oracles.stage import Device, Runtime, Stage, lacks
 from seqfuzz.strategies.features import F
 
@@ -99,6 +100,7 @@ RUNTIME = Runtime(
             ),
         ),
         environment=(("DISABLE_CUDA", "1"), ("TF_CPP_MIN_LOG_LEVEL", "2")),
+        cause=keras_session.CAUSE,
         legacy=True,
         cpu_only=True,
         patience=4,
