@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 
+import attrs
 import numpy as np
 
 from seqfuzz.fuzz.signature import Symptom
@@ -12,37 +13,38 @@ from seqfuzz.oracles.verdict import Outcome, Verdict, Wrong
 Ask = Callable[[Route], Outcome | None]
 
 
-def blame(route: Route, ours: Outcome, witnesses: Sequence[Route], ask: Ask) -> str:
-    """Return the stage to report the failure to. Only the witnesses that matter are asked."""
+@attrs.frozen
+class Blame:
+    stage: str
+    via: str = ""  # The converter on whose output alone the runtime fails.
+
+
+def blame(route: Route, ours: Outcome, witnesses: Sequence[Route], ask: Ask) -> Blame:
+    """Find the stage to report the failure to. Only the witnesses that matter are asked."""
 
     def answers(routes: Iterable[Route]) -> Iterator[Outcome]:
-        outcomes = filter(None, (ask(other) for other in routes if other != route))
-        return (o for o in outcomes if o.verdict not in (Verdict.UNSUPPORTED, Verdict.INCONCLUSIVE))
+        return filter(None, (ask(other) for other in routes if other != route))
 
     builder, runtime = route.builder.stage.name, route.runtime.wraps or route.runtime.stage.name
     plain = [other for other in witnesses if not other.converters]
     # The framework that built the model fails by itself.
     if any(_alike(ours, o) for o in answers(other for other in plain if other.name == builder)):
-        return builder
+        return Blame(builder)
     if ours.during:
-        return (
-            next((c.owner for c in route.converters if c.stage.name == ours.during), "")
-            or ours.during
-        )
+        return Blame(ours.during)
     # The runtime fails on the same model, written without the converter or the wrapper.
     if route.converters or route.runtime.wraps:
         direct = (other for other in plain if other.runtime.stage.name == runtime)
         if any(_alike(ours, outcome) for outcome in answers(direct)):
-            return runtime
+            return Blame(runtime)
     if not route.converters:
-        return route.runtime.stage.name
+        return Blame(route.runtime.stage.name)
     # Another runtime gets the converter's output right.
-    siblings = (
-        o for o in witnesses if (o.builder, o.converters) == (route.builder, route.converters)
-    )
-    if any(outcome.verdict is Verdict.AGREE for outcome in answers(siblings)):
-        return runtime
-    return route.converters[-1].owner or route.converters[-1].stage.name
+    chain, converter = (route.builder, route.converters), route.converters[-1]
+    siblings = (other for other in witnesses if (other.builder, other.converters) == chain)
+    if converter.part_of_runtime or any(o.verdict is Verdict.AGREE for o in answers(siblings)):
+        return Blame(runtime, via=converter.stage.name)
+    return Blame(converter.stage.name)
 
 
 def _alike(ours: Outcome, theirs: Outcome) -> bool:

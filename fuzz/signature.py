@@ -28,6 +28,7 @@ _VARIABLE_PARTS = [
     (r"0x[0-9a-fA-F]+", "N"),
     (r"[\w.+-]*(?:/[\w.+-]+){2,}", "PATH"),
     (r"\[[-\d?,.\s]*\]|\([-\d?,\sNone]*\)|\{[-\d?,\s]*\}", "SHAPE"),
+    ("(?i)'(?:" + "|".join(f.replace("_", "_?") for f in FUNCTIONS) + ")'", "FUNCTION"),
     (r"(?i)simple_?rnn|lstm|gru|rnn", "CELL"),
     (r"-?\d+(?:\.\d+)?(?:e[-+]?\d+)?", "N"),
 ]
@@ -76,17 +77,26 @@ class Signature:
     symptom: Symptom
     trigger: Features
     gpu_only: bool = False
+    via: str = ""
 
     def covers(self, other: "Signature") -> bool:
         """Whether `other` is this bug again. An error is known by its message alone."""
-        alike = attrs.evolve(other, trigger=self.trigger) == self
+        via = self.via and other.via  # A bug that needs no converter shows after any.
+        alike = attrs.evolve(other, trigger=self.trigger, via=via) == self
         return alike and (bool(self.symptom.error) or self.trigger <= other.trigger)
 
     @property
     def id(self) -> str:
         symptom = self.symptom
         detail = [symptom.error] if symptom.error else ordered(self.trigger)
-        parts = [self.stage, symptom.verdict, symptom.wrong, self.gpu_only, *detail]
+        parts = [
+            self.stage,
+            symptom.verdict,
+            symptom.wrong,
+            self.gpu_only,
+            *detail,
+            *filter(None, [self.via]),
+        ]
         return hashlib.sha256("\n".join(map(str, parts)).encode()).hexdigest()[:8]
 
     @property
@@ -108,4 +118,5 @@ class Signature:
     @property
     def title(self) -> str:
         where = " on GPU only" if self.gpu_only else ""
+        where += f" after {self.via}," if self.via else ""
         return f"{self.stage} {self.what}{where} with {', '.join(self.named_features)}"

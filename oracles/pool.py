@@ -92,9 +92,11 @@ class Worker:
         return self.zygote.versions()
 
     def run(self, segments: list[str], arrays: Tensors, timeout: float | None = None) -> Execution:
+        """`timeout` is for the steps, in place of the settings' own."""
         _, channel = self._child or self._fork()
         self.zygote.forget_output()
-        timeout = (timeout or self._settings.timeout) * self._route.patience
+        for_setup = max(timeout or 0, self._settings.timeout * self._route.patience)
+        for_step = (timeout or self._settings.timeout) * self._route.step_patience
         results: list[Tensors] = []
         ending: tuple[str | None, str] = (None, "")
         try:
@@ -102,7 +104,8 @@ class Worker:
                 settings = {"cleanup": self._route.runtime.cleanup, "poison": self.poison}
                 worker.send(channel, {"segments": segments, **settings}, arrays)
             while True:
-                reply, tensors = self._from_child(channel, timeout)
+                in_setup = len(results) < len(self._route.stages)
+                reply, tensors = self._from_child(channel, for_setup if in_setup else for_step)
                 if reply.get("done"):
                     break
                 if "failed" in reply:

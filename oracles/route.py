@@ -58,6 +58,11 @@ class Route:
         return max(stage.patience for stage in self.stages)
 
     @property
+    def step_patience(self) -> int:
+        working = (self.runtime.stage, *(c.stage for c in self.converters if c.deferred))
+        return max(stage.patience for stage in working)
+
+    @property
     def needs(self) -> Features:
         return frozenset(feature for stage in self.stages for feature in stage.needs)
 

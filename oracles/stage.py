@@ -49,7 +49,7 @@ class Stage:
     programs: tuple[str, ...] = ()  # What it needs on the path.
     legacy: bool = False  # Whether it needs the legacy environment.
     cpu_only: bool = False
-    patience: int = 1  # How many times the timeout a step may take.
+    patience: int = 1  # How many times the timeout its work may take.
     sources: tuple[str, ...] = ()  # The files from which its code is pasted into programs.
     # Its group finds the root cause in the text of an exception.
     cause: str = r"\s*(.+)"
@@ -64,7 +64,8 @@ class Converter:
     holds_state: bool = False
     takes_state_ports: bool = True
     wrap: Callable[["Builder"], str] | None = None  # Code that binds `session` anew.
-    owner: str = ""  # The runtime that it is a part of, and that is blamed in its place.
+    part_of_runtime: bool = False  # Whether it only selects other kernels of the runtime.
+    deferred: bool = False  # Whether it does its work in the first inference.
 
 
 @attrs.frozen

@@ -42,5 +42,5 @@ QUANTIZE_DYNAMIC = Converter(
         cpu_only=True,
     ),
     write=quantise,
-    owner="onnxruntime",
+    part_of_runtime=True,
 )

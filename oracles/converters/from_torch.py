@@ -84,7 +84,7 @@ def to_openvino(model: Any, example: Tensors, outputs: list[str], dynamic: Axes)
     return converted
 
 
-def _converter(stage: Stage, code: str) -> Converter:
+def _converter(stage: Stage, code: str, deferred: bool = False) -> Converter:
     """`code` may mention `example`, and {outputs} and {dynamic}."""
 
     def write(builder: Builder) -> str:
@@ -92,7 +92,7 @@ def _converter(stage: Stage, code: str) -> Converter:
         example = [write_example(builder)] if "example" in code else []
         return "\n".join([*example, f"model = {filled}".replace("'", '"')])
 
-    return Converter(stage, write)
+    return Converter(stage, write, deferred=deferred)
 
 
 def _stage(name: str, modules: tuple[str, ...], *limits: Limit, **more: Any) -> Stage:
@@ -128,6 +128,7 @@ COMPILE = _converter(
         patience=20,
     ),
     "compiled(model)",
+    deferred=True,
 )
 QUANTIZE_DYNAMIC = _converter(
     _stage(
