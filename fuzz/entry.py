@@ -53,6 +53,7 @@ class Entry:
     status: Status
     note: str = ""
     stage: str
+    via: str = ""
     route: str
     device: Device
     gpu_only: bool = False
@@ -69,7 +70,9 @@ class Entry:
 
     @property
     def signature(self) -> Signature:
-        return Signature(self.stage, Symptom.of(self.failure), self.features, self.gpu_only)
+        return Signature(
+            self.stage, Symptom.of(self.failure), self.features, self.gpu_only, self.via
+        )
 
     def affects(self, versions: dict[str, str]) -> bool:
         """Whether these are the versions on which the bug was recorded."""

@@ -7,7 +7,7 @@ from collections.abc import Callable, Mapping, Sequence
 import attrs
 import numpy as np
 
-from seqfuzz.fuzz.blame import blame
+from seqfuzz.fuzz.blame import Blame, blame
 from seqfuzz.fuzz.entry import Entry, Status, this_hardware
 from seqfuzz.fuzz.known import Failure, attribute
 from seqfuzz.fuzz.reduce import reduce
@@ -36,7 +36,7 @@ class _Facts:
     failure: Failure
     needed: Features
     gpu_only: bool
-    stage: str
+    blamed: Blame
     shrunk: bool = False
     flaky: bool = False
     uninitialised: bool = False
@@ -87,14 +87,17 @@ class Investigator:
         failure = facts.failure
         outcomes = {route: failure.outcome, **facts.elsewhere}
         trigger = trigger_of(facts.needed)
-        signature = Signature(facts.stage, failure.symptom, trigger, facts.gpu_only)
+        signature = Signature(
+            facts.blamed.stage, failure.symptom, trigger, facts.gpu_only, facts.blamed.via
+        )
         present = write_program(failure.case, route, device)[1].present_all
         details = (*failure.outcome.details, *gate_table(failure.case, failure.outcome, present))
         return Entry(
             id=signature.id,
             title=signature.title,
             status=Status.NEW,
-            stage=facts.stage,
+            stage=signature.stage,
+            via=signature.via,
             route=route.name,
             device=device,
             gpu_only=facts.gpu_only,
@@ -135,12 +138,16 @@ class Investigator:
 
         for route in self.routes:
             ask(route)
-        facts.stage = blame(self.target.route, failure.outcome, self.witnesses, ask)
+        facts.blamed = blame(self.target.route, failure.outcome, self.witnesses, ask)
         facts.shrunk = finished  # Until it is blamed, a later campaign can do better.
 
     def _suspects(self, gpu_only: bool) -> dict[str, Signature]:
-        stages = self.target.route.blamable
-        return {i: s for i, s in self.known.items() if s.stage in stages and s.gpu_only == gpu_only}
+        stages = {*self.target.route.blamable, ""}
+        return {
+            i: s
+            for i, s in self.known.items()
+            if {s.stage, s.via} <= stages and s.gpu_only == gpu_only
+        }
 
     def _gpu_only(self, failure: Failure) -> bool:
         if self.target.device is Device.CPU:

@@ -46,7 +46,8 @@ def attribute(
 
 def _suspect(failure: Failure, known: Mapping[str, Signature]) -> str | None:
     symptom, features = failure.symptom, features_of(failure.case)
-    for identifier, signature in known.items():
+    # What shows only after a converter comes last, since nearly any case may trigger it.
+    for identifier, signature in sorted(known.items(), key=lambda item: bool(item[1].via)):
         if signature.covers(attrs.evolve(signature, symptom=symptom, trigger=features)):
             return identifier
     return None

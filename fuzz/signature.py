@@ -9,6 +9,7 @@ from seqfuzz.fuzz.text import one_line
 from seqfuzz.oracles.verdict import Outcome, Verdict, Wrong
 from seqfuzz.strategies.features import (
     CELLS,
+    FUNCTIONS,
     MISTAKES,
     F,
     Features,

@@ -10,7 +10,7 @@ from seqfuzz.oracles.reference import Tensors
 from seqfuzz.oracles.stage import Stage
 from seqfuzz.strategies.arrays import Array
 from seqfuzz.strategies.case import OUTPUT, Case, State, final
-from seqfuzz.strategies.features import F, Feature
+from seqfuzz.strategies.features import SWITCHES, F, Feature, Features
 from seqfuzz.strategies.feedforward import Reshaping
 from seqfuzz.strategies.layers import GATES, Cell, GateOrder
 from seqfuzz.strategies.script import Infer
@@ -31,8 +31,9 @@ class Builder(ABC):
     # Whether building runs the code under test. If not, an error there is our own.
     is_tested: ClassVar[bool] = True
 
-    def __init__(self, case: Case, state_ports: bool = True) -> None:
+    def __init__(self, case: Case, switches: Features, state_ports: bool) -> None:
         self.case = case
+        self._options = case.options - (SWITCHES - switches)
         # Whether the model takes each state as an input, and returns its next value.
         self.carried = self.has(F.STATEFUL) and state_ports and not self.holds_state
         self.lines: list[str] = []
@@ -93,7 +94,7 @@ class Builder(ABC):
         return [OUTPUT] * (OUTPUT in self.case.outputs) + list(self.present_all(wanted))
 
     def has(self, option: Feature) -> bool:
-        return option in self.case.options
+        return option in self._options
 
     def typed(self, values: Array) -> Array:
         """Convert to the type in which the model takes its values."""

@@ -35,7 +35,9 @@ class Program:
 
 
 def write_program(case: Case, route: Route, device: Device) -> tuple[Program, Builder]:
-    builder = route.builder(case, all(c.takes_state_ports for c in route.converters))
+    builder = route.builder(
+        case, route.switches, all(c.takes_state_ports for c in route.converters)
+    )
     builder.write()
     build = "\n".join(builder.lines)
     conversions = tuple(converter.write(builder) for converter in route.converters)

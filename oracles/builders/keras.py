@@ -11,7 +11,7 @@ from seqfuzz.oracles.reference import Tensors
 from seqfuzz.oracles.stage import Stage, lacks, lacks_together
 from seqfuzz.strategies.arrays import Array, DType
 from seqfuzz.strategies.case import OUTPUT, Case, final
-from seqfuzz.strategies.features import F
+from seqfuzz.strategies.features import F, Features
 from seqfuzz.strategies.feedforward import (
     Embedding,
     Feedforward,
@@ -70,8 +70,8 @@ class KerasBuilder(Builder):
     flatten = "keras.tree.flatten"
     flip = "keras.ops.flip(y, axis=1)"
 
-    def __init__(self, case: Case, state_ports: bool = True) -> None:
-        super().__init__(case, state_ports)
+    def __init__(self, case: Case, switches: Features, state_ports: bool) -> None:
+        super().__init__(case, switches, state_ports)
         self._inputs: list[str] = []
         self._states: dict[str, str] = {}
         self._padded = F.PADDING in features_of(case)

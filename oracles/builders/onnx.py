@@ -8,7 +8,7 @@ from seqfuzz.oracles.stage import Stage, lacks
 from seqfuzz.strategies.activations import Activation, Function
 from seqfuzz.strategies.arrays import Array, DType, Shape
 from seqfuzz.strategies.case import OUTPUT, Case, State, final
-from seqfuzz.strategies.features import F
+from seqfuzz.strategies.features import F, Features
 from seqfuzz.strategies.feedforward import (
     Embedding,
     Feedforward,
@@ -55,8 +55,8 @@ class OnnxBuilder(Builder):
     imports = ("from onnx import TensorProto, helper, numpy_helper",)
     is_tested = False
 
-    def __init__(self, case: Case, state_ports: bool = True) -> None:
-        super().__init__(case, state_ports)
+    def __init__(self, case: Case, switches: Features, state_ports: bool) -> None:
+        super().__init__(case, switches, state_ports)
         self._nodes: list[str] = []
         self._inputs: list[str] = []
         self._outputs: list[str] = []

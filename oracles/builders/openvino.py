@@ -7,7 +7,7 @@ from seqfuzz.oracles.reference import Tensors
 from seqfuzz.oracles.stage import Stage, lacks
 from seqfuzz.strategies.arrays import Array, DType
 from seqfuzz.strategies.case import OUTPUT, Case, State, final
-from seqfuzz.strategies.features import F
+from seqfuzz.strategies.features import F, Features
 from seqfuzz.strategies.feedforward import (
     Embedding,
     Feedforward,
@@ -48,8 +48,8 @@ class OpenVinoBuilder(Builder):
     imports = ("import openvino as ov", "import openvino.opset13 as ops")
     holds_state = True
 
-    def __init__(self, case: Case, state_ports: bool = True) -> None:
-        super().__init__(case, state_ports)
+    def __init__(self, case: Case, switches: Features, state_ports: bool) -> None:
+        super().__init__(case, switches, state_ports)
         self._parameters: list[str] = []
         self._results: dict[str, str] = {}
         self._sinks: list[str] = []
