@@ -17,6 +17,7 @@ from seqfuzz.strategies.features import F
 Product = tuple[Array, Array]
 
 ROUNDING = 12**-0.5  # The standard deviation of the error in rounding to an integer.
+SMALLEST_STEP = 2.0**-14  # torch keeps a scale large enough to be a normal float16.
 
 
 @attrs.frozen
@@ -178,7 +179,8 @@ class Noisy(Exact):
     def _quantisation_error(self, weights: Array, vector: Array) -> Array:
         """Each side has one scale, from its largest value. The vector's range includes zero."""
         weight_step = abs(weights).max(initial=0) / 63
-        vector_step = max(np.ptp(np.append(vector, 0)), self._ranges.get(vector.shape[-1], 0)) / 127
+        reach = max(np.ptp(np.append(vector, 0)), self._ranges.get(vector.shape[-1], 0))
+        vector_step = max(reach / 127, SMALLEST_STEP)
         squares = weight_step**2 * (vector**2).sum(axis=-1)[..., None, None]
         squares = squares + vector_step**2 * (weights**2).sum(axis=-1)
         leaning = 1 + vector.shape[-1] / 16 if self._harsh else 1

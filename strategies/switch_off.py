@@ -50,6 +50,8 @@ def relatives(case: Case) -> Iterator[Case]:
         swapped.append(edits.map_layers(case, _toggle_reset))
         swapped.append(edits.map_layers(case, _other_backward))
         swapped.append(edits.map_infers(case, _other_padding))
+    if F.ALL_SHORT in features:
+        swapped.append(_one_full_row(case))
     swapped += [edits.with_topology(case, topology) for topology in Topology]
     for family in (F.HALF, F.INTEGER, F.DYNAMIC_AXES, F.TRACED):
         members = {f for f in Feature if family in IMPLIES[f]} - {F.VARYING_SHAPES}
