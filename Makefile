@@ -1,9 +1,9 @@
 # make fuzz [DURATION=1h] [DEVICE=GPU] [ROUTES=...] [SEED=...] [WORKERS=...]
-# make legacy | test | conformance | replay | triage | bench | lint
+# make legacy | test | conformance | replay | triage | bench | docs | lint
 # PYTHON=path uses that environment as it is, and installs nothing.
 
 # Without .PHONY, make would take the fuzz/ folder for a finished target.
-.PHONY: fuzz legacy test conformance replay triage bench lint setup
+.PHONY: fuzz legacy test conformance replay triage bench docs lint setup
 
 # Values reach the shell only through the environment, so that they stay text.
 VARIABLES := DURATION DEVICE ROUTES SEED WORKERS PYTHON
@@ -21,8 +21,13 @@ legacy: setup
 	@$(RUN) -m seqfuzz env create legacy
 
 # Two processes where pytest-xdist is there. Each loads every runtime, so more would cost memory.
+PYTEST := $(RUN) -m pytest $$($(RUN) -c 'import xdist; print("-n2 --dist=worksteal")' 2>/dev/null)
+
 test: setup
-	@$(RUN) -m pytest $$($(RUN) -c 'import xdist; print("-n2 --dist=worksteal")' 2>/dev/null)
+	@$(PYTEST) --only=quick
+
+conformance: setup
+	@$(PYTEST) --only=slow
 
 replay: setup
 	@$(RUN) -m seqfuzz replay $(call option,device,DEVICE)
@@ -32,6 +37,9 @@ triage: setup
 
 bench: setup
 	@$(RUN) -m benchmarks.throughput $(call option,duration,DURATION) $(call option,routes,ROUTES)
+
+docs: setup
+	@$(RUN) -m seqfuzz.fuzz.route_table >docs/route-table.md
 
 lint: setup
 	@$(RUN) -m ruff check .

@@ -41,7 +41,7 @@ def main() -> None:
     except BadInput as error:
         parser.error(str(error))
     for route in routes:
-        print(f"{route.name:18}{measure(route.name, arguments.duration)}", flush=True)
+        print(f"{route.name:36}{measure(route.name, arguments.duration)}", flush=True)
 
 
 if __name__ == "__main__":

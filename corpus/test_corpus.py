@@ -5,18 +5,15 @@ from pathlib import Path
 
 import pytest
 
-from seqfuzz.fuzz.replay import Replayer, Result
+from seqfuzz.fuzz.replay import Replayer, Result, in_replay_order
 from seqfuzz.fuzz.store import load_corpus
-from seqfuzz.oracles.differential import Runner
-from seqfuzz.oracles.pool import WorkerSettings
 
 CORPUS = load_corpus([Path(__file__).parent])
 
 
-@pytest.fixture(scope="module")
-def replayer():
-    with Runner(WorkerSettings()) as runner:
-        yield Replayer(runner)
+@pytest.fixture(scope="session")
+def replayer(runner):
+    return Replayer(runner)
 
 
 def test_every_file_is_readable():
@@ -24,11 +21,19 @@ def test_every_file_is_readable():
 
 
 def test_some_entry_can_run(replayer):
-    results = (replayer.replay(path, entry).result for path, entry in CORPUS.entries.items())
+    results = (replayer.replay(*item).result for item in in_replay_order(CORPUS.entries))
     assert any(result is not Result.SKIPPED for result in results)
 
 
-@pytest.mark.parametrize("path", CORPUS.entries, ids=lambda p: f"{p.parent.name}/{p.stem}")
+@pytest.mark.parametrize(
+    "path",
+    [
+        pytest.param(
+            path, marks=pytest.mark.route(entry.route), id=f"{path.parent.name}/{path.stem}"
+        )
+        for path, entry in CORPUS.entries.items()
+    ],
+)
 def test_entry(replayer, path):
     replayed = replayer.replay(path, CORPUS.entries[path])
     if replayed.result is Result.EXPECTED_FAILURE:

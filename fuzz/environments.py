@@ -89,7 +89,8 @@ def create(name: str, packages: Sequence[str], python: str | None) -> Environmen
             if existing.packages == tuple(packages) and existing.python.exists():
                 return existing
             raise BadInput(
-                f"{name} exists with other packages, or without its Python. Run `seqfuzz env remove {name}` first."
+                f"{name} exists with other packages, or without its Python. "
+                f"Run `seqfuzz env remove {name}` first."
             )
         if (root() / name).exists():
             raise BadInput(f"{root() / name} exists, and is not an environment of seqfuzz's")

@@ -82,7 +82,7 @@ class Findings:
         return self._all[entry.id]
 
     def _list_routes(self, finding: Finding) -> None:
-        """Add the routes that hit it to an entry of this campaign's. Older files stay as they are."""
+        """List the routes that hit an entry of this campaign's. Older files stay as they are."""
         entry = finding.entry
         unlisted = [r for r in finding.routes if not entry.routes.get(r, Verdict.AGREE).is_failure]
         if unlisted and entry.id in self._added:

@@ -51,7 +51,7 @@ def check_routes(settings: WorkerSettings) -> dict[str, Readiness]:
 def _import_together(
     settings: WorkerSettings, routes: Sequence[Route]
 ) -> dict[Route, dict[str, str]]:
-    """The routes' versions, from as few processes as their settings allow. It skips any that fail."""
+    """The routes' versions, from as few processes as possible, less those that fail."""
     groups: list[tuple[Imports, list[Route]]] = []
     for route in routes:
         imports, members = settings.imports(route, Device.CPU), [route]

@@ -118,7 +118,8 @@ def _check(entry: Entry) -> Iterator[str]:
     elif failure.wrong is Wrong.NAMES:
         yield f"expected, actual = {sorted(failure.expected_names)}, sorted(seen)"
     elif failure.wrong is Wrong.DTYPE:
-        yield f"expected, actual = {entry.case.model.carrier(failure.tensor)!r}, {actual}.dtype.name"
+        dtype = entry.case.model.carrier(failure.tensor)
+        yield f"expected, actual = {dtype!r}, {actual}.dtype.name"
     elif failure.wrong is Wrong.SHAPE:
         yield f"expected, actual = {np.shape(failure.expected)}, {actual}.shape"  # type: ignore[arg-type]
     else:

@@ -158,7 +158,7 @@ class Reference:
     def _scan(
         self, direction: Direction | IntegerDirection, x: Array, state: Tensors, valid: Array
     ) -> tuple[Array, Tensors]:
-        """A step that does not count keeps the state, and outputs the padding or the last output."""
+        """A step that does not count keeps the state, and outputs padding or the last output."""
         y = np.zeros((*x.shape[:-1], direction.layer.output_size))
         repeat = F.REPEAT_PADDING in self._case.options
         padding = -1 if F.NEGATIVE_PADDING in self._case.options else 0

@@ -1,8 +1,8 @@
 """The worker process. It imports numpy and a runtime, never seqfuzz, so any Python can be one.
 
-It imports the runtime once and then only forks and reaps, which makes a fresh process cheap. A child
-executes programs until its socket closes. The sockets are their own descriptors, since runtimes
-print to stdout.
+It imports the runtime once and then only forks and reaps, which makes a fresh process cheap. A
+child executes programs until its socket closes. The sockets are their own descriptors, since
+runtimes print to stdout.
 """
 
 from __future__ import annotations

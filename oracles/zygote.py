@@ -91,7 +91,7 @@ class Zygote:
         return dict(self._imported["versions"])
 
     def fork(self, folder: Path | None) -> tuple[psutil.Process, Connection]:
-        """Start a child whose programs write their files to `folder`, or else to no lasting place."""
+        """Start a child whose programs save their files in `folder`, if they are to last."""
         self.versions()
         if folder:
             folder.mkdir(parents=True, exist_ok=True)

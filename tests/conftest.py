@@ -1,34 +1,30 @@
 import os
-import sys
 
+import hypothesis
 import pytest
-from hypothesis import HealthCheck, settings
 
 from seqfuzz.oracles.availability import find_gpus, survey
-from seqfuzz.oracles.differential import Runner, Target
-from seqfuzz.oracles.pool import WorkerSettings
+from seqfuzz.oracles.differential import Target
 from seqfuzz.oracles.routes import ROUTES
 from seqfuzz.oracles.stage import Device
 from tests.support import ROOT
 
-settings.register_profile(
-    "seeded", derandomize=True, database=None, deadline=None, suppress_health_check=HealthCheck
+hypothesis.settings.register_profile(
+    "seeded",
+    derandomize=True,
+    database=None,
+    deadline=None,
+    suppress_health_check=hypothesis.HealthCheck,
 )
-settings.load_profile("seeded")
+hypothesis.settings.load_profile("seeded")
 
 # The commands that tests start find this checkout from any folder, installed or not.
 os.environ["PYTHONPATH"] = os.pathsep.join(filter(None, [str(ROOT), os.environ.get("PYTHONPATH")]))
 
 
 @pytest.fixture(scope="session")
-def installation():
-    return survey(sys.executable, ROUTES.values())
-
-
-@pytest.fixture(scope="session")
-def runner():
-    with Runner(WorkerSettings(timeout=120)) as shared:
-        yield shared
+def installation(settings):
+    return survey(settings, ROUTES.values())
 
 
 @pytest.fixture(scope="session")

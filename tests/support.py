@@ -4,12 +4,16 @@ import json
 import shlex
 import subprocess
 import sys
+import time
 from pathlib import Path
 
 import attrs
 import numpy as np
+import pytest
 
 from seqfuzz.fuzz.entry import Entry, Status, this_hardware
+from seqfuzz.oracles.differential import judge
+from seqfuzz.oracles.program import write_program
 from seqfuzz.oracles.stage import Device
 from seqfuzz.oracles.verdict import Outcome, Verdict
 from seqfuzz.strategies.activations import Activation, Function
@@ -107,3 +111,35 @@ def run_script(folder, text, python=sys.executable):
     script = folder / "reproducer.py"
     script.write_text(text)
     return subprocess.run([python, script], cwd=folder, capture_output=True, text=True, timeout=120)
+
+
+def run_altered(runner, where, case, device, old, new):
+    """Run the program for `device` with a piece of its text replaced."""
+    program, builder = write_program(case, where.route, device)
+    assert old in "".join(program.segments)
+    segments = [segment.replace(old, new) for segment in program.segments]
+    worker = runner.worker(where)
+    try:
+        return judge(builder, where.route, worker.run(segments, program.arrays))
+    finally:
+        worker.discard_process()
+
+
+def results_of(runner, where, case):
+    """What the route returned at each step."""
+    program, _ = write_program(case, where.route, where.device)
+    execution = runner.worker(where).run(program.segments, program.arrays)
+    assert execution.failed is None, execution.message
+    return execution.results[len(where.route.stages) :]
+
+
+def on_routes(*names):
+    """Parameters for a test that runs on these routes."""
+    return [pytest.param(name, marks=pytest.mark.route(name)) for name in names]
+
+
+def wait_until(condition):
+    give_up = time.monotonic() + 120
+    while not condition():
+        assert time.monotonic() < give_up
+        time.sleep(0.05)

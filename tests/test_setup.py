@@ -3,6 +3,7 @@
 import shutil
 import subprocess
 import sys
+import tomllib
 from pathlib import Path
 
 import pytest
@@ -37,16 +38,19 @@ def setup(tmp_path):
 
 
 def test_it_installs_once_and_goes_on_without_an_optional_runtime(setup):
-    assert setup(unavailable="torch") == [".[dev]", ".[torch]", ".[tensorflow]"]
+    extras = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"][
+        "optional-dependencies"
+    ]
+    assert sorted(setup(unavailable="torch")) == sorted(f".[{extra}]" for extra in extras)
     assert setup() == []
 
 
 def test_gpu_builds_need_both_the_request_and_a_driver(setup):
     setup()
     assert setup(device="GPU") == setup(driver=True) == []
-    tensorflow, onnxruntime, torch = setup(device="gpu", driver=True)
+    tensorflow, onnxruntime, torch, jax = setup(device="gpu", driver=True)
     assert (onnxruntime, tensorflow) == ("onnxruntime-gpu[cuda,cudnn]", "tensorflow[and-cuda]")
-    assert torch.startswith("torch===2.")
+    assert torch.startswith("torch===2.") and jax == "jax[cuda13]"
     assert setup(device="GPU", driver=True) == []
 
 

@@ -26,7 +26,7 @@ if TYPE_CHECKING:
 
 
 def compile_kernel() -> None:
-    """RETURNN builds its LSTM with g++. Once killed, it would wait an hour for its own lock file."""
+    """RETURNN builds its LSTM with g++. After a kill, it would wait an hour on its lock file."""
     home = os.environ.get("XDG_CACHE_HOME") or pathlib.Path.home() / ".cache"
     cache = pathlib.Path(os.environ.setdefault("RETURNN_CACHE_DIR", f"{home}/returnn-kernels"))
     cache.mkdir(parents=True, exist_ok=True)

@@ -4,24 +4,26 @@ import os
 import pty
 import signal
 import subprocess
-import time
 
 import psutil
 import pytest
 
-from seqfuzz.fuzz.schedule import Schedule
 from seqfuzz.fuzz.store import load_corpus
+from seqfuzz.oracles.routes import ROUTES
 from seqfuzz.oracles.verdict import Verdict
-from tests.support import SEQFUZZ, campaign, folders, interpreter, planted, seqfuzz
+from tests.support import (
+    ROOT,
+    SEQFUZZ,
+    campaign,
+    folders,
+    interpreter,
+    planted,
+    seqfuzz,
+    wait_until,
+)
 
+[ON_ORT] = ROOT.glob("corpus/onnxruntime/*softplus*.json")
 CLEAN = ["--routes=onnx/onnxruntime", "--without=empty,activations"]
-
-
-def wait_until(condition):
-    give_up = time.monotonic() + 120
-    while not condition():
-        assert time.monotonic() < give_up
-        time.sleep(0.05)
 
 
 @contextlib.contextmanager
@@ -56,7 +58,11 @@ def test_the_same_seed_gives_the_same_run_with_any_number_of_workers(tmp_path):
 
 
 def test_the_summary_has_its_documented_keys_and_a_case_runs_on_other_routes(tmp_path):
-    arguments = ["--routes=*vino", "--with=gru", "--without=padding,empty,activations,dynamic_axes"]
+    arguments = [
+        "--routes=openvino,onnx/openvino",
+        "--with=gru",
+        "--without=padding,empty,activations,dynamic_axes,misuse",
+    ]
     code, summary = campaign(tmp_path, *arguments, "--cases=8", "--seed=1")
     assert (code, summary["format"], summary["seed"], summary["cases"]) == (0, 1, 1, 8)
     assert list(summary["routes"]) == ["openvino", "onnx/openvino"]
@@ -64,6 +70,17 @@ def test_the_summary_has_its_documented_keys_and_a_case_runs_on_other_routes(tmp
         assert list(counts) == list(Verdict) and sum(counts.values()) == 8
     assert summary["cpu_seconds"] > 0
     assert json.loads((tmp_path / "run/run.json").read_text()) == summary
+
+
+def test_a_short_campaign_says_which_routes_it_did_not_reach(tmp_path, target):
+    converting = target("torch/jit-trace").route.name
+    done = seqfuzz(
+        "run", *folders(tmp_path), *CLEAN, "--routes", converting, "--cases=1", "--seed=5"
+    )
+    assert (
+        done.returncode == 0
+        and f"not reached, so nothing was judged on: {converting}" in done.stdout
+    )
 
 
 def test_the_deadline_ends_a_campaign_whose_worker_hangs(tmp_path):
@@ -121,8 +138,10 @@ def hiding(tmp_path):
 
 
 def test_missing_runtimes_are_left_out_unless_they_were_named(tmp_path, hiding):
-    python = hiding("torch", "tensorflow", "openvino")
-    code, summary = campaign(tmp_path, "--cases=3", "--with=gru", *CLEAN[1:], "--python", python)
+    others = {package for route in ROUTES.values() for package in route.packages}
+    python = hiding(*others - {"onnx", "onnxruntime"}, "onnx.reference", "onnxruntime.quantization")
+    arguments = ["--cases=1", "--with=gru", *CLEAN[1:], "--python", python]
+    code, summary = campaign(tmp_path, *arguments, "--routes=*x/onnxruntime,t*h")
     assert (code, list(summary["routes"])) == (0, ["onnx/onnxruntime"])
     assert summary["left_out"]["torch"] == "torch not installed: pip install torch"
 
@@ -131,6 +150,8 @@ def test_missing_runtimes_are_left_out_unless_they_were_named(tmp_path, hiding):
 
     routes = json.loads(seqfuzz("routes", "--json", "--python", python).stdout)["routes"]
     assert [name for name, route in routes.items() if route["ready"]] == ["onnx/onnxruntime"]
+    assert "cannot be imported" in routes["onnx/reference"]["problem"]
+    assert "make legacy" in routes["caffe2"]["problem"]
     assert set(routes["onnx/onnxruntime"]["versions"]) == {"onnx", "onnxruntime"}
 
 
@@ -139,25 +160,13 @@ def test_a_runtime_that_cannot_be_imported_fails_the_run_and_the_replay(tmp_path
     python = interpreter(tmp_path / "python", PYTHONPATH=tmp_path)
     code, summary = campaign(tmp_path, *CLEAN, "--duration=1h", "--python", python)
     assert code == 3 and "truncated" in summary["harness_faults"][0]
-    replay = seqfuzz("replay", "corpus/onnxruntime", "--python", python)
+    replay = seqfuzz("replay", ON_ORT, "--python", python)
     assert replay.returncode == 3 and "truncated" in replay.stdout
 
 
 def test_a_replay_skips_what_is_missing_but_not_everything_and_not_when_required(hiding):
     python = hiding("keras")
-    both = ["replay", "corpus/keras", "corpus/onnxruntime", "--python", python]
+    both = ["replay", "corpus/keras", ON_ORT, "--python", python]
     assert seqfuzz(*both).returncode == 0
     assert seqfuzz(*both, "--require").returncode == 1
     assert seqfuzz("replay", "corpus/keras", "--python", python).returncode == 3
-
-
-def test_routes_get_equal_time_however_much_a_case_costs():
-    costs = {"cheap": 0.01, "dear": 1.0}
-    schedule, spent = Schedule(costs, cases=None), dict.fromkeys(costs, 0.0)
-    for _ in range(5000):
-        task = schedule.next_task()
-        seconds = {route: costs[route] for route in (task.route, *task.guests)}
-        schedule.charge(task, seconds)
-        for route in seconds:
-            spent[route] += seconds[route]
-    assert spent["cheap"] == pytest.approx(spent["dear"], rel=0.1)

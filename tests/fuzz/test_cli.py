@@ -20,8 +20,9 @@ def test_durations(text, seconds):
 
 def test_devices_and_routes_ignore_case_and_a_star_crosses_slashes():
     assert parse_device("gpu") is Device.GPU
-    names = {route.name: named for route, named in parse_routes("*vino, Torch").items()}
-    assert names == {"openvino": False, "onnx/openvino": False, "torch": True}
+    names = {route.name: named for route, named in parse_routes("o*vino, Torch").items()}
+    assert names["torch"] and names["openvino"] is names["onnx/low-latency/openvino"] is False
+    assert "openvino/ir" not in names
 
 
 @pytest.mark.parametrize(
@@ -41,6 +42,10 @@ def test_devices_and_routes_ignore_case_and_a_star_crosses_slashes():
         ("run --with xla --routes openvino", "it has no option xla"),
         ("run --python missing/python", "missing/python does not exist"),
         ("run --python false", "not a working Python"),
+        ("run --without dynamic_int8 --routes torch/quant*", "only for cases with dynamic_int8"),
+        ("run --python nameless", "no environment has that name"),
+        ("env create old", "name the packages"),
+        ("env remove nameless", "there is no environment 'nameless'"),
         ("run --workers 0", "--workers"),
         ("run --seed x", "--seed"),
         ("run --durration 1", "--duration"),

@@ -1,15 +1,11 @@
 """One bug is one entry, and two bugs are two."""
 
-import attrs
-import numpy as np
 import pytest
 
-from seqfuzz.fuzz.blame import blame
 from seqfuzz.fuzz.findings import Findings
 from seqfuzz.fuzz.known import Failure, attribute
 from seqfuzz.fuzz.signature import Signature, Symptom, scrub, trigger_of
 from seqfuzz.fuzz.store import load_corpus
-from seqfuzz.oracles.routes import ROUTES
 from seqfuzz.oracles.verdict import Outcome, Verdict, Wrong
 from seqfuzz.strategies.features import F, closure
 from seqfuzz.strategies.layers import Cell
@@ -55,19 +51,6 @@ def test_an_empty_axis_names_a_bug_whichever_option_led_to_it():
     assert trigger_of(closure([F.GRU, F.ZERO_INPUT, F.CLIP])) == closure([F.GRU, F.ZERO_INPUT])
 
 
-def test_a_shared_stage_is_blamed_only_for_the_same_wrong_answer():
-    def returning(value):
-        arrays = {"actual": np.array([value]), "budget": np.array([1e-6])}
-        return attrs.evolve(WRONG, tensor="y", **arrays)
-
-    def blamed(on_onnxruntime):
-        ours = ROUTES["onnx/openvino"]
-        return blame(ours, {ours: returning(2.0), ROUTES["onnx/onnxruntime"]: on_onnxruntime})
-
-    assert blamed(Outcome(Verdict.AGREE)) == blamed(Outcome(Verdict.UNSUPPORTED)) == "openvino"
-    assert (blamed(returning(3.0)), blamed(returning(2.0))) == ("openvino", "onnx")
-
-
 def test_two_lanes_that_find_one_bug_store_it_once(tmp_path):
     findings = Findings(tmp_path, tmp_path)
     assert findings.add(entry_of())
@@ -75,6 +58,15 @@ def test_two_lanes_that_find_one_bug_store_it_once(tmp_path):
     assert findings.add(entry_of(id="other", features=closure([F.LSTM])))
     assert sorted(finding.hits for finding in findings.hit) == [1, 2]
     assert len(load_corpus([tmp_path]).entries) == 2
+
+
+def test_one_bug_on_several_routes_is_one_entry_that_lists_them(tmp_path):
+    findings = Findings(tmp_path, tmp_path)
+    findings.add(entry_of())
+    findings.add(entry_of(route="onnx/polygraphy-onnxrt"))
+    findings.count_hit("0123abcd", "torch/onnx-dynamo/onnxruntime", {})
+    [entry] = load_corpus([tmp_path]).entries.values()
+    assert len(entry.routes) == 3 and set(entry.routes.values()) == {Verdict.CRASH}
 
 
 def test_an_entry_that_ran_out_of_time_is_finished_by_a_later_campaign(tmp_path):
@@ -95,7 +87,7 @@ def test_a_broader_entry_replaces_this_campaigns_narrower_one_but_no_older_one(t
     findings = Findings(corpus, merged)
     findings.add(entry_of(id="narrower", features=closure([F.GRU, F.CLIP])))
     broader = findings.add(entry_of())
-    findings.count_hit("narrower", {})
+    findings.count_hit("narrower", "onnx/onnxruntime", {})
     assert (findings.hit, broader.hits, broader.absorbed) == ([broader], 3, ["narrower"])
     assert {e.id for e in load_corpus([corpus]).entries.values()} == {"older", "0123abcd"}
     assert [e.id for e in load_corpus([merged]).entries.values()] == ["narrower"]

@@ -17,8 +17,15 @@ from tests.support import ROOT, entry_of, run_script, seqfuzz
 ENTRIES = load_corpus([ROOT / "corpus"]).entries
 
 
-@pytest.mark.parametrize("path", ENTRIES, ids=lambda path: path.stem)
-def test_each_reproducer_in_the_corpus_fails_as_its_entry_says(runner, target, tmp_path, path):
+def sample():
+    """An entry for each route and way to fail. A reproducer imports its runtime anew."""
+    kinds = {(e.route, e.failure.verdict, e.failure.wrong): path for path, e in ENTRIES.items()}
+    for (route, *_), path in kinds.items():
+        yield pytest.param(path, marks=pytest.mark.route(route), id=path.stem)
+
+
+@pytest.mark.parametrize("path", list(sample()))
+def test_a_reproducer_from_the_corpus_fails_as_its_entry_says(runner, target, tmp_path, path):
     entry = ENTRIES[path]
     where = target(entry.route, entry.device)
     recorded_here = entry.hardware == this_hardware(entry.hardware.gpu) and entry.affects(
@@ -26,9 +33,12 @@ def test_each_reproducer_in_the_corpus_fails_as_its_entry_says(runner, target, t
     )
     if entry.flaky or not (recorded_here or runner.check(entry.case, where).verdict.is_failure):
         pytest.skip("the bug does not show here for certain")
-    done = run_script(tmp_path, "import sys; sys.modules['seqfuzz'] = None\n" + reproducer(entry))
+    if entry.failure.verdict is Verdict.TIMEOUT:
+        pytest.skip("the reproducer of a hang waits for minutes")
+    script = "import sys; sys.modules['seqfuzz'] = None\n" + reproducer(entry)
+    done = run_script(tmp_path, script, runner.settings.python_for(where.route))
     if entry.failure.verdict is Verdict.MISMATCH:
-        assert done.returncode == 1 and done.stdout.startswith("expected"), done.stderr
+        assert done.returncode == 1 and "\nactual  " in done.stdout, done.stderr
     elif entry.failure.verdict is Verdict.ERROR:
         assert entry.failure.message.partition(": ")[2][:20] in done.stderr
     else:

@@ -8,8 +8,7 @@ from seqfuzz.fuzz import plan
 from seqfuzz.fuzz.investigate import Investigator
 from seqfuzz.fuzz.known import Failure
 from seqfuzz.oracles.availability import Gpu, find_gpus
-from seqfuzz.oracles.differential import Target, judge
-from seqfuzz.oracles.program import write_program
+from seqfuzz.oracles.differential import Target
 from seqfuzz.oracles.routes import ROUTES
 from seqfuzz.oracles.stage import Device
 from seqfuzz.oracles.verdict import HarnessFault, Verdict
@@ -18,7 +17,7 @@ from seqfuzz.strategies.features import F
 from seqfuzz.strategies.layers import Cell, Recurrent, Weights
 from seqfuzz.strategies.script import Infer
 from seqfuzz.strategies.traits import features_of
-from tests.support import campaign, case_of, folders, infer, layer, seqfuzz
+from tests.support import campaign, case_of, folders, infer, layer, on_routes, run_altered, seqfuzz
 
 PLAIN = case_of([layer(Cell.LSTM)], infer(1, 2))
 
@@ -27,18 +26,6 @@ PLAIN = case_of([layer(Cell.LSTM)], infer(1, 2))
 def without_gpu(gpus):
     if any(gpu.name for gpu in gpus.values()):
         pytest.skip("this machine has a GPU")
-
-
-def run_altered(runner, where, case, device, old, new):
-    """Run the program for `device` with a piece of its text replaced."""
-    program, builder = write_program(case, where.route, device)
-    assert old in "".join(program.segments)
-    segments = [segment.replace(old, new) for segment in program.segments]
-    worker = runner.worker(where)
-    try:
-        return judge(builder, where.route.runtime, worker.run(segments, program.arrays))
-    finally:
-        worker.discard_process()
 
 
 @pytest.mark.parametrize("command", ["run", "replay"])
@@ -51,13 +38,16 @@ def test_without_any_gpu_it_exits_2_and_says_why_for_each_route(without_gpu, tmp
 
 def test_a_driver_alone_is_no_gpu(without_gpu, installation, runner):
     with_driver = attrs.evolve(installation, has_cuda_driver=True)
-    answers = find_gpus(list(ROUTES.values()), with_driver, runner)
+    asked = [ROUTES[name] for name in ("onnx/onnxruntime", "openvino", "torch", "keras-jax")]
+    answers = find_gpus(asked, with_driver, runner)
     assert all(gpu.name is None and gpu.why_not for gpu in answers.values())
     assert "CUDA" in answers["onnx/onnxruntime"].why_not
     assert answers["openvino"].why_not == "its devices are: CPU"
 
 
-@pytest.mark.parametrize("name", ROUTES)
+@pytest.mark.parametrize(
+    "name", on_routes(*(n for n, r in ROUTES.items() if not r.cpu_only and not r.converters))
+)
 def test_a_gpu_program_never_falls_back_to_the_cpu(without_gpu, runner, target, name):
     try:
         outcome = runner.check(PLAIN, Target(target(name).route, Device.GPU))
@@ -72,7 +62,12 @@ def test_a_gpu_program_never_falls_back_to_the_cpu(without_gpu, runner, target, 
     [
         ("openvino", 'model, "GPU"', 'model, "CPU"'),
         ("onnx/onnxruntime", "assert providers[0][0] in", "assert"),
-        ("keras", 'list_physical_devices("GPU")', 'list_physical_devices("CPU")'),
+        pytest.param(
+            "keras",
+            'list_physical_devices("GPU")',
+            'list_physical_devices("CPU")',
+            marks=pytest.mark.route("keras"),
+        ),
     ],
 )
 def test_a_silent_fall_back_is_never_judged(without_gpu, runner, target, name, old, new):
@@ -143,6 +138,8 @@ def test_tf32_is_caught(runner, target):
 def test_a_campaign_runs_on_every_route_that_has_a_gpu(gpus, tmp_path):
     if not (ready := {name for name, gpu in gpus.items() if gpu.name}):
         pytest.skip("no route has a GPU")
-    code, summary = campaign(tmp_path, "--device=GPU", "--cases=20", f"--without={F.EMPTY}")
+    code, summary = campaign(
+        tmp_path, "--device=GPU", f"--cases={3 * len(ready)}", f"--without={F.EMPTY}"
+    )
     assert code in (0, 1)
     assert {name for name, counts in summary["routes"].items() if counts["agree"]} == ready

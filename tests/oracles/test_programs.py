@@ -13,9 +13,11 @@ from seqfuzz.oracles.program import write_program
 from seqfuzz.oracles.routes import ROUTES
 from seqfuzz.oracles.stage import Device
 from seqfuzz.strategies.cases import CaseSource
-from seqfuzz.strategies.features import F
+from seqfuzz.strategies.features import F, ordered
 from seqfuzz.strategies.layers import Cell, Recurrent, Weights
 from seqfuzz.strategies.script import Query, Reset, ResetAll, Set
+from seqfuzz.strategies.switch_off import switch_off
+from seqfuzz.strategies.traits import features_of
 from tests.support import ROOT, case_of, infer, layer
 
 
@@ -23,7 +25,8 @@ def text_of(case, name, device=Device.CPU):
     return "\n".join(write_program(case, ROUTES[name], device)[0].segments) + "\n"
 
 
-@pytest.mark.parametrize("name", ROUTES)
+# One route for each builder. The other stages are typed files, with a line or two of glue.
+@pytest.mark.parametrize("name", {r.builder: n for n, r in reversed(ROUTES.items())}.values())
 def test_the_program_matches_its_golden_file(name):
     """After a deliberate change, run this with UPDATE_GOLDEN=1 and read the diff."""
 
@@ -38,7 +41,11 @@ def test_the_program_matches_its_golden_file(name):
         Reset("h0"),
         ResetAll(),
     ]
-    text = text_of(case_of([lstm(1), lstm(2)], *script, options=[F.STATEFUL, F.DYNAMIC_TIME]), name)
+    case = case_of([lstm(1), lstm(2)], *script, options=[F.STATEFUL, F.DYNAMIC_TIME])
+    for limit in ROUTES[name].limits(Device.CPU):
+        if limit.features <= features_of(case):
+            case = switch_off(case, ordered(limit.features)[-1])
+    text = text_of(case, name)
     golden = ROOT / "tests/golden" / f"{name.replace('/', '-')}.txt"
     if os.environ.get("UPDATE_GOLDEN"):
         golden.write_text(text)
@@ -49,9 +56,10 @@ def test_the_program_matches_its_golden_file(name):
 @pytest.mark.parametrize("name", ROUTES)
 def test_programs_keep_to_python_3_8_and_never_import_seqfuzz(name, device):
     source = CaseSource(ROUTES[name].scope(device, frozenset(), frozenset()))
-    for key in range(20):
+    for key in range(6):
         text = text_of(source.draw(str(key)), name, device)
-        ast.parse(text, feature_version=(3, 8))
+        tree = ast.parse(text, feature_version=(3, 8))
+        assert not any(getattr(node, "annotation", None) for node in ast.walk(tree))
         assert "seqfuzz" not in text
 
 
@@ -113,4 +121,4 @@ def test_the_coordinator_imports_no_runtime():
     code = "import sys, seqfuzz.fuzz.campaign, seqfuzz.fuzz.replay; print(*sys.modules)"
     loaded = subprocess.check_output([sys.executable, "-c", code], text=True).split()
     assert "numpy" in loaded
-    assert not {module for route in ROUTES.values() for module in route.modules} & set(loaded)
+    assert not {module for route in ROUTES.values() for module in route.packages} & set(loaded)

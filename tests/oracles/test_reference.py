@@ -9,6 +9,7 @@ from seqfuzz.oracles.budget import Expectation
 from seqfuzz.oracles.reference import Reading
 from seqfuzz.strategies.activations import Activation, Function
 from seqfuzz.strategies.features import F
+from seqfuzz.strategies.feedforward import Embedding, Linear, Transpose, Unsqueeze
 from seqfuzz.strategies.layers import Cell, Memory, Topology, Weights
 from seqfuzz.strategies.script import Query, Reset, ResetAll, Set
 from tests.support import case_of, infer, layer, ones, summing
@@ -138,3 +139,16 @@ def test_set_and_reset_touch_only_their_own_state():
 def test_only_a_stateful_case_carries_its_state():
     assert seen(case_of([summing()], infer(1), infer(2)), "y") == [1, 2]
     assert seen(case_of([summing()], infer(1), infer(2), options=[F.STATEFUL]), "y") == [1, 3]
+
+
+def test_blocks_without_state():
+    looked_up = Embedding(np.array([[1.0, 2], [3, 4]]))
+    mapped = Linear(np.array([[1.0, 0], [1, 1]]), np.array([10.0, 20]))
+    case = case_of([looked_up, mapped, Transpose(0, 2), Unsqueeze(0)], infer(1, 0, 0))
+    assert seen(case, "y") == [13, 11, 11, 27, 23, 23]
+    assert Expectation(case, frozenset()).exact[0]["y"].shape == (1, 2, 1, 3)
+
+
+def test_negative_padding_fills_the_output_but_not_the_state():
+    case = case_of([summing()], infer(2, 3, length=1), options=[F.NEGATIVE_PADDING])
+    assert (seen(case, "y"), seen(case, "h0_out")) == ([2, -1], [2])

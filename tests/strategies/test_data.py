@@ -9,7 +9,8 @@ from seqfuzz.strategies import codec
 from seqfuzz.strategies.arrays import DType
 from seqfuzz.strategies.case import Case
 from seqfuzz.strategies.cases import CaseSource, cases
-from seqfuzz.strategies.features import F, Feature
+from seqfuzz.strategies.features import F, Feature, closure
+from seqfuzz.strategies.feedforward import Embedding, Linear, Squeeze, Transpose
 from seqfuzz.strategies.layers import Cell
 from seqfuzz.strategies.scope import Scope
 from seqfuzz.strategies.script import Query, Reset
@@ -58,14 +59,37 @@ def test_an_invalid_case_is_refused_with_its_cause(script, options, problem):
         validate(attrs.evolve(case, script=script, options=frozenset(options)))
 
 
+@pytest.mark.parametrize(
+    ("blocks", "x", "problem"),
+    [
+        ([Transpose(0, 1), layer(Cell.RNN)], 1, "cannot take the axes batch, time, feature"),
+        (
+            [Transpose(1, 2), Linear(np.ones((1, 1)))],
+            1,
+            "cannot take the axes time, feature, batch",
+        ),
+        ([Squeeze(2)], 1, "cannot take"),
+        ([Transpose(0, 7)], 1, "cannot take"),
+        ([Linear(np.ones((1, 2)))], 1, r"weight has shape \(1, 2\)"),
+        ([layer(Cell.RNN), Embedding(np.ones((2, 1)))], 1, "must come first"),
+        ([Embedding(np.ones((2, 1)))], 2, "indices below 2"),
+    ],
+)
+def test_blocks_must_fit_the_axes_that_they_get(blocks, x, problem):
+    with pytest.raises(InvalidCase, match=problem):
+        case_of(blocks, infer(x))
+
+
 # Every case is of some kind and some type, so these have no "off" in general.
 UNAVOIDABLE = {F.RECURRENT, F.MEMORY, F.RNN, F.FLOAT32}
 
 
 @pytest.mark.parametrize("feature", sorted(set(Feature) - UNAVOIDABLE))
 def test_every_feature_can_be_switched_off(feature):
-    required = {feature, F.RECURRENT} if feature is F.STATEFUL else {feature}
-    source = CaseSource(Scope(frozenset(required), ({F.MEMORY, F.RECURRENT},)))
+    needs_a_layer = feature is F.STATEFUL or F.FEEDFORWARD in closure([feature])
+    required = {feature, F.RECURRENT} if needs_a_layer else {feature}
+    integer = ({F.INT8},) if feature is F.LSTM else ()
+    source = CaseSource(Scope(frozenset(required), ({F.MEMORY, F.RECURRENT}, *integer)))
     for key in "abc":
         without = switch_off(source.draw(key), feature)
         validate(without)
@@ -76,4 +100,12 @@ def test_relatives_swap_one_feature_for_another_of_its_family():
     reverse = layer(Cell.LSTM, forward=None, backward=ones(Cell.LSTM))
     case = case_of([reverse], infer(1, 2, length=1), options=[F.DYNAMIC_TIME])
     gained = set().union(*(features_of(other) - features_of(case) for other in relatives(case)))
-    assert gained == {F.RNN, F.GRU, F.LINEAR_AFTER_RESET, F.BIDIRECTIONAL, F.MASK, F.DYNAMIC_BATCH}
+    assert gained == {
+        F.BATCHED,
+        F.RNN,
+        F.GRU,
+        F.LINEAR_AFTER_RESET,
+        F.BIDIRECTIONAL,
+        F.MASK,
+        F.DYNAMIC_BATCH,
+    }

@@ -56,6 +56,6 @@ def test_sizes_cover_the_small_ones_and_the_edges(sample):
 
 
 def test_memory_shapes_and_long_scripts_are_drawn(sample):
-    shapes = {case.model.input_shape for case in sample if not case.model.layers}
+    shapes = {case.model.input_shape for case in sample if F.MEMORY in features_of(case)}
     assert shapes >= {(10,), (10, 10), (10, 10, 10), (2, 10, 10, 10)}
     assert max(len(case.infers) for case in sample) >= 20

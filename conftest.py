@@ -1,0 +1,53 @@
+"""What the tests and the corpus share: workers, and the split into quick and slow routes."""
+
+import attrs
+import pytest
+
+from seqfuzz.fuzz.inputs import parse_interpreter
+from seqfuzz.oracles.differential import Runner
+from seqfuzz.oracles.routes import ROUTES
+
+QUICK_ROUTES = (
+    *("onnx/onnxruntime", "openvino", "onnx/openvino", "torch", "keras"),
+    *("flatbuffer/litert", "flatbuffer/tflite-micro", "onnx/reference"),
+)
+
+
+def pytest_addoption(parser):
+    parser.addoption("--only", choices=["quick", "slow"], help="Which routes' tests to run [all].")
+
+
+def route_of(item):
+    marker = item.get_closest_marker("route")
+    return marker.args[0] if marker and marker.args[0] in ROUTES else None
+
+
+def pytest_collection_modifyitems(config, items):
+    # Importing is most of a slow route's cost, so each route's tests stand together.
+    order = [None, *ROUTES]
+    items.sort(key=lambda item: order.index(route_of(item)))
+    slow = [item for item in items if route_of(item) not in (None, *QUICK_ROUTES)]
+    if config.getoption("--only") == "slow":
+        items[:] = slow
+    elif config.getoption("--only") == "quick":
+        items[:] = [item for item in items if item not in slow]
+
+
+def pytest_terminal_summary(terminalreporter, config):
+    if config.getoption("--only") == "quick":
+        slow = [name for name in ROUTES if name not in QUICK_ROUTES]
+        terminalreporter.section(
+            f"skipped: the tests and corpus entries of {len(slow)} slow routes"
+        )
+        terminalreporter.line(f"{', '.join(slow)}\n`make conformance` runs them.")
+
+
+@pytest.fixture(scope="session")
+def settings():
+    return attrs.evolve(parse_interpreter(None), timeout=60)
+
+
+@pytest.fixture(scope="session")
+def runner(settings):
+    with Runner(settings) as shared:
+        yield shared

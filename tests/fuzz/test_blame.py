@@ -1,0 +1,57 @@
+import attrs
+import numpy as np
+import pytest
+
+from seqfuzz.fuzz.blame import Blame, blame
+from seqfuzz.fuzz.signature import Signature, Symptom
+from seqfuzz.oracles.routes import ROUTES
+from seqfuzz.oracles.verdict import Outcome, Verdict, Wrong
+from seqfuzz.strategies.features import F, closure
+
+
+def returning(*values):
+    return Outcome(
+        Verdict.MISMATCH, Wrong.VALUES, 0, actual=np.array(values), budget=np.array([1e-6])
+    )
+
+
+OURS, SAME, OTHER = returning(1.0, 2.0), returning(2.0, 1.0), returning(1.0, 3.0)
+EXPORTED, SIBLING = "torch/onnx-torchscript/openvino", "torch/onnx-torchscript/onnxruntime"
+
+
+def blamed(name, failing, ours=OURS):
+    """Every other route agrees."""
+    agrees = Outcome(Verdict.AGREE)
+    return blame(ROUTES[name], ours, list(ROUTES.values()), lambda r: failing.get(r.name, agrees))
+
+
+@pytest.mark.parametrize(
+    ("name", "failing", "expected"),
+    [
+        ("onnx/openvino", {"onnx/reference": SAME}, Blame("openvino")),
+        ("keras-jax", {}, Blame("keras-jax")),
+        ("keras-jax", {"keras": SAME}, Blame("keras")),
+        ("keras-jax", {"keras": OTHER}, Blame("keras-jax")),
+        ("torch/jit-trace", {}, Blame("jit-trace")),
+        (EXPORTED, {"torch": SAME, SIBLING: SAME}, Blame("torch")),
+        (EXPORTED, {SIBLING: SAME}, Blame("onnx-torchscript")),
+        (EXPORTED, {"onnx/openvino": SAME}, Blame("openvino")),
+        (EXPORTED, {}, Blame("openvino", via="onnx-torchscript")),
+        ("onnx/polygraphy-onnxrt", {}, Blame("polygraphy-onnxrt")),
+        ("onnx/polygraphy-onnxrt", {"onnx/onnxruntime": SAME}, Blame("onnxruntime")),
+    ],
+)
+def test_the_stage_that_every_failing_route_shares_is_blamed(name, failing, expected):
+    assert blamed(name, failing) == expected
+
+
+def test_a_failure_during_conversion_is_the_converters():
+    raising = Outcome(Verdict.ERROR, message="no", during="onnx-torchscript")
+    assert blamed(EXPORTED, {}, raising) == Blame("onnx-torchscript")
+
+
+def test_a_bug_that_needs_a_converter_does_not_cover_one_that_does_not():
+    direct = Signature("tflite-micro", Symptom.of(OURS), closure([F.LSTM]))
+    converted = attrs.evolve(direct, via="tflite")
+    assert direct.covers(converted) and not converted.covers(direct)
+    assert direct.id != converted.id
