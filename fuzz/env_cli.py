@@ -23,8 +23,6 @@ def create(name: str, packages: tuple[str, ...], python: str | None) -> None:
 
     The name `legacy` needs no packages. It is the Python 3.8 for Caffe2 and pytorch-to-returnn.
     """
-    if name not in environments.names():
-        click.echo(f"Creating {one_line(name)}. Large packages take a few minutes.", err=True)
     made = environments.create(name, packages, python and os.path.expanduser(python))
     use = "Campaigns and replay use it by themselves."
     use = use if name == environments.LEGACY else f"Next: seqfuzz run --python {name}"

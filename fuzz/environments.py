@@ -95,6 +95,7 @@ def create(name: str, packages: Sequence[str], python: str | None) -> Environmen
         if (root() / name).exists():
             raise BadInput(f"{root() / name} exists, and is not an environment of seqfuzz's")
         python = python or (_find_python(LEGACY_PYTHON) if name == LEGACY else None)
+        print(f"Creating {name}. Large packages take a few minutes.", file=sys.stderr)
         with _partial(name) as folder:
             _build(folder, packages, python)
             manifest = {"format": FORMAT, "packages": list(packages), "layered": python is None}

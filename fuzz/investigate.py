@@ -230,10 +230,12 @@ class Investigator:
         """Keep the features that no relative can stand in for, so that a GRU is no second bug."""
         needed = features_of(failure.case)
         still_fails = self._still_fails(failure, fresh=False)
+        depends_on_values = failure.symptom.verdict in (Verdict.MISMATCH, Verdict.CRASH)
         for relative in relatives(failure.case):
             if needed <= features_of(relative):
                 continue
-            if any(map(still_fails, (relative, *edits.refills(relative)))):
+            refills = edits.refills(relative) if depends_on_values else ()
+            if any(map(still_fails, (relative, *refills))):
                 needed &= features_of(relative)
         return needed
 

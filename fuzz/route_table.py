@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from seqfuzz.oracles.route import Route
 from seqfuzz.oracles.routes import ROUTES
 from seqfuzz.oracles.stage import Device, Stage
-from seqfuzz.strategies.features import IMPLIES, MISTAKES, F, Feature, closure, ordered
+from seqfuzz.strategies.features import CELLS, IMPLIES, MISTAKES, F, Feature, closure, ordered
 
 _COLUMNS = {
     "Models": (
@@ -37,7 +37,7 @@ def support(route: Route, feature: Feature) -> str:
     kinds = [
         f for f in Feature if feature in IMPLIES[f] and feature in (F.ACTIVATIONS, F.EMPTY, F.HALF)
     ]
-    allowed = [scope.allows(frozenset({kind})) for kind in kinds]
+    allowed = [any(scope.allows(frozenset({kind, cell})) for cell in CELLS) for kind in kinds]
     return "yes" if all(allowed) else "some" if any(allowed) else ""
 
 

@@ -25,6 +25,7 @@ class Reading(Enum):
 
     EMPTY_ROW_IS_ZERO = auto()  # A row of length 0 ends with zero state, not its initial one.
     CLIP_CELL = auto()  # `clip` also bounds the cell on its way into the output activation.
+    REPEATS_STATE = auto()  # Padding before a row's first step repeats its initial h, not zero.
     LATE_INITIALISER = auto()  # A state reads zero until an inference runs its initialiser.
 
 
@@ -33,6 +34,7 @@ Readings = frozenset[Reading]
 _ARISES_WITH = {
     Reading.EMPTY_ROW_IS_ZERO: [{F.ZERO_LENGTH}, {F.ZERO_TIME}],
     Reading.CLIP_CELL: [{F.CLIP, F.LSTM}],
+    Reading.REPEATS_STATE: [{F.REPEAT_PADDING, F.INITIAL_STATE}, {F.REPEAT_PADDING, F.STATEFUL}],
     Reading.LATE_INITIALISER: [{F.QUERY, F.INITIAL_STATE}],
 }
 
@@ -161,7 +163,9 @@ class Reference:
         """A step that does not count keeps the state, and outputs padding or the last output."""
         y = np.zeros((*x.shape[:-1], direction.layer.output_size))
         repeat = F.REPEAT_PADDING in self._case.options
-        padding = -1 if F.NEGATIVE_PADDING in self._case.options else 0
+        padding: Array | int = -1 if F.NEGATIVE_PADDING in self._case.options else 0
+        if Reading.REPEATS_STATE in self._readings:
+            padding = state["h"]
         for time, counts in enumerate(valid[..., None]):
             new = direction.step(x[:, time], state)
             state = {name: np.where(counts, new[name], state[name]) for name in state}

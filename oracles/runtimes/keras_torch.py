@@ -8,7 +8,7 @@ from seqfuzz.oracles.builder import Builder
 from seqfuzz.oracles.reference import Tensors
 from seqfuzz.oracles.runtimes import keras_session, torch_devices
 from seqfuzz.oracles.runtimes.keras_session import Call
-from seqfuzz.oracles.stage import Device, Runtime, Stage
+from seqfuzz.oracles.stage import Device, Runtime, Stage, lacks
 from seqfuzz.strategies.features import F
 
 if TYPE_CHECKING:
@@ -38,7 +38,10 @@ RUNTIME = Runtime(
         "keras-torch",
         modules=("torch",),
         sources=(__file__, keras_session.__file__, torch_devices.__file__),
-        limits=keras_session.LIMITS,
+        limits=(
+            *keras_session.LIMITS,
+            *lacks("outside TensorFlow, Keras promotes no type to float64", F.FLOAT64),
+        ),
         switches=(F.PREDICT,),
         environment=(("KERAS_BACKEND", "torch"),),
         cause=keras_session.CAUSE,

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Callable
 
 from seqfuzz.oracles.builder import Builder, call
 from seqfuzz.oracles.reference import Tensors
@@ -16,13 +16,13 @@ if TYPE_CHECKING:
     from tflite_micro import runtime as micro
 
 
-def load(model: bytes) -> Any:
-    # The exception says only that loading failed. The reason goes to stderr.
+def explained(action: Callable[[], Any]) -> Any:
+    # An exception says only that it failed. The reason goes to stderr.
     with tempfile.TemporaryFile("w+") as log:
         stderr = os.dup(2)
         os.dup2(log.fileno(), 2)
         try:
-            return micro.Interpreter.from_bytes(model, arena_size=2**24)
+            return action()
         except RuntimeError as error:
             log.seek(0)
             reason = log.readline().strip() or str(error)
@@ -36,7 +36,8 @@ def load(model: bytes) -> Any:
 
 class Session:
     def __init__(self, model: bytes, outputs: list[str], stateful: bool) -> None:
-        self.loaded, self.outputs, self.stateful = load(model), outputs, stateful
+        self.loaded = explained(lambda: micro.Interpreter.from_bytes(model, arena_size=2**24))
+        self.outputs, self.stateful = outputs, stateful
         parsed = micro.convert_bytearray_to_object(model)
         graph, signature = parsed.subgraphs[0], parsed.signatureDefs[0]
         self.inputs = {
@@ -51,8 +52,7 @@ class Session:
             self.loaded.reset()  # The fused LSTM keeps its state in any case.
         for name, values in feeds.items():
             self.loaded.set_input(values, self.inputs[name])
-        if self.loaded.invoke():
-            raise RuntimeError("invoke() returned an error")
+        explained(self.loaded.invoke)
         return {name: self.loaded.get_output(self.ends[name]) for name in self.outputs}
 
     def query(self) -> Tensors:

@@ -152,3 +152,9 @@ def test_blocks_without_state():
 def test_negative_padding_fills_the_output_but_not_the_state():
     case = case_of([summing()], infer(2, 3, length=1), options=[F.NEGATIVE_PADDING])
     assert (seen(case, "y"), seen(case, "h0_out")) == ([2, -1], [2])
+
+
+def test_leading_padding_repeats_zero_or_the_initial_state():
+    started = layer(Cell.RNN, forward=summing().forward, initial_h=5 * ONE)
+    case = case_of([started], infer(9, 1, mask=[0, 1]), options=[F.REPEAT_PADDING])
+    assert (seen(case, "y"), seen(case, "y", Reading.REPEATS_STATE)) == ([0, 6], [5, 6])
