@@ -58,6 +58,7 @@ class Entry:
     device: Device
     gpu_only: bool = False
     flaky: bool = False
+    also: frozenset[Verdict] = frozenset()
     uninitialised: bool = False
     shrunk: bool = True
     features: Features
@@ -71,7 +72,7 @@ class Entry:
     @property
     def signature(self) -> Signature:
         return Signature(
-            self.stage, Symptom.of(self.failure), self.features, self.gpu_only, self.via
+            self.stage, Symptom.of(self.failure), self.features, self.gpu_only, self.via, self.also
         )
 
     def affects(self, versions: dict[str, str]) -> bool:

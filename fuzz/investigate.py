@@ -197,7 +197,9 @@ class Investigator:
 
     def _shrink(self, failure: Failure) -> tuple[Failure, bool]:
         """Return the smallest failure that a fresh process repeats, and whether shrinking ended."""
-        give_up = time.monotonic() + SHRINK_SECONDS * min(3, self.target.route.patience)
+        hangs = failure.symptom.verdict is Verdict.TIMEOUT
+        rounds = 1 if hangs else min(3, self.target.route.patience)
+        give_up = time.monotonic() + SHRINK_SECONDS * rounds
 
         def should_stop() -> bool:
             return self.must_hurry() or time.monotonic() > give_up

@@ -41,7 +41,7 @@ def decide(
 ) -> tuple[Result, str]:
     """The table in docs/corpus.md."""
     happened = f"{outcome.verdict}: {outcome.message}".removesuffix(": ")
-    same_way = Symptom.of(outcome) == Symptom.of(entry.failure)
+    same_way = entry.signature.shows_as(Symptom.of(outcome))
     if outcome.verdict in (Verdict.INCONCLUSIVE, Verdict.UNSUPPORTED):
         return Result.FAILED, f"it can no longer be judged ({happened})"
     if entry.status is Status.FIXED:

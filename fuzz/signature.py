@@ -79,11 +79,17 @@ class Signature:
     trigger: Features
     gpu_only: bool = False
     via: str = ""
+    also: frozenset[Verdict] = attrs.field(default=frozenset(), eq=False)
+
+    def shows_as(self, symptom: Symptom) -> bool:
+        """A bug that corrupts memory may also crash or hang."""
+        return symptom == self.symptom or symptom.verdict in self.also
 
     def covers(self, other: "Signature") -> bool:
         """Whether `other` is this bug again. An error is known by its message alone."""
         via = self.via and other.via  # A bug that needs no converter shows after any.
-        alike = attrs.evolve(other, trigger=self.trigger, via=via) == self
+        alike = attrs.evolve(other, symptom=self.symptom, trigger=self.trigger, via=via) == self
+        alike = alike and self.shows_as(other.symptom)
         return alike and (bool(self.symptom.error) or self.trigger <= other.trigger)
 
     @property

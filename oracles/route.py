@@ -9,6 +9,9 @@ from seqfuzz.oracles.stage import Converter, Device, Limit, Runtime, Stage
 from seqfuzz.strategies.features import SPECIALITIES, Features, ordered
 from seqfuzz.strategies.scope import Scope
 
+# From here on a stage converts, and its model costs far more than an inference on it.
+COSTLY_PATIENCE = 3
+
 
 @attrs.frozen(cache_hash=True)
 class Route:
@@ -106,5 +109,5 @@ class Route:
                 *(frozenset({feature}) for feature in unwanted),
             ),
             switches=self.switches,
-            costly=self.patience > 1,
+            costly=self.patience >= COSTLY_PATIENCE,
         )

@@ -144,12 +144,17 @@ class TorchBuilder(Builder):
             case Embedding(table):
                 module = call("torch.nn.Embedding", *table.shape)
                 self._parameters[f"{name}.weight"] = table
-            case Unsqueeze(axis) | Squeeze(axis):
-                return f"x.{type(block).__name__.lower()}({axis})"
+            case Unsqueeze(axis):
+                return f"x.unsqueeze({axis})"
+            case Squeeze(axis):
+                return self.squeezed(axis)
             case Transpose(first, second):
                 return f"x.transpose({first}, {second})"
         self._modules.append(f"self.{name} = {module}")
         return f"self.{name}(x)"
+
+    def squeezed(self, axis: int) -> str:
+        return f"x.squeeze({axis})"
 
     def _layers(self, blocks: list[tuple[int, Block, Shape]], padded: bool) -> Iterator[str]:
         if self.swaps_before(blocks[0][0]):
@@ -218,6 +223,10 @@ class TorchFactoryBuilder(TorchBuilder):
         super().write()
         lines = "\n".join([*self.lines, "return model"]).replace("\n\n\n", "\n\n")
         self.lines = ["def model(torch):", textwrap.indent(lines, "    ")]
+
+    def squeezed(self, axis: int) -> str:
+        """pytorch-to-returnn's tensors have no such method."""
+        return f"x[{':, ' * axis}0]"
 
 
 def _arguments(layer: Recurrent) -> tuple[object, dict[str, object]]:

@@ -52,7 +52,7 @@ LIMITS = (
 )
 # Keras puts the cause in bold, TensorFlow above the node's name, and tf-keras below the layer's.
 CAUSE = (
-    r"(?s:.*\x1b\[1m\s*|.*\n\s*(?=[^\n]+\s+\[\[)|.*Exception encountered when calling[^\n]*\s+)?"
+    r"(?s:.*\x1b\[1m\s*|.*\n\s*(?=\w[^\n]*\s+\[\[)|.*Exception encountered when calling[^\n]*\s+)?"
     r"([^\n\x1b]+)"
 )
 CLEANUP = "import keras; keras.backend.clear_session(free_memory=False)"

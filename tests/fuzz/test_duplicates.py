@@ -36,6 +36,12 @@ def test_another_symptom_is_another_bug():
     assert attribute(crash, KNOWN, runtime_with()) is crash
 
 
+def test_a_bug_that_corrupts_memory_may_be_declared_to_crash_too():
+    known = {"clip": attrs.evolve(KNOWN["clip"], also=frozenset({Verdict.CRASH}))}
+    assert attribute(Failure(BOTH, Outcome(Verdict.CRASH)), known, runtime_with()) == "clip"
+    assert attribute(Failure(BOTH, Outcome(Verdict.TIMEOUT)), known, runtime_with()) != "clip"
+
+
 def test_scrubbing_keeps_the_cause_and_drops_the_rest():
     first = "LSTM_12 at /src/cpu/node.cpp:118 (0x7f3a): bad rank [1,?,3], scale 1.5e-3"
     second = "GRU_7 at /build/x/node.cpp:90 (0x55aa): bad rank [2,2], scale -4"

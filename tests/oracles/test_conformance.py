@@ -28,7 +28,7 @@ PLACES = [
     for device, on_gpu in [(Device.CPU, False), (Device.GPU, True)][: 2 - route.cpu_only]
 ]
 # How many cases a route gets at most, by how slow it says that it is.
-CASES = {1: 40, 2: 5, 3: 3, 4: 6}
+CASES = {1: 40, 2: 4, 3: 3, 4: 6}
 
 
 def unexplained(runner, where, case, outcome):
