@@ -27,6 +27,7 @@ _BASIC = frozenset({F.RECURRENT, *CELLS, F.MEMORY, F.ACCUMULATE, F.STATEFUL, F.B
 
 _VARIABLE_PARTS = [
     (r"0x[0-9a-fA-F]+", "N"),
+    (r"\['[^\]]*(?:\]|$).*", "NAMES"),
     (r"[\w.+-]*(?:/[\w.+-]+){2,}", "PATH"),
     (r"\[[-\d?,.\s]*\]|\([-\d?,\sNone]*\)|\{[-\d?,\s]*\}", "SHAPE"),
     ("(?i)'(?:" + "|".join(f.replace("_", "_?") for f in FUNCTIONS) + ")'", "FUNCTION"),
@@ -89,7 +90,9 @@ class Signature:
         """Whether `other` is this bug again. An error is known by its message alone."""
         via = self.via and other.via  # A bug that needs no converter shows after any.
         alike = attrs.evolve(other, symptom=self.symptom, trigger=self.trigger, via=via) == self
-        alike = alike and self.shows_as(other.symptom)
+        # A tensor of the wrong shape makes whatever takes it raise, each in its own words.
+        follows = self.symptom.wrong is Wrong.SHAPE and other.symptom.verdict is Verdict.ERROR
+        alike = alike and (follows or self.shows_as(other.symptom))
         return alike and (bool(self.symptom.error) or self.trigger <= other.trigger)
 
     @property

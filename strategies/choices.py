@@ -15,7 +15,7 @@ _ODDS: dict[Feature, float] = {
     F.AUTOCAST: 0.08,
     F.FULL_RANGE: 0.3,
     F.UNBATCHED: 0.08,
-    F.CELL_LIST: 0.1,
+    F.CELL_LIST: 0.15,
     F.FEEDFORWARD: 0.18,
     F.STATEFUL: 0.3,
     F.STACKED: 0.3,

@@ -244,7 +244,9 @@ class KerasBuilder(Builder):
             recurrent_activation=chosen[0] if len(chosen) > 1 else None,
             use_bias=False if side.bias is None else None,
             reset_after=layer.linear_before_reset if layer.cell is Cell.GRU else None,
-            recurrent_initializer="zeros",  # The default costs a QR decomposition.
+            # The defaults cost a QR decomposition, and on JAX a compilation for each shape.
+            kernel_initializer="zeros",
+            recurrent_initializer="zeros",
             dtype=self._dtype,
             **of_layer,
         )

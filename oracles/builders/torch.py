@@ -129,13 +129,13 @@ class TorchBuilder(Builder):
         return [f"def forward(self, {arguments}):", *(f"    {line}" for line in body)]
 
     def _feedforwards(self, blocks: list[tuple[int, Block, Shape]]) -> Iterator[str]:
-        for index, block, _ in blocks:
+        for index, block, shape in blocks:
             assert isinstance(block, Feedforward)
             if self.swaps_before(index):
                 yield "x = x.transpose(0, 1)"
-            yield f"x = {self._feedforward(f'layer{index}', block)}"
+            yield f"x = {self._feedforward(f'layer{index}', block, len(shape))}"
 
-    def _feedforward(self, name: str, block: Feedforward) -> str:
+    def _feedforward(self, name: str, block: Feedforward, rank: int) -> str:
         match block:
             case Linear(weight, offset):
                 module = call("torch.nn.Linear", *weight.shape[::-1], bias=offset is not None)
@@ -147,13 +147,13 @@ class TorchBuilder(Builder):
             case Unsqueeze(axis):
                 return f"x.unsqueeze({axis})"
             case Squeeze(axis):
-                return self.squeezed(axis)
+                return self.squeezed(axis, rank)
             case Transpose(first, second):
                 return f"x.transpose({first}, {second})"
         self._modules.append(f"self.{name} = {module}")
         return f"self.{name}(x)"
 
-    def squeezed(self, axis: int) -> str:
+    def squeezed(self, axis: int, rank: int) -> str:
         return f"x.squeeze({axis})"
 
     def _layers(self, blocks: list[tuple[int, Block, Shape]], padded: bool) -> Iterator[str]:
@@ -224,9 +224,9 @@ class TorchFactoryBuilder(TorchBuilder):
         lines = "\n".join([*self.lines, "return model"]).replace("\n\n\n", "\n\n")
         self.lines = ["def model(torch):", textwrap.indent(lines, "    ")]
 
-    def squeezed(self, axis: int) -> str:
+    def squeezed(self, axis: int, rank: int) -> str:
         """pytorch-to-returnn's tensors have no such method."""
-        return f"x[{':, ' * axis}0]"
+        return f"x[{', '.join('0' if position == axis else ':' for position in range(rank))}]"
 
 
 def _arguments(layer: Recurrent) -> tuple[object, dict[str, object]]:

@@ -42,10 +42,19 @@ def test_a_bug_that_corrupts_memory_may_be_declared_to_crash_too():
     assert attribute(Failure(BOTH, Outcome(Verdict.TIMEOUT)), known, runtime_with()) != "clip"
 
 
+def test_an_error_belongs_to_a_known_wrong_shape_only_if_it_goes_with_the_trigger():
+    shape = Symptom.of(Outcome(Verdict.MISMATCH, Wrong.SHAPE))
+    known = {"clip": attrs.evolve(KNOWN["clip"], symptom=shape)}
+    error = Failure(BOTH, Outcome(Verdict.ERROR, message="rank 4, not 3"))
+    assert attribute(error, known, runtime_with()) == "clip"
+    assert attribute(error, known, runtime_with({F.LSTM})) != "clip"
+
+
 def test_scrubbing_keeps_the_cause_and_drops_the_rest():
     first = "LSTM_12 at /src/cpu/node.cpp:118 (0x7f3a): bad rank [1,?,3], scale 1.5e-3"
     second = "GRU_7 at /build/x/node.cpp:90 (0x55aa): bad rank [2,2], scale -4"
     assert scrub(first) == scrub(second) != scrub(first.replace("rank", "stride"))
+    assert scrub("no output in ['', 'W0']") == scrub("no output in ['B0', 'lengths', 'x")
 
 
 def test_sizes_name_a_bug_only_when_nothing_else_does():
