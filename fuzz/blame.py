@@ -42,7 +42,10 @@ def blame(route: Route, ours: Outcome, witnesses: Sequence[Route], ask: Ask) -> 
     # Another runtime gets the converter's output right.
     chain, converter = (route.builder, route.converters), route.converters[-1]
     siblings = (other for other in witnesses if (other.builder, other.converters) == chain)
-    if converter.part_of_runtime or any(o.verdict is Verdict.AGREE for o in answers(siblings)):
+    verdicts = {outcome.verdict for outcome in answers(siblings)} - {Verdict.UNSUPPORTED}
+    # With no second opinion, a runtime that took the model and then gave up is at fault.
+    gave_up = ours.step is not None and ours.verdict is not Verdict.MISMATCH and runtime != builder
+    if converter.part_of_runtime or Verdict.AGREE in verdicts or (gave_up and not verdicts):
         return Blame(runtime, via=converter.stage.name)
     return Blame(converter.stage.name)
 

@@ -5,6 +5,7 @@ import contextlib
 import multiprocessing
 import os
 import signal
+import tempfile
 import time
 from collections.abc import Iterator
 from multiprocessing.connection import Connection, wait
@@ -154,10 +155,14 @@ class _Coordinator:
 def _lanes(plan: Plan, deadline: Deadline) -> Iterator[list[_Seat]]:
     context = multiprocessing.get_context("fork")
     seats = []
+    # A lane that has to be killed cannot remove its workers' temporary files.
+    scratch = tempfile.TemporaryDirectory(prefix="seqfuzz-", ignore_cleanup_errors=True)
     try:
         for _ in range(plan.request.workers):
             ours, theirs = context.Pipe()
-            process = context.Process(target=run_lane, args=(plan, deadline, theirs, os.getpid()))
+            process = context.Process(
+                target=run_lane, args=(plan, deadline, theirs, os.getpid(), scratch.name)
+            )
             process.start()
             theirs.close()
             seats.append(_Seat(process, ours))
@@ -173,6 +178,7 @@ def _lanes(plan: Plan, deadline: Deadline) -> Iterator[list[_Seat]]:
             seat.process.kill()  # Its workers die with it.
             seat.process.join()
             seat.pipe.close()
+        scratch.cleanup()
 
 
 @contextlib.contextmanager

@@ -3,6 +3,7 @@
 import contextlib
 import multiprocessing
 import os
+import tempfile
 import time
 import traceback
 from multiprocessing.connection import Connection
@@ -49,7 +50,10 @@ class Deadline:
         self._at.value = min(self._at.value, time.monotonic() - overdue)
 
 
-def run_lane(plan: Plan, deadline: Deadline, pipe: Connection, coordinator: int) -> None:
+def run_lane(
+    plan: Plan, deadline: Deadline, pipe: Connection, coordinator: int, scratch: str
+) -> None:
+    tempfile.tempdir = scratch
     os.setsid()  # Ctrl-C is for the coordinator alone.
     die_with_parent(coordinator)
     lane = _Lane(plan, deadline, pipe)

@@ -94,10 +94,12 @@ class Schedule:
     def _team_for(self, lane: Hashable, teams: list[Team], seconds_left: float) -> Team:
         turn = self._turns.pop(lane, None)
         if turn is None or turn.seconds_left <= 0 or turn.team not in teams:
-            # Turns shorten towards the end, so that the shares come out even.
-            share = seconds_left * self._lanes / len(self._accounts) / 2
             team = min(teams, key=self._served)
-            turn = _Turn(team, len(team) * min(max(share, SHORTEST_TURN), LONGEST_TURN))
+            # Turns start short, so that every route is reached early. They shorten again towards
+            # the end, so that the shares come out even.
+            share = seconds_left * self._lanes / len(self._accounts) / 2
+            seconds = min(3 * self._served(team), share, LONGEST_TURN)
+            turn = _Turn(team, len(team) * max(seconds, SHORTEST_TURN))
         self._turns[lane] = turn
         return turn.team
 

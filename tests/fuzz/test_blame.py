@@ -50,6 +50,12 @@ def test_a_failure_during_conversion_is_the_converters():
     assert blamed(EXPORTED, {}, raising) == Blame("onnx-torchscript")
 
 
+def test_without_a_second_runtime_it_matters_whether_the_model_was_taken():
+    loading, running = (Outcome(Verdict.ERROR, step=step, message="no") for step in (None, 0))
+    assert blamed("keras/tf2onnx/onnxruntime", {}, loading) == Blame("tf2onnx")
+    assert blamed("keras/tf2onnx/onnxruntime", {}, running) == Blame("onnxruntime", via="tf2onnx")
+
+
 def test_a_bug_that_needs_a_converter_does_not_cover_one_that_does_not():
     direct = Signature("tflite-micro", Symptom.of(OURS), closure([F.LSTM]))
     converted = attrs.evolve(direct, via="tflite")
