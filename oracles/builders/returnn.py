@@ -116,7 +116,12 @@ class ReturnnBuilder(Builder):
                 self._load(name, {"W": table})
                 return self._layer(name, "linear", flow, n_out=table.shape[1], with_bias=False)
             case Unsqueeze():
-                return self._layer(name, "expand_dims", flow, axis="spatial")
+                # RETURNN may take the new axis for the features.
+                flow, features = (
+                    self._layer(name, "expand_dims", flow, axis="spatial"),
+                    {"F": "stag:feature"},
+                )
+                return self._layer(f"{name}_marked", "reinterpret_data", flow, set_axes=features)
             case Squeeze(axis):
                 return self._layer(name, "squeeze", flow, axis=axes[axis])
             case Transpose(first, second):

@@ -27,7 +27,7 @@ RUNTIME = Runtime(
         sources=(__file__,),
         limits=lacks(
             "the evaluator does not check its feeds against the graph's inputs",
-            *(F.EXTRA_INPUT, F.WRONG_DTYPE),
+            *(F.EXTRA_INPUT, F.WRONG_DTYPE, F.WRONG_SHAPE, F.WRONG_STATE_SHAPE),
         ),
         cpu_only=True,
     ),

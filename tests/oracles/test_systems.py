@@ -48,6 +48,13 @@ def test_returnn_takes_sparse_rows_of_lengths_7_5_and_4(runner, target, options)
     assert_agrees(runner, target("returnn"), case)
 
 
+@pytest.mark.route("returnn")
+def test_returnn_keeps_its_feature_axis_when_a_new_axis_comes_last(runner, target):
+    moves = [Transpose(0, 2), Unsqueeze(3), Transpose(0, 3)]
+    case = case_of([*moves, Linear(values(2, 5))], Infer(values(4, 3, 5)))
+    assert_agrees(runner, target("returnn"), case)
+
+
 MOVES = [Transpose(0, 1), Linear(values(2, 5)), Unsqueeze(1), Transpose(0, 3), Squeeze(1)]
 
 
