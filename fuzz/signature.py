@@ -51,11 +51,13 @@ class Symptom:
     verdict: Verdict
     wrong: Wrong | None
     error: str
+    exception: str = attrs.field(default="", eq=False)  # A tracer may wrap it in its own type.
 
     @staticmethod
     def of(outcome: Outcome) -> "Symptom":
-        error = scrub(outcome.message) if outcome.verdict is Verdict.ERROR else ""
-        return Symptom(outcome.verdict, outcome.wrong, error)
+        message = scrub(outcome.message) if outcome.verdict is Verdict.ERROR else ""
+        exception = re.match(r"(\w+: (?=.))?", message)[0]  # type: ignore[index]
+        return Symptom(outcome.verdict, outcome.wrong, message.removeprefix(exception), exception)
 
 
 def trigger_of(needed: Features) -> Features:
@@ -98,7 +100,7 @@ class Signature:
     @property
     def id(self) -> str:
         symptom = self.symptom
-        detail = [symptom.error] if symptom.error else ordered(self.trigger)
+        detail = [symptom.exception + symptom.error] if symptom.error else ordered(self.trigger)
         parts = [
             self.stage,
             symptom.verdict,

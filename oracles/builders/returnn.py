@@ -116,14 +116,12 @@ class ReturnnBuilder(Builder):
                 self._load(name, {"W": table})
                 return self._layer(name, "linear", flow, n_out=table.shape[1], with_bias=False)
             case Unsqueeze():
-                # RETURNN may take the new axis for the features.
-                flow, features = (
-                    self._layer(name, "expand_dims", flow, axis="spatial"),
-                    {"F": "stag:feature"},
-                )
-                return self._layer(f"{name}_marked", "reinterpret_data", flow, set_axes=features)
+                return self._layer(name, "expand_dims", flow, axis="spatial")
             case Squeeze(axis):
                 return self._layer(name, "squeeze", flow, axis=axes[axis])
+            case Transpose(first, second) if "F" in (axes[first], axes[second]):
+                # "F" means the last static axis, so the features move only in the output.
+                return flow
             case Transpose(first, second):
                 return self._layer(name, "swap_axes", flow, axis1=axes[first], axis2=axes[second])
 

@@ -57,6 +57,14 @@ def test_scrubbing_keeps_the_cause_and_drops_the_rest():
     assert scrub("no output in ['', 'W0']") == scrub("no output in ['B0', 'lengths', 'x")
 
 
+def test_an_error_is_the_same_in_a_tracers_own_exception():
+    plain, wrapped, other = (
+        Symptom.of(Outcome(Verdict.ERROR, message=text))
+        for text in ("IndexError: out of range", "StagingError: out of range", "IndexError: no")
+    )
+    assert plain == wrapped != other
+
+
 def test_sizes_name_a_bug_only_when_nothing_else_does():
     assert trigger_of(closure([F.PEEPHOLES, F.WIDE, F.FLOAT32])) == closure([F.PEEPHOLES])
     assert trigger_of(closure([F.LSTM, F.WIDE, F.FLOAT32])) == closure([F.LSTM, F.WIDE])
