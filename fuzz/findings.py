@@ -40,7 +40,11 @@ class Findings:
         # Only ever appended to, so that a lane can be sent just what it has not seen. A bug that
         # is still open comes before a fixed one that would explain the same failure.
         by_status = sorted(corpus.entries.values(), key=lambda e: e.status is Status.FIXED)
-        self.signatures: list[tuple[str, Signature]] = [(e.id, e.signature) for e in by_status]
+        self.signatures: list[tuple[str, Signature]] = [
+            (entry.id, entry.signature)
+            for entry in by_status
+            if entry.shrunk  # The next failure finishes any other.
+        ]
 
     @property
     def hit(self) -> list[Finding]:
@@ -61,7 +65,10 @@ class Findings:
         signature = entry.signature
         for known in self._all.values():
             old = known.entry
-            if not old.shrunk and entry.shrunk and signature.covers(old.signature):
+            # Time may also have run out before a stage was blamed.
+            reblamed = attrs.evolve(old.signature, stage=entry.stage, via=entry.via)
+            unfinished = reblamed if old.route == entry.route else old.signature
+            if not old.shrunk and entry.shrunk and signature.covers(unfinished):
                 # An earlier campaign ran out of time on this bug. Keep what people wrote on it.
                 title = entry.title if old.title == old.signature.title else old.title
                 better = attrs.evolve(

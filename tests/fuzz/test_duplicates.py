@@ -97,7 +97,8 @@ def test_an_entry_that_ran_out_of_time_is_finished_by_a_later_campaign(tmp_path)
         entry_of(shrunk=False, features=features_of(BOTH), note="seen in CI")
     )
     later = Findings(tmp_path, tmp_path)
-    assert not later.add(entry_of(id="another", features=closure([F.CLIP])))
+    assert later.signatures == []
+    assert not later.add(entry_of(id="another", stage="onnx", features=closure([F.CLIP])))
     [entry] = load_corpus([tmp_path]).entries.values()
     assert (entry.id, entry.note, entry.shrunk) == ("0123abcd", "seen in CI", True)
     assert entry.features == closure([F.CLIP]) and not later.hit[0].new
