@@ -31,6 +31,7 @@ _VARIABLE_PARTS = [
     (r"[\w.+-]*(?:/[\w.+-]+){2,}", "PATH"),
     (r"\[[-\d?,.\s]*\]|\([-\d?,\sNone]*\)|\{[-\d?,\s]*\}", "SHAPE"),
     ("(?i)'(?:" + "|".join(f.replace("_", "_?") for f in FUNCTIONS) + ")'", "FUNCTION"),
+    (r"alpha|beta", "PARAMETER"),
     (r"(?i)simple_?rnn|lstm|gru|rnn", "CELL"),
     (r"-?\d+(?:\.\d+)?(?:e[-+]?\d+)?", "N"),
 ]

@@ -119,7 +119,9 @@ class Runner:
     def _start(self, target: Target) -> Worker:
         imports = self.settings.imports(target.route, target.device)
         if imports in self._zygotes and self._zygotes[imports].is_lost:
-            self._zygotes.pop(imports).close()
+            lost = self._zygotes.pop(imports)
+            self._workers = {t: w for t, w in self._workers.items() if w.zygote is not lost}
+            lost.close()
         wanted = footprint([target.route]) // (2 if imports in self._zygotes else 1)
         while self._workers and self._resident() + wanted > LANE_MEMORY:
             self.keep_only([*list(self._workers)[1:], target])

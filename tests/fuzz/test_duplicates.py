@@ -1,5 +1,6 @@
 """One bug is one entry, and two bugs are two."""
 
+import attrs
 import pytest
 
 from seqfuzz.fuzz.findings import Findings

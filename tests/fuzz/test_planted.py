@@ -16,7 +16,13 @@ from seqfuzz.strategies.layers import Cell
 from tests.support import campaign, case_of, infer, layer, planted, run_script, seqfuzz
 
 # Without the features in which the real runtime has bugs of its own.
-ON_ORT = ["--routes=onnx/onnxruntime", "--without=empty,activations", "--seed=3", "--workers=1"]
+ON_ORT = [
+    "--with=gru,backward",
+    "--routes=onnx/onnxruntime",
+    "--without=empty,activations",
+    "--seed=3",
+    "--workers=1",
+]
 PLAINER = "--without=stacked,stateful,several_infers,padding,wide,long,bias,initial_state,clip"
 
 

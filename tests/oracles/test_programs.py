@@ -106,10 +106,13 @@ def test_workers_have_telemetry_off_and_no_seqfuzz(runner, target):
 
 
 def test_a_zygote_that_was_killed_is_replaced(runner, target):
-    where = target("onnx/onnxruntime")
+    where, sharing = target("onnx/openvino"), target("onnx/low-latency/openvino")
+    assert runner.worker(sharing).zygote is runner.worker(where).zygote
+    assert runner.worker(sharing).run(["pass"], {}).failed is None
     dying = "import os, time; os.kill(os.getppid(), 9); time.sleep(5); os._exit(1)"
     assert runner.worker(where).run([dying], {}).failed == "crash"
     assert runner.check(case_of([layer(Cell.RNN)], infer(1)), where).verdict == "agree"
+    runner.keep_only([where])
 
 
 def test_the_worker_keeps_to_python_3_8():
