@@ -86,7 +86,7 @@ class Signature:
     also: frozenset[Verdict] = attrs.field(default=frozenset(), eq=False)
 
     def shows_as(self, symptom: Symptom) -> bool:
-        """A bug that corrupts memory may also crash or hang."""
+        """A bug that corrupts memory or state may also raise, crash or hang."""
         return symptom == self.symptom or symptom.verdict in self.also
 
     def covers(self, other: "Signature") -> bool:

@@ -100,8 +100,8 @@ def _validate_failure(entry: Entry) -> None:
     failure = entry.failure
     if not failure.verdict.is_failure:
         raise ValueError(f"failure.verdict is {failure.verdict}, which is not a failure")
-    if not entry.also <= {Verdict.CRASH, Verdict.TIMEOUT}:
-        raise ValueError("also may list only crash and timeout")
+    if not entry.also <= {Verdict.ERROR, Verdict.CRASH, Verdict.TIMEOUT}:
+        raise ValueError("also may list only error, crash and timeout")
     if failure.verdict is not Verdict.MISMATCH:
         return
     if failure.wrong in (None, Wrong.MEMORY) or failure.step not in range(len(entry.case.script)):

@@ -266,7 +266,18 @@ class TfKerasBuilder(KerasBuilder):
     """Keras 2, which lives on as tf-keras."""
 
     stage = attrs.evolve(
-        KerasBuilder.stage, name="tf-keras", modules=("tensorflow", "tf_keras"), versions=()
+        KerasBuilder.stage,
+        name="tf-keras",
+        modules=("tensorflow", "tf_keras"),
+        versions=(),
+        limits=(
+            *KerasBuilder.stage.limits,
+            *lacks_together(
+                "numpy has no bfloat16, and tf-keras does not cast a state",
+                F.BFLOAT16,
+                F.INITIAL_STATE,
+            ),
+        ),
     )
     imports = ("import tensorflow as tf", "import tf_keras as keras")
     operations = "tf"
