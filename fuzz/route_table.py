@@ -59,7 +59,8 @@ def page() -> str:
         "# Routes and features",
         "",
         "`make docs` generates this page from what each stage declares. An empty cell is a",
-        "[feature](cases.md) that the route never draws. [Routes](routes.md) says what each one runs.",
+        "[feature](cases.md) that the route never draws.",
+        "[Routes](routes.md) says what each one runs.",
     ]
     for title, features in _COLUMNS.items():
         lines += [

@@ -3,7 +3,7 @@ import ast
 import numpy as np
 import pytest
 
-from seqfuzz.fuzz.entry import this_hardware
+from seqfuzz.fuzz.entry import Status, this_hardware
 from seqfuzz.fuzz.repro import reproducer
 from seqfuzz.fuzz.store import load_corpus
 from seqfuzz.oracles.program import write_program
@@ -18,10 +18,12 @@ ENTRIES = load_corpus([ROOT / "corpus"]).entries
 
 
 def sample():
-    """An entry for each route and way to fail. A reproducer imports its runtime anew."""
-    kinds = {(e.route, e.failure.verdict, e.failure.wrong): path for path, e in ENTRIES.items()}
-    for (route, *_), path in kinds.items():
-        yield pytest.param(path, marks=pytest.mark.route(route), id=path.stem)
+    """An entry for each route, and for each way to fail. A reproducer imports its runtime anew."""
+    alive = {path: entry for path, entry in ENTRIES.items() if entry.status is not Status.FIXED}
+    by_route = {entry.route: path for path, entry in alive.items()}
+    by_way = {(entry.failure.verdict, entry.failure.wrong): path for path, entry in alive.items()}
+    for path in sorted({*by_route.values(), *by_way.values()}):
+        yield pytest.param(path, marks=pytest.mark.route(ENTRIES[path].route), id=path.stem)
 
 
 @pytest.mark.parametrize("path", list(sample()))
