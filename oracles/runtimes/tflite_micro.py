@@ -29,7 +29,7 @@ def explained(action: Callable[[], Any]) -> Any:
         finally:
             os.dup2(stderr, 2)
             os.close(stderr)
-    if "Didn't find op" in reason or "not supported" in reason:
+    if any(limit in reason for limit in ("Didn't find op", "not supported", "has dynamic tensor")):
         raise NotImplementedError(reason)
     raise RuntimeError(reason)
 
