@@ -34,6 +34,9 @@ _ENVIRONMENT = {
     "OPENBLAS_NUM_THREADS": "1",
     "TF_NUM_INTRAOP_THREADS": "1",
     "ONEDNN_PRIMITIVE_CACHE_CAPACITY": "64",
+    # A converter may import a runtime that is not on its route.
+    "OPENVINO_TELEMETRY_OPTOUT": "1",
+    "ORT_DISABLE_TELEMETRY": "1",
 }
 
 
