@@ -22,12 +22,15 @@ if [ "$(cat "$stamp" 2>/dev/null)" != "$wanted" ]; then
     echo "Installing seqfuzz and the runtimes into .venv. The first time takes a few minutes." >&2
     "$python" -m pip --version >/dev/null 2>&1 || python3 -m venv --clear .venv
     rm -f "$stamp" "$stamp-gpu"
-    install -e '.[dev]'
-    # Some platforms have no wheel for one of these, and the other routes work without it.
-    for extra in torch tensorflow jax keras-openvino litert tflite-micro polygraphy returnn; do
-        install -e ".[$extra]" ||
-            echo "warning: $extra could not be installed. To try again, delete $stamp" >&2
-    done
+    extras="torch tensorflow jax keras-openvino litert tflite-micro polygraphy returnn"
+    # Some platforms have no wheel for one of the extras, and the other routes work without it.
+    if ! install -e ".[dev,$(echo "$extras" | tr ' ' ,)]" 2>/dev/null; then
+        install -e '.[dev]'
+        for extra in $extras; do
+            install -e ".[$extra]" ||
+                echo "warning: $extra could not be installed. To try again, delete $stamp" >&2
+        done
+    fi
     echo "$wanted" >"$stamp"
 fi
 

@@ -41,7 +41,9 @@ def test_it_installs_once_and_goes_on_without_an_optional_runtime(setup):
     extras = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"][
         "optional-dependencies"
     ]
-    assert sorted(setup(unavailable="torch")) == sorted(f".[{extra}]" for extra in extras)
+    together, *one_by_one = setup(unavailable="torch")
+    assert sorted(together.strip(".[]").split(",")) == sorted(extras)
+    assert sorted(one_by_one) == sorted(f".[{extra}]" for extra in extras)
     assert setup() == []
 
 

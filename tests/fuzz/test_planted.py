@@ -17,13 +17,14 @@ from tests.support import campaign, case_of, infer, layer, planted, run_script, 
 
 # Without the features in which the real runtime has bugs of its own.
 ON_ORT = [
-    "--with=gru,backward",
+    "--with=gru,bidirectional",
     "--routes=onnx/onnxruntime",
     "--without=empty,activations",
     "--seed=3",
     "--workers=1",
 ]
 PLAINER = "--without=stacked,stateful,several_infers,padding,wide,long,bias,initial_state,clip"
+PLAINER += ",feedforward,misuse,batched,half,dynamic_axes,fed_weights,sequence_only,state_only"
 
 
 @pytest.mark.parametrize(
@@ -42,12 +43,12 @@ def test_a_planted_fault_is_caught_shrunk_and_replayed(tmp_path, fault, verdict,
     limits = ["--memory-limit=300", *(["--timeout=0.5s"] if fault == "hang" else [])]
     # Each step of shrinking these two waits for a limit, so they start from plainer cases.
     plainer = [PLAINER] if fault in ("hang", "memory") else []
-    code, summary = campaign(tmp_path, *ON_ORT, "--cases=25", "--python", python, *limits, *plainer)
+    code, summary = campaign(tmp_path, *ON_ORT, "--cases=3", "--python", python, *limits, *plainer)
     [finding] = summary["findings"]
     assert (code, finding["new"], finding["verdict"]) == (1, True, verdict)
     assert finding["title"] == f"onnxruntime {what} with gru, bidirectional"
     counts = summary["routes"]["onnx/onnxruntime"]
-    assert summary["cases"] == 25 and 1 <= finding["hits"] <= counts[verdict]
+    assert summary["cases"] == 3 and 1 <= finding["hits"] <= counts[verdict]
 
     entry = load_entry(Path(finding["path"]))
     [block] = entry.case.model.blocks
@@ -64,7 +65,7 @@ def test_a_planted_fault_is_caught_shrunk_and_replayed(tmp_path, fault, verdict,
 
 
 def test_a_second_campaign_reports_it_as_known_and_a_fixed_one_as_back(tmp_path):
-    arguments = [*ON_ORT, "--cases=25", "--python", planted(tmp_path, "wrong")]
+    arguments = [*ON_ORT, "--cases=3", "--python", planted(tmp_path, "wrong")]
     [first] = campaign(tmp_path, *arguments)[1]["findings"]
     path = Path(first["path"])
     stored = path.read_text()

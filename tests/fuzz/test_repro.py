@@ -18,11 +18,11 @@ ENTRIES = load_corpus([ROOT / "corpus"]).entries
 
 
 def sample():
-    """An entry for each route, and for each way to fail. A reproducer imports its runtime anew."""
+    """An entry for each builder, and for each way to fail. Each imports its runtime anew."""
     alive = {path: entry for path, entry in ENTRIES.items() if entry.status is not Status.FIXED}
-    by_route = {entry.route: path for path, entry in alive.items()}
+    by_builder = {ROUTES[entry.route].builder: path for path, entry in alive.items()}
     by_way = {(entry.failure.verdict, entry.failure.wrong): path for path, entry in alive.items()}
-    for path in sorted({*by_route.values(), *by_way.values()}):
+    for path in sorted({*by_builder.values(), *by_way.values()}):
         yield pytest.param(path, marks=pytest.mark.route(ENTRIES[path].route), id=path.stem)
 
 

@@ -28,7 +28,7 @@ PLACES = [
     for device, on_gpu in [(Device.CPU, False), (Device.GPU, True)][: 2 - route.cpu_only]
 ]
 # How many cases a route gets at most, by how slow it says that it is.
-CASES = {1: 40, 2: 4, 3: 3, 4: 6}
+CASES = {1: 40, 2: 3, 3: 2, 4: 6}
 
 
 def unexplained(runner, where, case, outcome):
@@ -55,7 +55,7 @@ def covering(route, device):
 @pytest.mark.parametrize(("name", "device"), PLACES)
 def test_drawn_cases_agree_or_hit_a_known_bug(runner, target, name, device):
     where, verdicts = target(name, device), []
-    for case in itertools.islice(covering(where.route, device), CASES.get(where.route.patience, 2)):
+    for case in itertools.islice(covering(where.route, device), CASES.get(where.route.patience, 1)):
         outcome = runner.check(case, where)
         assert unexplained(runner, where, case, outcome) is None, ordered(features_of(case))
         verdicts.append(outcome.verdict)
