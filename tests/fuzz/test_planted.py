@@ -40,7 +40,7 @@ PLAINER += ",feedforward,misuse,batched,half,dynamic_axes,fed_weights,sequence_o
 )
 def test_a_planted_fault_is_caught_shrunk_and_replayed(tmp_path, fault, verdict, what):
     python = planted(tmp_path, fault)
-    limits = ["--memory-limit=300", *(["--timeout=0.5s"] if fault == "hang" else [])]
+    limits = ["--memory-limit=300", *(["--timeout=0.3s"] if fault == "hang" else [])]
     # Each step of shrinking these two waits for a limit, so they start from plainer cases.
     plainer = [PLAINER] if fault in ("hang", "memory") else []
     code, summary = campaign(tmp_path, *ON_ORT, "--cases=3", "--python", python, *limits, *plainer)

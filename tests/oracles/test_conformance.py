@@ -96,6 +96,7 @@ def test_state_is_carried_set_and_reset_and_survives_misuse(runner, target, name
         assert isinstance(explained, str), explained.outcome.message
         needed = KNOWN[explained].trigger & features_of(case)
         removable = [f for f in (*MISTAKES, F.STATEFUL, F.BIDIRECTIONAL) if f in needed]
+        removable += features_of(case) & {F.MISUSE} if not KNOWN[explained].via else []
         if removable:
             case = switch_off(case, removable[0])
         else:
