@@ -33,7 +33,7 @@ replay: setup
 	@$(RUN) -m seqfuzz replay $(call option,device,DEVICE)
 
 triage: setup
-	@$(RUN) -m seqfuzz list
+	@$(RUN) -m seqfuzz triage
 
 bench: setup
 	@$(RUN) -m benchmarks.throughput $(call option,duration,DURATION) $(call option,routes,ROUTES)

@@ -3,7 +3,7 @@
 import attrs
 import pytest
 
-from seqfuzz.fuzz.inputs import parse_interpreter
+from seqfuzz.fuzz.selection import parse_interpreter
 from seqfuzz.oracles.differential import Runner
 from seqfuzz.oracles.routes import ROUTES
 

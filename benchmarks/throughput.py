@@ -13,7 +13,8 @@ import tempfile
 from pathlib import Path
 
 from seqfuzz.fuzz.errors import BadInput, ExitCode
-from seqfuzz.fuzz.inputs import parse_duration, parse_routes
+from seqfuzz.fuzz.inputs import parse_duration
+from seqfuzz.fuzz.selection import parse_routes
 
 
 def measure(route: str, duration: str) -> str:

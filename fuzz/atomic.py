@@ -18,6 +18,13 @@ def ensure_writable(folder: Path, role: str) -> None:
         raise BadInput(f"cannot write to the {role} {folder}: {why}") from None
 
 
+def ensure_writable_file(path: Path, flag: str) -> None:
+    if path.is_dir():
+        raise BadInput(f"{flag} takes a file, and {path} is a folder")
+    if not (path.exists() and os.access(path, os.W_OK)):
+        ensure_writable(path.parent, "folder")
+
+
 def write_atomically(path: Path, content: bytes) -> None:
     path.parent.mkdir(parents=True, exist_ok=True)
     staged = path.with_name(f".{uuid.uuid4().hex}.tmp")

@@ -17,11 +17,13 @@ import psutil
 
 from seqfuzz.fuzz import events
 from seqfuzz.fuzz.atomic import ensure_writable
+from seqfuzz.fuzz.documents import write_document
 from seqfuzz.fuzz.findings import Finding, Findings
 from seqfuzz.fuzz.lane import STOP_EVERYTHING, STOP_SHRINKING, Deadline, run_lane
+from seqfuzz.fuzz.page.content import campaign_content
+from seqfuzz.fuzz.page.render import write_page
 from seqfuzz.fuzz.plan import Plan, Request, make_plan
 from seqfuzz.fuzz.schedule import Schedule, Task
-from seqfuzz.fuzz.store import write_document
 from seqfuzz.fuzz.tally import Tally
 from seqfuzz.oracles.footprint import teams
 from seqfuzz.oracles.verdict import Verdict
@@ -59,11 +61,12 @@ def run_campaign(request: Request, observer: Observer) -> Tally:
         observer.started(tally)
         coordinator = _Coordinator(tally, deadline, observer, seats)
         while coordinator.step():
-            tally.seconds = time.monotonic() - started
+            tally.advance(time.monotonic() - started)
             observer.progressed(tally)
         tally.cpu_seconds = _cpu_seconds() - cpu_before
-    tally.seconds = time.monotonic() - started
+    tally.advance(time.monotonic() - started)
     write_document(request.out / "run.json", tally.as_json())
+    write_page(tally.page, campaign_content(tally))
     return tally
 
 
@@ -74,7 +77,8 @@ class _Coordinator:
         self._tally, self._deadline, self._observer = tally, deadline, observer
         self._seats = list(seats)
         names = ([route.name for route in team] for team in teams(tally.plan.routes))
-        self._schedule = Schedule(names, tally.plan.request.cases, len(seats))
+        request = tally.plan.request
+        self._schedule = Schedule(names, request.quotas or request.cases, len(seats))
         self._fruitless: collections.Counter[str] = collections.Counter()
         self._faulty: set[str] = set()
 
@@ -111,16 +115,15 @@ class _Coordinator:
         tally = self._tally
         seat.shrinking = event.route if isinstance(event, events.Shrinking) else None
         match event:
-            case events.Judged(route, verdict, own):
-                tally.verdicts[route][verdict] += 1
-                tally.recent[route] = tally.recent.pop(route, None)
+            case events.Judged(route, verdict, own, features):
+                tally.count(route, verdict, features)
                 if verdict is not Verdict.UNSUPPORTED:
                     tally.cases += own
                     self._fruitless[route] = 0
                 elif own:
                     self._note_fruitless(route)
-            case events.Hit(identifier, route, versions):
-                tally.findings.count_hit(identifier, route, versions)
+            case events.Hit(identifier, route, verdict, versions):
+                tally.findings.count_hit(identifier, route, verdict, versions)
             case events.Found(entry):
                 if finding := tally.findings.add(entry):
                     self._observer.found(finding)

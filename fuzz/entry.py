@@ -10,7 +10,8 @@ import attrs
 
 from seqfuzz.fuzz.signature import Signature, Symptom
 from seqfuzz.oracles.stage import Device
-from seqfuzz.oracles.verdict import Outcome, Verdict
+from seqfuzz.oracles.verdict import Outcome, Verdict, Wrong
+from seqfuzz.strategies.arrays import Array
 from seqfuzz.strategies.case import Case
 from seqfuzz.strategies.features import Features
 
@@ -25,6 +26,62 @@ class Status(StrEnum):
     NEW = auto()  # Nobody has read it yet.
     OPEN = auto()
     FIXED = auto()
+    IGNORED = auto()
+    DUPLICATE = auto()
+
+
+class Kind(StrEnum):
+    """How a bug hurts, worst first. What goes unnoticed is worse than what stops the program."""
+
+    VALUES = "wrong values"
+    FORM = "wrong form"  # A shape, a type or a name.
+    ACCEPTED = "no refusal"
+    CRASH = "crash"
+    HANG = "hang"
+    ERROR = "error"
+
+
+_KINDS: dict[str, Kind] = {
+    Wrong.VALUES: Kind.VALUES,
+    Wrong.ACCEPTED: Kind.ACCEPTED,
+    Verdict.MISMATCH: Kind.FORM,
+    Verdict.CRASH: Kind.CRASH,
+    Verdict.TIMEOUT: Kind.HANG,
+    Verdict.ERROR: Kind.ERROR,
+}
+
+
+@attrs.frozen
+class Diagnosis:
+    """What the runtime did instead."""
+
+    name: str
+    finding: str
+    fresh_inputs: int  # On how many the runtime was wrong in just this way.
+
+
+@attrs.frozen
+class Bisection:
+    """The run of a package's releases that have the bug, and the good ones on either side."""
+
+    first_bad: str
+    last_bad: str
+    last_good: str = ""  # Empty if no older release could be shown to be good.
+    first_fixed: str = ""
+    skipped: tuple[str, ...] = ()
+
+    def includes(self, version: str) -> bool:
+        """A release that is older than all that were tried is taken to have the bug."""
+        from packaging.version import InvalidVersion, Version
+
+        try:
+            given = Version(Version(version).base_version)
+            begun = not self.last_good or given > Version(self.last_good)
+            if self.first_fixed:
+                return begun and given < Version(self.first_fixed)
+            return begun and given <= Version(self.last_bad)
+        except InvalidVersion:
+            return False
 
 
 @attrs.frozen
@@ -52,6 +109,9 @@ class Entry:
     title: str
     status: Status
     note: str = ""
+    reason: str = ""
+    upstream: str = ""
+    duplicate_of: str = ""
     stage: str
     via: str = ""
     route: str
@@ -62,20 +122,51 @@ class Entry:
     uninitialised: bool = False
     shrunk: bool = True
     features: Features
+    diagnosis: Diagnosis | None = None
     routes: dict[str, Verdict]
     versions: dict[str, str]
+    releases: dict[str, Bisection] | None = None
     hardware: Hardware
+    found: str = ""
     failure: Outcome
+    trace: Array | None = None
     case: Case
     history: tuple[Case, ...] = ()
 
     @property
+    def kind(self) -> Kind:
+        failure = self.failure
+        return _KINDS.get(failure.wrong or failure.verdict) or _KINDS[failure.verdict]
+
+    @property
     def signature(self) -> Signature:
+        symptom, diagnosis = Symptom.of(self.failure), self.diagnosis.name if self.diagnosis else ""
         return Signature(
-            self.stage, Symptom.of(self.failure), self.features, self.gpu_only, self.via, self.also
+            self.stage, symptom, self.features, self.gpu_only, self.via, self.also, diagnosis
         )
 
-    def affects(self, versions: dict[str, str]) -> bool:
-        """Whether these are the versions on which the bug was recorded."""
+    @property
+    def is_touched(self) -> bool:
+        """Whether anyone has worked on it since a campaign stored it."""
+        written = self.note or self.upstream or self.title != self.signature.title
+        return self.status is not Status.NEW or bool(written or self.releases)
+
+    def with_triage_of(self, old: "Entry") -> "Entry":
+        """This better record of a bug, with all that people added to the old one."""
+        kept = ("id", "status", "note", "reason", "upstream", "duplicate_of", "also", "releases")
+        title = self.title if old.title == old.signature.title else old.title
+        found = old.found or self.found
+        return attrs.evolve(self, title=title, found=found, **{n: getattr(old, n) for n in kept})
+
+    def recorded_on(self, versions: dict[str, str]) -> bool:
         shared = versions.keys() & self.versions.keys()
         return bool(shared) and all(versions[name] == self.versions[name] for name in shared)
+
+    def affects(self, versions: dict[str, str]) -> bool:
+        """Whether these versions are known to have the bug."""
+        bisected = (self.releases or {}).items()
+        return self.recorded_on(versions) or any(
+            releases.includes(versions[package])
+            for package, releases in bisected
+            if package in versions
+        )

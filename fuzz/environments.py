@@ -2,12 +2,12 @@
 
 import contextlib
 import fcntl
+import functools
 import json
 import os
 import re
 import shutil
 import signal
-import site
 import subprocess
 import sys
 from collections.abc import Iterator, Sequence
@@ -16,10 +16,12 @@ from pathlib import Path
 import attrs
 
 from seqfuzz.fuzz.errors import BadInput
-from seqfuzz.fuzz.text import one_line, suggestion
+from seqfuzz.fuzz.text import one_line
+from seqfuzz.strategies.spelling import suggestion
 
 FORMAT = 1
 MANIFEST = "seqfuzz-environment.json"
+_LAYER = "seqfuzz-base.pth"
 
 LEGACY = "legacy"
 LEGACY_PYTHON = "3.8"
@@ -44,6 +46,18 @@ class Environment:
     def owns(self, module: str) -> bool:
         """Whether the top-level module is installed here, and not just seen through a layer."""
         return any(self.folder.glob(f"lib/*/site-packages/{module}"))
+
+    def lies_over(self, python: str) -> bool:
+        layers = [path.read_text() for path in self.folder.glob(f"lib/*/site-packages/{_LAYER}")]
+        return self.python.exists() and layers == [_site_packages(python)]
+
+
+@attrs.frozen
+class Recipe:
+    packages: tuple[str, ...]
+    python: str
+    layered: bool  # Whether it sees the packages of `python`, below its own.
+    wheels_only: str | None = None  # A package that is not to be built from source.
 
 
 def root() -> Path:
@@ -75,18 +89,27 @@ def load(name: str) -> Environment | None:
 
 
 def create(name: str, packages: Sequence[str], python: str | None) -> Environment:
+    """What `seqfuzz env create` does."""
+    if name == LEGACY and not packages:
+        packages = LEGACY_PACKAGES
+    if not packages:
+        raise BadInput(f"name the packages, as in `seqfuzz env create {name} openvino==2026.1.0`")
+    if name == LEGACY and not python and name not in names():
+        python = _find_python(LEGACY_PYTHON)
+    if name not in names():
+        print(f"Creating {name}. Large packages take a few minutes.", file=sys.stderr)
+    return make(name, Recipe(tuple(packages), python or sys.executable, layered=python is None))
+
+
+def make(name: str, recipe: Recipe) -> Environment:
     """Build it in a hidden folder, which gets its name only once it is complete."""
     if not re.fullmatch(r"[A-Za-z0-9][\w.-]{0,63}", name, re.ASCII):
         raise BadInput(
             f"{name!r} cannot name an environment. Use letters, digits, '.', '_' and '-'."
         )
-    if name == LEGACY and not packages:
-        packages = LEGACY_PACKAGES
-    if not packages:
-        raise BadInput(f"name the packages, as in `seqfuzz env create {name} openvino==2026.1.0`")
     with _locked(name):
         if existing := load(name):
-            if existing.packages == tuple(packages) and existing.python.exists():
+            if existing.packages == recipe.packages and existing.python.exists():
                 return existing
             raise BadInput(
                 f"{name} exists with other packages, or without its Python. "
@@ -94,14 +117,12 @@ def create(name: str, packages: Sequence[str], python: str | None) -> Environmen
             )
         if (root() / name).exists():
             raise BadInput(f"{root() / name} exists, and is not an environment of seqfuzz's")
-        python = python or (_find_python(LEGACY_PYTHON) if name == LEGACY else None)
-        print(f"Creating {name}. Large packages take a few minutes.", file=sys.stderr)
         with _partial(name) as folder:
-            _build(folder, packages, python)
-            manifest = {"format": FORMAT, "packages": list(packages), "layered": python is None}
+            _build(folder, recipe)
+            manifest = {"format": FORMAT, "packages": recipe.packages, "layered": recipe.layered}
             (folder / MANIFEST).write_text(json.dumps(manifest, indent=2) + "\n")
             folder.rename(root() / name)
-    return Environment(name, root() / name, tuple(packages), layered=python is None)
+    return Environment(name, root() / name, recipe.packages, recipe.layered)
 
 
 def remove(name: str) -> None:
@@ -144,19 +165,30 @@ def _partial(name: str) -> Iterator[Path]:
         signal.signal(signal.SIGTERM, previous)
 
 
-def _build(folder: Path, packages: Sequence[str], python: str | None) -> None:
-    if python and shutil.which(python) is None:
-        raise BadInput(f"the interpreter {python} does not exist or is not executable")
-    _run([python or sys.executable, "-m", "venv", str(folder)], "making the environment")
-    if python is None:
+def _build(folder: Path, recipe: Recipe) -> None:
+    if shutil.which(recipe.python) is None:
+        raise BadInput(f"the interpreter {recipe.python} does not exist or is not executable")
+    layer = _site_packages(recipe.python) if recipe.layered else ""
+    # Installing pip takes seconds, and the layer below usually has one.
+    has_pip = any(Path(line, "pip").is_dir() for line in layer.splitlines())
+    venv = [recipe.python, "-m", "venv", str(folder), *["--without-pip"] * has_pip]
+    _run(venv, "making the environment")
+    if layer:
         [packages_folder] = folder.glob("lib/*/site-packages")
-        (packages_folder / "seqfuzz-base.pth").write_text("\n".join(site.getsitepackages()) + "\n")
+        (packages_folder / _LAYER).write_text(layer)
     # Compiling the modules that are never imported would take a third of the time.
     pip = [str(folder / "bin/python"), "-m", "pip", "install", "--disable-pip-version-check"]
-    _run([*pip, "--no-compile", "--quiet", "--", "numpy", *packages], "pip")
+    pip += [f"--only-binary={recipe.wheels_only}"] if recipe.wheels_only else []
+    _run([*pip, "--no-compile", "--quiet", "--", "numpy", *recipe.packages], "pip")
 
 
-def _run(command: list[str], what: str) -> None:
+@functools.cache
+def _site_packages(python: str) -> str:
+    code = "import site; print(*site.getsitepackages(), sep='\\n')"
+    return _run([python, "-I", "-c", code], f"asking {python} for its packages")
+
+
+def _run(command: list[str], what: str) -> str:
     from seqfuzz.oracles.worker import die_with_parent
 
     parent = os.getpid()
@@ -173,6 +205,7 @@ def _run(command: list[str], what: str) -> None:
         lines = (done.stderr or done.stdout).strip().splitlines()[-3:]
         said = "".join(f"\n  {one_line(line)[:300]}" for line in lines)
         raise BadInput(f"{what} failed, and nothing was kept:{said}")
+    return done.stdout
 
 
 def _find_python(version: str) -> str:

@@ -6,6 +6,7 @@ import attrs
 
 from seqfuzz.fuzz.entry import Entry
 from seqfuzz.oracles.verdict import Verdict
+from seqfuzz.strategies.features import Features
 
 
 @attrs.frozen
@@ -13,6 +14,7 @@ class Judged:
     route: str
     verdict: Verdict
     own: bool  # Whether the case was drawn for this route.
+    features: Features
 
 
 @attrs.frozen
@@ -21,6 +23,7 @@ class Hit:
 
     id: str
     route: str
+    verdict: Verdict
     versions: dict[str, str]
 
 

@@ -1,16 +1,23 @@
-"""A campaign's view of the corpus: what is known, what was hit, and storing each bug once."""
+"""A campaign's view of the corpus: what is known, what was hit, and storing each bug once.
+
+Other campaigns and people may write to the corpus meanwhile, so nothing is written from memory.
+"""
 
 import collections
+import contextlib
+import hashlib
 from pathlib import Path
 
 import attrs
 
+from seqfuzz.fuzz.documents import remove_document, write_document
 from seqfuzz.fuzz.entry import Entry, Status
 from seqfuzz.fuzz.errors import BadInput
 from seqfuzz.fuzz.signature import Signature
-from seqfuzz.fuzz.store import entry_path, load_corpus, remove_document, write_document
+from seqfuzz.fuzz.store import entry_files, load_corpus, load_entry, locked, new_path, update_entry
 from seqfuzz.fuzz.text import counted
 from seqfuzz.oracles.verdict import Verdict
+from seqfuzz.strategies.codec import digest
 
 
 @attrs.define
@@ -34,34 +41,90 @@ class Findings:
             advice = "A campaign would report those bugs as new. Mend or remove the files."
             raise BadInput("\n  ".join([headline, *corpus.damaged]) + f"\n{advice}")
         self._folder, self._merged_folder = folder, merged_folder
+        self._seen = set(corpus.entries)
         self._added: set[str] = set()
         self._merged: dict[str, str] = {}  # Lanes go on counting hits under the old ids.
-        self._all = {entry.id: Finding(entry, path) for path, entry in corpus.entries.items()}
-        # Only ever appended to, so that a lane can be sent just what it has not seen. A bug that
-        # is still open comes before a fixed one that would explain the same failure.
-        by_status = sorted(corpus.entries.values(), key=lambda e: e.status is Status.FIXED)
-        self.signatures: list[tuple[str, Signature]] = [
-            (entry.id, entry.signature)
-            for entry in by_status
-            if entry.shrunk  # The next failure finishes any other.
-        ]
+        self._all: dict[str, Finding] = {}
+        # Only ever appended to, so that a lane can be sent just what it has not seen.
+        self.signatures: list[tuple[str, Signature]] = []
+        # A bug that is still open comes before a fixed one that would explain the same failure.
+        order = (Status.OPEN, Status.DUPLICATE, Status.IGNORED, Status.FIXED, Status.NEW)
+        for path, entry in sorted(corpus.entries.items(), key=lambda e: order.index(e[1].status)):
+            self._all.setdefault(entry.id, Finding(entry, path))
+        for finding in sorted(self._all.values(), key=lambda f: f.entry.status is Status.FIXED):
+            self._teach(finding.entry)
 
     @property
     def hit(self) -> list[Finding]:
         found = (finding for finding in self._all.values() if finding.hits)
         return sorted(found, key=lambda finding: (not finding.new, finding.entry.title))
 
-    def count_hit(self, identifier: str, route: str, versions: dict[str, str]) -> None:
-        while identifier in self._merged:
-            identifier = self._merged[identifier]
-        finding = self._all[identifier]
+    @property
+    def added(self) -> list[Finding]:
+        return [finding for finding in self.hit if finding.entry.id in self._added]
+
+    def count_hit(
+        self, identifier: str, route: str, verdict: Verdict, versions: dict[str, str]
+    ) -> None:
+        met = self._find(identifier)
+        finding = self._original_of(met)
         finding.routes[route] += 1
-        self._list_routes(finding)
-        if finding.entry.status is Status.FIXED and not finding.entry.affects(versions):
+        self._list_route(finding, route, verdict)
+        known_to_fail = finding.entry.affects(versions) or met.entry.affects(versions)
+        if finding.entry.status is Status.FIXED and not known_to_fail:
             finding.new = True
 
     def add(self, entry: Entry) -> Finding | None:
         """Store the entry and return it, unless its bug has one already."""
+        with locked(self._folder):
+            self._learn_from_others()
+            entry = self._with_own_id(entry)
+            if (known := self._same_bug(entry)) is None:
+                return self._store(entry)
+        if not known.entry.shrunk and entry.shrunk:
+            self._finish(known, entry)
+        elif entry.id not in self._all and entry.shrunk:
+            # Lanes need its trigger too, or they would shrink each further failure.
+            self._merged[entry.id] = known.entry.id
+            self._teach(entry)
+        self.count_hit(known.entry.id, entry.route, entry.failure.verdict, entry.versions)
+        return None
+
+    def _find(self, identifier: str) -> Finding:
+        while identifier not in self._all:
+            identifier = self._merged[identifier]
+        return self._all[identifier]
+
+    def _original_of(self, finding: Finding) -> Finding:
+        for _ in self._all:  # Files that were edited by hand can form a circle.
+            entry = finding.entry
+            if entry.status is not Status.DUPLICATE or entry.duplicate_of not in self._all:
+                break
+            finding = self._all[entry.duplicate_of]
+        return finding
+
+    def _teach(self, entry: Entry) -> None:
+        if entry.shrunk:  # The next failure finishes any other.
+            self.signatures.append((entry.id, entry.signature))
+
+    def _learn_from_others(self) -> None:
+        """What another campaign has stored since this one began is new to this one too."""
+        paths = [path for path in entry_files(self._folder) if path not in self._seen]
+        for path, entry in load_corpus(paths).entries.items():
+            self._seen.add(path)
+            if entry.id not in self._all:
+                self._all[entry.id] = Finding(entry, path, new=entry.status is Status.NEW)
+                self._teach(entry)
+
+    def _with_own_id(self, entry: Entry) -> Entry:
+        """Two bugs can have one trigger, and so one id, and still be told apart by diagnosis."""
+        taken, signature = self._all.get(entry.id), entry.signature
+        if taken is None or not taken.entry.signature.differs_in_diagnosis(signature):
+            return entry
+        salted = hashlib.sha256(f"{entry.id} {signature.diagnosis}".encode())
+        return attrs.evolve(entry, id=salted.hexdigest()[:8])
+
+    def _same_bug(self, entry: Entry) -> Finding | None:
         signature = entry.signature
         for known in self._all.values():
             old = known.entry
@@ -69,46 +132,55 @@ class Findings:
             reblamed = attrs.evolve(old.signature, stage=entry.stage, via=entry.via)
             unfinished = reblamed if old.route == entry.route else old.signature
             if not old.shrunk and entry.shrunk and signature.covers(unfinished):
-                # An earlier campaign ran out of time on this bug. Keep what people wrote on it.
-                title = entry.title if old.title == old.signature.title else old.title
-                better = attrs.evolve(
-                    entry, id=old.id, title=title, status=old.status, note=old.note
-                )
-                self._store(better, known.path)
-                known.entry = better
-            elif not old.signature.covers(signature) and old.id != entry.id:
-                continue
-            self.count_hit(old.id, entry.route, entry.versions)
-            return None
-        path = entry_path(self._folder, entry)
-        self._store(entry, path)
-        self._all[entry.id] = Finding(entry, path, True, collections.Counter([entry.route]))
-        self._absorb_narrower(self._all[entry.id])
-        self._added.add(entry.id)
-        self._list_routes(self._all[entry.id])
-        return self._all[entry.id]
+                return known
+            if old.signature.covers(signature) or old.id == entry.id:
+                return known
+        return None
 
-    def _list_routes(self, finding: Finding) -> None:
+    def _store(self, entry: Entry) -> Finding:
+        path = new_path(self._folder, entry)
+        write_document(path, entry)
+        finding = self._all[entry.id] = Finding(
+            entry, path, True, collections.Counter([entry.route])
+        )
+        self._seen.add(path)
+        self._teach(entry)
+        self._absorb_narrower(finding)
+        self._added.add(entry.id)
+        return finding
+
+    def _finish(self, known: Finding, better: Entry) -> None:
+        """An earlier campaign ran out of time on this bug."""
+        with contextlib.suppress(BadInput):  # Someone is editing the file, or has removed it.
+            known.entry = update_entry(known.path, better.with_triage_of)
+            self._teach(known.entry)
+
+    def _list_route(self, finding: Finding, route: str, verdict: Verdict) -> None:
         """List the routes that hit an entry of this campaign's. Older files stay as they are."""
-        entry = finding.entry
-        unlisted = [r for r in finding.routes if not entry.routes.get(r, Verdict.AGREE).is_failure]
-        if unlisted and entry.id in self._added:
-            routes = entry.routes | dict.fromkeys(unlisted, entry.failure.verdict)
-            finding.entry = attrs.evolve(entry, routes=routes)
-            write_document(finding.path, finding.entry)
+        listed = finding.entry.routes.get(route, Verdict.AGREE).is_failure
+        if finding.entry.id in self._added and not listed:
+            with contextlib.suppress(BadInput):
+                finding.entry = update_entry(
+                    finding.path, lambda e: attrs.evolve(e, routes=e.routes | {route: verdict})
+                )
 
     def _absorb_narrower(self, finding: Finding) -> None:
         """Take back this campaign's entries that would have been hits, had they come later."""
         for narrower in [self._all[identifier] for identifier in self._added]:
-            if finding.entry.signature.covers(narrower.entry.signature):
-                write_document(self._merged_folder / narrower.path.name, narrower.entry)
-                remove_document(narrower.path)
+            old = narrower.entry
+            if finding.entry.signature.covers(old.signature) and self._withdraw(narrower):
                 finding.routes += narrower.routes
-                finding.absorbed.append(narrower.entry.id)
-                self._merged[narrower.entry.id] = finding.entry.id
-                self._added.remove(narrower.entry.id)
-                del self._all[narrower.entry.id]
+                finding.absorbed.append(old.id)
+                self._merged[old.id] = finding.entry.id
+                self._added.remove(old.id)
+                del self._all[old.id]
 
-    def _store(self, entry: Entry, path: Path) -> None:
-        write_document(path, entry)
-        self.signatures.append((entry.id, entry.signature))
+    def _withdraw(self, finding: Finding) -> bool:
+        """Move the entry to the run folder, unless someone has worked on it."""
+        with contextlib.suppress(BadInput), locked(finding.path.parent):
+            stored = load_entry(finding.path)
+            if not stored.is_touched and digest(stored.case) == digest(finding.entry.case):
+                write_document(self._merged_folder / finding.path.name, stored)
+                remove_document(finding.path)
+                return True
+        return False

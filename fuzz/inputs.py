@@ -1,18 +1,14 @@
 """Reading what the user typed."""
 
 import fnmatch
-import os
 import re
-import shutil
 
-from seqfuzz.fuzz import environments
+from seqfuzz.fuzz.entry import Status
 from seqfuzz.fuzz.errors import BadInput
-from seqfuzz.fuzz.text import suggestion
-from seqfuzz.oracles.pool import WorkerSettings
-from seqfuzz.oracles.route import Route
-from seqfuzz.oracles.routes import ROUTES
+from seqfuzz.fuzz.text import one_line
 from seqfuzz.oracles.stage import Device
 from seqfuzz.strategies.features import Feature, Features
+from seqfuzz.strategies.spelling import suggestion
 
 _UNIT_SECONDS = {
     **dict.fromkeys(("s", "sec", "secs", "second", "seconds"), 1),
@@ -48,7 +44,7 @@ def parse_device(text: str) -> Device:
 
 def parse_features(text: str) -> Features:
     features = set()
-    for given in _items(text):
+    for given in items(text):
         name = given.upper().replace("-", "_")
         if name not in Feature.__members__:
             raise BadInput(f"there is no feature {given!r}. {suggestion(given, Feature)}")
@@ -56,46 +52,27 @@ def parse_features(text: str) -> Features:
     return frozenset(features)
 
 
-def parse_routes(text: str) -> dict[Route, bool]:
-    """Return the matching routes, each with whether it was named in full."""
-    patterns = [pattern.lower() for pattern in _items(text)] or ["*"]
-    for pattern in patterns:
-        if not fnmatch.filter(ROUTES, pattern):
-            raise BadInput(f"no route matches {pattern!r}. {suggestion(pattern, ROUTES)}")
-    return {
-        route: name in patterns
-        for name, route in ROUTES.items()
-        if any(fnmatch.fnmatchcase(name, pattern) for pattern in patterns)
-    }
+def parse_status(text: str) -> Status:
+    if (name := text.strip().upper()) not in Status.__members__:
+        raise BadInput(f"there is no status {text!r}. {suggestion(text, Status)}")
+    return Status[name]
 
 
-def select_routes(text: str, python: str | None) -> dict[Route, bool]:
-    """With a named environment and no pattern, only the routes that use a package of its own."""
-    routes = parse_routes(text)
-    if text or (environment := environments.load(python or "")) is None:
-        return routes
-    if environment.name == environments.LEGACY:
-        return {route: False for route in routes if route.legacy}
-    changed = {r: False for r in routes if not r.legacy and any(map(environment.owns, r.packages))}
-    return changed or routes
+def parse_stages(text: str, blamed: set[str]) -> frozenset[str]:
+    """A stage that no entry blames is no mistake, as long as a route has it."""
+    stages: set[str] = set()
+    for pattern in items(text.lower()):
+        known = {stage.lower() for stage in blamed}
+        if not fnmatch.filter(known, pattern):
+            from seqfuzz.oracles.routes import ROUTES  # Slow, and seldom needed.
+
+            known |= {stage for route in ROUTES.values() for stage in route.blamable}
+        if not (matching := fnmatch.filter(known, pattern)):
+            hint = one_line(suggestion(pattern, sorted(known)))
+            raise BadInput(f"no stage matches {pattern!r}. {hint}")
+        stages.update(matching)
+    return frozenset(stages)
 
 
-def parse_interpreter(text: str | None) -> WorkerSettings:
-    """A user who names an interpreter gets that one alone, and not the legacy one beside it."""
-    if not text:
-        legacy = environments.load(environments.LEGACY)
-        usable = legacy is not None and legacy.python.exists()
-        return WorkerSettings(legacy_python=str(legacy.python) if legacy and usable else None)
-    if environment := environments.load(text):
-        return WorkerSettings(str(environment.python))
-    if os.sep not in text and shutil.which(text) is None:
-        names = environments.names()
-        hint = suggestion(text, names) if names else "See `seqfuzz env create --help`."
-        raise BadInput(
-            f"the interpreter {text} does not exist, and no environment has that name. {hint}"
-        )
-    return WorkerSettings(os.path.expanduser(text))
-
-
-def _items(text: str) -> list[str]:
+def items(text: str) -> list[str]:
     return text.replace(",", " ").split()

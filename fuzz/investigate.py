@@ -1,34 +1,28 @@
-"""From a failing case to a corpus entry: attribute, confirm, shrink, generalise, blame."""
+"""From a failure to an entry: attribute, confirm, shrink, generalise, diagnose, blame."""
 
 import contextlib
-import time
+import datetime
 from collections.abc import Callable, Mapping, Sequence
 
 import attrs
-import numpy as np
 
 from seqfuzz.fuzz.blame import Blame, blame
+from seqfuzz.fuzz.diagnose import WrongValues, contradicts, study, wrong_tensor
 from seqfuzz.fuzz.entry import Entry, Status, this_hardware
 from seqfuzz.fuzz.known import Failure, attribute
-from seqfuzz.fuzz.reduce import reduce
+from seqfuzz.fuzz.probe import FRESH_TRIES, Probe
+from seqfuzz.fuzz.shrink import Shrinker
 from seqfuzz.fuzz.signature import Signature, Symptom, trigger_of
 from seqfuzz.oracles.differential import Runner, Target
+from seqfuzz.oracles.explain import explanations
 from seqfuzz.oracles.gates import gate_table
 from seqfuzz.oracles.program import write_program
 from seqfuzz.oracles.route import Route
 from seqfuzz.oracles.stage import Device
-from seqfuzz.oracles.verdict import HarnessFault, Outcome, Verdict, Wrong
+from seqfuzz.oracles.verdict import HarnessFault, Outcome, Verdict
 from seqfuzz.oracles.zygote import OutOfTime
-from seqfuzz.strategies import edits
-from seqfuzz.strategies.case import Case
 from seqfuzz.strategies.features import Features
-from seqfuzz.strategies.switch_off import relatives
 from seqfuzz.strategies.traits import features_of
-
-FRESH_TRIES = 3
-SHRINK_SECONDS = 180
-# Shrinking keeps a wrong value this many budgets out, so that it cannot pass for rounding.
-CLEAR_EXCESS = 50.0
 
 
 @attrs.define
@@ -39,7 +33,7 @@ class _Facts:
     blamed: Blame
     shrunk: bool = False
     flaky: bool = False
-    uninitialised: bool = False
+    values: WrongValues = attrs.field(factory=WrongValues)
     elsewhere: dict[Route, Outcome] = attrs.field(factory=dict)
 
 
@@ -54,22 +48,35 @@ class Investigator:
     known: Mapping[str, Signature]
     must_hurry: Callable[[], bool]
     witnesses: Sequence[Route] = ()  # It runs on these where that tells which stage to blame.
+    # Each known bug, with the other misreadings that one of its failures was shrunk for.
+    doubted: set[tuple[str, str]] = attrs.field(factory=set)
+
+    @property
+    def _probe(self) -> Probe:
+        return Probe(self.runner, self.target)
+
+    @property
+    def shrinker(self) -> Shrinker:
+        return Shrinker(self._probe, [*self._suspects(gpu_only=False).values()], self.must_hurry)
 
     def attribute(self, failure: Failure) -> str | Failure:
-        return attribute(failure, self._suspects(self._gpu_only(failure)), self._run)
+        suspects = self._suspects(self._gpu_only(failure))
+        return attribute(failure, suspects, self._probe.run, self._differs)
 
     def confirm(self, failure: Failure) -> Failure | None:
         """Fail again in a fresh process: alone, or else after the fewest earlier cases."""
         alone = attrs.evolve(failure, history=())
         for _ in range(1 if failure.symptom.verdict is Verdict.TIMEOUT else FRESH_TRIES):
-            if confirmed := self._again(alone):
+            if confirmed := self._probe.again(alone):
                 return confirmed
-        confirmed = self._again(failure) if failure.history else None
+        confirmed = self._probe.again(failure) if failure.history else None
         run = len(failure.history) // 2
         while confirmed and run and not self.must_hurry():
             history = confirmed.history
             shorter = (history[:i] + history[i + run :] for i in range(0, len(history), run))
-            trials = (self._again(attrs.evolve(failure, history=rest)) for rest in shorter if rest)
+            trials = (
+                self._probe.again(attrs.evolve(failure, history=rest)) for rest in shorter if rest
+            )
             if improved := next(filter(None, trials), None):
                 confirmed = improved
             else:
@@ -102,7 +109,10 @@ class Investigator:
             device=device,
             gpu_only=facts.gpu_only,
             flaky=facts.flaky,
-            uninitialised=facts.uninitialised,
+            uninitialised=facts.values.uninitialised,
+            diagnosis=facts.values.diagnosis,
+            trace=facts.values.trace,
+            found=f"{datetime.datetime.now(datetime.UTC):%Y-%m-%dT%H:%M:%SZ}",
             shrunk=facts.shrunk,
             features=signature.trigger,
             routes={other.name: outcome.verdict for other, outcome in outcomes.items()},
@@ -116,17 +126,14 @@ class Investigator:
     def _establish(self, facts: _Facts) -> None:
         """Fill in the facts, the most needed first, since time can run out at any point."""
         facts.gpu_only = self._gpu_only(facts.failure)
-        failure, finished = self._shrink(facts.failure)
+        failure, finished = self.shrinker.shrink(facts.failure)
         facts.failure, facts.needed = failure, features_of(failure.case)
-        if failure.outcome.wrong is Wrong.VALUES and not failure.history:
-            facts.uninitialised = self.runner.reads_uninitialised(
-                failure.case, self.target, failure.outcome
-            )
+        facts.values = WrongValues(self._probe.reads_uninitialised(failure))
         facts.gpu_only = self._gpu_only(failure)
         if finished:
-            facts.needed = self._generalise(failure)
+            facts.needed = self.shrinker.generalise(failure)
         if failure.outcome.verdict is not Verdict.TIMEOUT:
-            facts.flaky = not all(self._again(failure) for _ in range(FRESH_TRIES))
+            facts.flaky = not all(self._probe.again(failure) for _ in range(FRESH_TRIES))
 
         def ask(route: Route) -> Outcome | None:
             if route != self.target.route and route not in facts.elsewhere:
@@ -140,6 +147,23 @@ class Investigator:
             ask(route)
         facts.blamed = blame(self.target.route, failure.outcome, self.witnesses, ask)
         facts.shrunk = finished  # Until it is blamed, a later campaign can do better.
+        facts.values = study(failure, self._probe)
+
+    def _differs(self, failure: Failure, identifier: str) -> bool:
+        """Whether another misreading gives these values, and the known bug's does not."""
+        route, diagnosis = self.target.route, self.known[identifier].diagnosis
+        if not contradicts(diagnosis, failure.case, failure.outcome, route):
+            return False
+        seen = wrong_tensor(failure.case, failure.outcome, route)
+        if seen is None or (other := next(explanations(seen), None)) is None:
+            return False
+        features, suspects = features_of(failure.case), self._suspects(gpu_only=False).values()
+        if any(s.diagnosis == other.name and s.trigger <= features for s in suspects):
+            return True
+        # A known bug can look different in a large case. Shrinking it once tells.
+        first_time = (identifier, other.name) not in self.doubted
+        self.doubted.add((identifier, other.name))
+        return first_time
 
     def _suspects(self, gpu_only: bool) -> dict[str, Signature]:
         stages = {*self.target.route.blamable, ""}
@@ -154,99 +178,3 @@ class Investigator:
             return False
         on_cpu = self.runner.check(failure.case, Target(self.target.route, Device.CPU))
         return Symptom.of(on_cpu) != failure.symptom
-
-    def _run(self, case: Case, timeout: float | None = None) -> Failure | None:
-        outcome = self.runner.check(case, self.target, timeout)
-        if not outcome.verdict.is_failure:
-            return None
-        return Failure(case, outcome, self.runner.history(self.target))
-
-    def _again(self, failure: Failure) -> Failure | None:
-        outcome = self.runner.check_fresh(failure.case, self.target, failure.history)
-        again = attrs.evolve(failure, outcome=outcome)
-        return again if again.symptom == failure.symptom else None
-
-    def _still_fails(self, failure: Failure, fresh: bool) -> Callable[[Case], bool]:
-        """The test for edits of a case: the same symptom, clearly, and not a known bug's."""
-        features = features_of(failure.case)
-        symptom = failure.symptom
-        others = [
-            signature.trigger
-            for signature in self._suspects(gpu_only=False).values()
-            if signature.symptom == symptom and not signature.trigger <= features
-        ]
-        least_excess = min(CLEAR_EXCESS, _excess(failure.outcome) / 4)
-        # Every successful step on a hang waits out the timeout. The result gets the full one.
-        patience = self.runner.settings.timeout
-        timeout = (
-            min(patience, max(1, patience / 10)) if symptom.verdict is Verdict.TIMEOUT else None
-        )
-
-        def still_fails(case: Case) -> bool:
-            if any(trigger <= features_of(case) for trigger in others):
-                return False
-            if fresh or failure.history:
-                found = self._again(attrs.evolve(failure, case=case))
-            else:
-                found = self._run(case, timeout)
-            if found is None or found.symptom != symptom:
-                return False
-            return _excess(found.outcome) >= least_excess
-
-        return still_fails
-
-    def _shrink(self, failure: Failure) -> tuple[Failure, bool]:
-        """Return the smallest failure that a fresh process repeats, and whether shrinking ended."""
-        hangs = failure.symptom.verdict is Verdict.TIMEOUT
-        rounds = 1 if hangs else min(3, self.target.route.patience)
-        give_up = time.monotonic() + SHRINK_SECONDS * rounds
-
-        def should_stop() -> bool:
-            return self.must_hurry() or time.monotonic() > give_up
-
-        # One warm process is quickest, but what earlier tries left in it can mislead.
-        for fresh in (False, True):
-            case = reduce(failure.case, self._still_fails(failure, fresh), should_stop)
-            smallest = attrs.evolve(failure, case=case)
-            for position in range(len(failure.history)):
-                smallest = self._shrink_earlier(smallest, position, should_stop)
-            finished = not should_stop()
-            for _ in range(FRESH_TRIES):
-                if verified := self._again(smallest):
-                    return verified, finished
-        return failure, False
-
-    def _shrink_earlier(
-        self, failure: Failure, position: int, should_stop: Callable[[], bool]
-    ) -> Failure:
-        def after(earlier: Case) -> Failure:
-            history = (*failure.history[:position], earlier, *failure.history[position + 1 :])
-            return attrs.evolve(failure, history=history)
-
-        def still_leaks(earlier: Case) -> bool:
-            return self._again(after(earlier)) is not None
-
-        return after(reduce(failure.history[position], still_leaks, should_stop))
-
-    def _generalise(self, failure: Failure) -> Features:
-        """Keep the features that no relative can stand in for, so that a GRU is no second bug."""
-        needed = features_of(failure.case)
-        still_fails = self._still_fails(failure, fresh=False)
-        depends_on_values = failure.symptom.verdict in (Verdict.MISMATCH, Verdict.CRASH)
-        for relative in relatives(failure.case):
-            if needed <= features_of(relative):
-                continue
-            refills = edits.refills(relative) if depends_on_values else ()
-            if any(map(still_fails, (relative, *refills))):
-                needed &= features_of(relative)
-        return needed
-
-
-def _excess(outcome: Outcome) -> float:
-    """The largest error, in budgets."""
-    if outcome.actual is None or outcome.expected is None or outcome.budget is None:
-        return np.inf
-    with np.errstate(all="ignore"):
-        error = np.abs(outcome.actual - outcome.expected)
-        ratio = np.where(error == 0, 0, error / outcome.budget)
-    return float(np.nan_to_num(ratio, nan=np.inf, posinf=np.inf).max())

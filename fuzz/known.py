@@ -24,12 +24,16 @@ class Failure:
 
 
 def attribute(
-    failure: Failure, known: Mapping[str, Signature], run: Callable[[Case], Failure | None]
+    failure: Failure,
+    known: Mapping[str, Signature],
+    run: Callable[[Case], Failure | None],
+    differs: Callable[[Failure, str], bool] = lambda failure, identifier: False,
 ) -> str | Failure:
     """Return the id of the known bug behind `failure`, or a failure that no known bug explains.
 
     Having a bug's features is not enough, since the case may hold a second bug as well. The
     failure has to go when any one of them is switched off. If it stays, what is left is looked at.
+    `differs` can still tell the failure from that bug, by its values.
     """
     untried = dict(known)
     while suspect := _suspect(failure, untried):
@@ -38,9 +42,9 @@ def attribute(
             return suspect
         neighbours = (switch_off(failure.case, f) for f in most_specific(signature.trigger))
         remaining = next(filter(None, map(run, filter(None, neighbours))), None)
-        if remaining is None:
+        if remaining is None and not differs(failure, suspect):
             return suspect
-        failure = remaining
+        failure = remaining or failure
     return failure
 
 
@@ -48,6 +52,7 @@ def _suspect(failure: Failure, known: Mapping[str, Signature]) -> str | None:
     symptom, features = failure.symptom, features_of(failure.case)
     # What shows only after a converter comes last, since nearly any case may trigger it.
     for identifier, signature in sorted(known.items(), key=lambda item: bool(item[1].via)):
-        if signature.covers(attrs.evolve(signature, symptom=symptom, trigger=features)):
+        undiagnosed = attrs.evolve(signature, symptom=symptom, trigger=features, diagnosis="")
+        if signature.covers(undiagnosed):
             return identifier
     return None

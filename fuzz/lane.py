@@ -12,12 +12,13 @@ from pathlib import Path
 import attrs
 
 from seqfuzz.fuzz import events
+from seqfuzz.fuzz.documents import remove_document, write_document
 from seqfuzz.fuzz.investigate import Investigator
 from seqfuzz.fuzz.known import Failure
 from seqfuzz.fuzz.plan import Plan
 from seqfuzz.fuzz.schedule import Task
 from seqfuzz.fuzz.signature import Signature
-from seqfuzz.fuzz.store import remove_document, write_document
+from seqfuzz.oracles.contrast import ContrastRunner
 from seqfuzz.oracles.differential import Runner, Target
 from seqfuzz.oracles.verdict import HarnessFault
 from seqfuzz.oracles.worker import die_with_parent
@@ -78,14 +79,21 @@ class _Lane:
             settings = attrs.evolve(
                 settings, folder=self._request.out.resolve() / f"lane-{os.getpid()}"
             )
-        self.runner = Runner(settings, lambda: deadline.passed(self._grace))
+        self._doubted: set[tuple[str, str]] = set()
+        self.runner = Runner(settings, self._out_of_time)
+        if baseline := plan.request.baseline:
+            self.runner = ContrastRunner(settings, baseline, self._out_of_time)
+
+    def _out_of_time(self) -> bool:
+        return self._deadline.passed(self._grace)
 
     def work(self, task: Task) -> None:
         seconds: dict[str, float] = {}
         case = None
         self._team = [Target(self._routes[name], self._request.device) for name in task.team]
         self.runner.keep_only(self._team)  # Those of the last team, and witnesses, go.
-        for name in (task.route, *task.guests):
+        # Which cases a route gets as a guest depends on the clock, and both sides need the same.
+        for name in (task.route, *(() if self._request.baseline else task.guests)):
             if self._deadline.passed():
                 break
             target = Target(self._routes[name], self._request.device)
@@ -122,7 +130,7 @@ class _Lane:
     def _examine(self, case: Case, target: Target, path: Path, own: bool) -> float:
         """Judge the case and follow up a failure. Return the seconds spent on a new one."""
         outcome = self.runner.check(case, target)
-        self._pipe.send(events.Judged(target.route.name, outcome.verdict, own))
+        self._pipe.send(events.Judged(target.route.name, outcome.verdict, own, features_of(case)))
         if not outcome.verdict.is_failure:
             return 0.0
         where = {"route": target.route.name, "device": target.device}
@@ -136,11 +144,12 @@ class _Lane:
             self.known,
             must_hurry=lambda: self._deadline.passed(STOP_SHRINKING),
             witnesses=self._plan.witnesses,
+            doubted=self._doubted,
         )
         explained = investigator.attribute(Failure(case, outcome, self.runner.history(target)))
         if isinstance(explained, str):
             versions = self.runner.worker(target).versions()
-            self._pipe.send(events.Hit(explained, target.route.name, versions))
+            self._pipe.send(events.Hit(explained, target.route.name, outcome.verdict, versions))
             remove_document(path)
             return 0.0
         started = time.monotonic()

@@ -30,6 +30,8 @@ class Request:
     required: Features = frozenset()
     unwanted: Features = frozenset()
     settings: WorkerSettings = attrs.field(factory=WorkerSettings)
+    baseline: WorkerSettings | None = None  # If given, only what this gets right can be a failure.
+    quotas: Mapping[str, int] | None = None  # Each route's number of cases, in place of `cases`.
 
     def scope(self, route: Route) -> Scope:
         return route.scope(self.device, self.required, self.unwanted)
@@ -99,7 +101,8 @@ def make_plan(request: Request) -> Plan:
     if not routes:
         raise refusal("no route has such cases", left_out, "Loosen --with or --without.")
     installed = tuple(route for route in ROUTES.values() if not installation.missing(route))
-    witnesses = installed if request.device is Device.CPU else tuple(routes)
+    anywhere = request.device is Device.CPU and request.baseline is None
+    witnesses = installed if anywhere else tuple(routes)
     return Plan(request, routes, left_out, witnesses)
 
 

@@ -1,27 +1,36 @@
 """Run corpus entries again, and say whether each still behaves as its status promises."""
 
 import time
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from enum import StrEnum, auto
 from pathlib import Path
 
 import attrs
 
+from seqfuzz.fuzz.diagnose import contradicts
 from seqfuzz.fuzz.entry import Entry, Hardware, Status, this_hardware
-from seqfuzz.fuzz.plan import inspect_interpreter, no_gpu
+from seqfuzz.fuzz.parallel import map_by_route
+from seqfuzz.fuzz.places import CannotRun, Places
 from seqfuzz.fuzz.signature import Symptom
-from seqfuzz.oracles.availability import Gpu, find_gpus
-from seqfuzz.oracles.differential import Runner, Target
-from seqfuzz.oracles.route import Route
+from seqfuzz.oracles.differential import Runner
 from seqfuzz.oracles.routes import ROUTES
-from seqfuzz.oracles.stage import Device
 from seqfuzz.oracles.verdict import HarnessFault, Outcome, Verdict
+
+
+class Bug(StrEnum):
+    """Whether an entry's bug shows, whatever its status."""
+
+    PRESENT = auto()
+    ABSENT = auto()
+    DIFFERENT = auto()  # The case fails, but in another way.
+    UNKNOWN = auto()
 
 
 class Result(StrEnum):
     EXPECTED_FAILURE = auto()
     PASSED = auto()
     POSSIBLY_FIXED = auto()
+    IGNORED = auto()
     SKIPPED = auto()
     FAILED = auto()
     HARNESS_FAULT = auto()
@@ -31,84 +40,82 @@ class Result(StrEnum):
 class Replayed:
     path: Path
     entry: Entry
+    bug: Bug
     result: Result
     reason: str
-    seconds: float
+    seconds: float = 0.0
+
+
+def bug_in(entry: Entry, outcome: Outcome) -> Bug:
+    if not outcome.verdict.is_failure:
+        return Bug.ABSENT if outcome.verdict is Verdict.AGREE else Bug.UNKNOWN
+    signature = entry.signature
+    if not signature.shows_as(Symptom.of(outcome)):
+        return Bug.DIFFERENT
+    other_values = contradicts(signature.diagnosis, entry.case, outcome, ROUTES[entry.route])
+    return Bug.DIFFERENT if other_values else Bug.PRESENT
+
+
+def happened(outcome: Outcome) -> str:
+    return f"{outcome.verdict}: {outcome.message}".removesuffix(": ")
 
 
 def decide(
     entry: Entry, outcome: Outcome, versions: dict[str, str], hardware: Hardware
 ) -> tuple[Result, str]:
-    """The table in docs/corpus.md."""
-    happened = f"{outcome.verdict}: {outcome.message}".removesuffix(": ")
-    same_way = entry.signature.shows_as(Symptom.of(outcome))
-    if outcome.verdict in (Verdict.INCONCLUSIVE, Verdict.UNSUPPORTED):
-        return Result.FAILED, f"it can no longer be judged ({happened})"
+    """The table in docs/ci.md."""
+    bug, what = bug_in(entry, outcome), happened(outcome)
+    if entry.status is Status.IGNORED:
+        return Result.IGNORED, f"{entry.reason} ({what})"
+    if bug is Bug.UNKNOWN:
+        return Result.FAILED, f"it can no longer be judged ({what})"
     if entry.status is Status.FIXED:
-        if outcome.verdict is Verdict.AGREE:
+        if bug is Bug.ABSENT:
             return Result.PASSED, "still fixed"
-        if same_way and entry.affects(versions):
-            return Result.EXPECTED_FAILURE, f"this version is recorded as affected ({happened})"
-        return Result.FAILED, f"a fixed bug is back ({happened})"
-    if same_way:
-        return Result.EXPECTED_FAILURE, happened
-    if outcome.verdict is not Verdict.AGREE:
-        return Result.FAILED, f"it fails in another way ({happened})"
-    if not entry.affects(versions) or hardware != entry.hardware:
+        if bug is Bug.PRESENT and entry.affects(versions):
+            return Result.EXPECTED_FAILURE, f"this version is recorded as affected ({what})"
+        return Result.FAILED, f"a fixed bug is back ({what})"
+    if bug is Bug.PRESENT:
+        return Result.EXPECTED_FAILURE, what
+    if bug is Bug.DIFFERENT:
+        return Result.FAILED, f"it fails in another way ({what})"
+    if not entry.recorded_on(versions) or hardware != entry.hardware:
         return Result.POSSIBLY_FIXED, "it agrees on these versions and this hardware"
     if entry.flaky:
         return Result.PASSED, "it is flaky, and agreed this time"
     return Result.FAILED, "it agrees on the very versions and hardware on which it was recorded"
 
 
-def in_replay_order(entries: Mapping[Path, Entry]) -> list[tuple[Path, Entry]]:
-    """Route by route, so that each runtime is imported once."""
-    positions = {name: position for position, name in enumerate(ROUTES)}
-    return sorted(entries.items(), key=lambda item: positions.get(item[1].route, len(ROUTES)))
-
-
+@attrs.frozen
 class Replayer:
-    """Without a device, an entry runs on the CPU unless it fails only on a GPU."""
+    places: Places
+    require: bool = False
+    strict: bool = False
 
-    def __init__(self, runner: Runner, device: Device | None = None, require: bool = False) -> None:
-        self._runner, self._device, self._require = runner, device, require
-        self._installation = inspect_interpreter(runner.settings, ROUTES.values())
-        self._gpus: dict[str, Gpu] = {}
-        if device is Device.GPU:
-            self._gpus = find_gpus(list(ROUTES.values()), self._installation, runner)
-            if not any(gpu.name for gpu in self._gpus.values()):
-                raise no_gpu({name: gpu.why_not for name, gpu in self._gpus.items()})
+    def replay_all(self, entries: Mapping[Path, Entry], workers: int) -> Iterator[Replayed]:
+        items = [(entry.route, (path, entry)) for path, entry in entries.items()]
+        return map_by_route(
+            items, lambda runner, item: self.replay(runner, *item), self.places.settings, workers
+        )
 
-    def replay(self, path: Path, entry: Entry) -> Replayed:
-        started = time.monotonic()
+    def replay(self, runner: Runner, path: Path, entry: Entry) -> Replayed:
+        started, bug = time.monotonic(), Bug.UNKNOWN
         try:
-            result, reason = self._replay(entry)
+            bug, (result, reason) = self._run(runner, entry)
+        except CannotRun as missing:
+            result, reason = Result.SKIPPED, str(missing)
         except HarnessFault as fault:
             result, reason = Result.HARNESS_FAULT, str(fault)
-        if result is Result.SKIPPED and self._require:
+        if result is Result.SKIPPED and self.require and entry.status is not Status.IGNORED:
             result, reason = Result.FAILED, f"required, but {reason}"
-        return Replayed(path, entry, result, reason, time.monotonic() - started)
+        if self.strict and entry.status is Status.NEW and result is not Result.HARNESS_FAULT:
+            result, reason = Result.FAILED, f"it is untriaged: run `seqfuzz triage` ({reason})"
+        return Replayed(path, entry, bug, result, reason, time.monotonic() - started)
 
-    def _replay(self, entry: Entry) -> tuple[Result, str]:
-        if entry.route not in ROUTES:
-            return Result.SKIPPED, f"this seqfuzz has no route {entry.route}"
-        route = ROUTES[entry.route]
-        device = self._device or (Device.GPU if entry.gpu_only else Device.CPU)
-        if missing := self._installation.missing(route):
-            return Result.SKIPPED, missing
-        if entry.gpu_only and device is Device.CPU:
-            return Result.SKIPPED, "it fails only on a GPU"
-        gpu = self._gpu(route) if device is Device.GPU else Gpu(None)
-        if gpu.why_not:
-            return Result.SKIPPED, f"{route.name} has no GPU: {gpu.why_not}"
-        target = Target(route, device)
-        outcome = self._runner.check_fresh(entry.case, target, entry.history)
-        if outcome.verdict is Verdict.UNSUPPORTED and device is not entry.device:
-            return Result.SKIPPED, outcome.message
-        versions = self._runner.worker(target).versions()
-        return decide(entry, outcome, versions, this_hardware(gpu.name))
-
-    def _gpu(self, route: Route) -> Gpu:
-        if route.name not in self._gpus:
-            self._gpus |= find_gpus([route], self._installation, self._runner)
-        return self._gpus[route.name]
+    def _run(self, runner: Runner, entry: Entry) -> tuple[Bug, tuple[Result, str]]:
+        place = self.places.of(entry, runner)
+        outcome = runner.check_fresh(entry.case, place.target, entry.history)
+        if outcome.verdict is Verdict.UNSUPPORTED and place.target.device is not entry.device:
+            raise CannotRun(outcome.message)
+        versions = runner.worker(place.target).versions()
+        return bug_in(entry, outcome), decide(entry, outcome, versions, this_hardware(place.gpu))

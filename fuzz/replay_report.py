@@ -1,4 +1,4 @@
-"""A replay's results as an exit code, as lines, as JSON and as JUnit XML."""
+"""A replay's results as an exit code, as lines, as JSON, as JUnit XML and as Markdown."""
 
 import collections
 from typing import Any
@@ -7,14 +7,18 @@ from xml.etree import ElementTree
 import attrs
 from rich.text import Text
 
+from seqfuzz.fuzz import markdown
+from seqfuzz.fuzz.documents import FORMAT
 from seqfuzz.fuzz.errors import ExitCode
-from seqfuzz.fuzz.replay import Replayed, Result
-from seqfuzz.fuzz.store import FORMAT
-from seqfuzz.fuzz.text import counted, one_line
+from seqfuzz.fuzz.replay import Bug, Replayed, Result
+from seqfuzz.fuzz.text import clipped, counted, one_line
+
+MOST_ROWS = 300  # In one table of the summary, which GitHub limits to 1 MiB.
 
 _BAD = (Result.FAILED, Result.HARNESS_FAULT)
 _JUNIT_ELEMENTS = {
     Result.EXPECTED_FAILURE: "skipped",  # As pytest reports an expected failure.
+    Result.IGNORED: "skipped",
     Result.SKIPPED: "skipped",
     Result.FAILED: "failure",
     Result.HARNESS_FAULT: "error",
@@ -33,6 +37,16 @@ def result_line(replayed: Replayed) -> Text:
     line = Text.assemble((f"{_words(result):17}", style), one_line(f"{entry.id} {entry.title}"))
     if result is not Result.EXPECTED_FAILURE:
         line.append(f"\n{'':17}{one_line(replayed.reason)}")
+    return line
+
+
+def bug_line(replayed: Replayed) -> Text:
+    """For someone who asks which bugs they have, and not whether a corpus is in order."""
+    bug, entry = replayed.bug, replayed.entry
+    style = {Bug.PRESENT: "red", Bug.ABSENT: "green", Bug.DIFFERENT: "yellow"}.get(bug, "dim")
+    line = Text.assemble((f"{bug:10}", style), one_line(f"{entry.id} {entry.title}"))
+    if bug in (Bug.DIFFERENT, Bug.UNKNOWN) or replayed.result in _BAD:
+        line.append(f"\n{'':10}{one_line(replayed.reason)}", "dim")
     return line
 
 
@@ -67,6 +81,42 @@ class ReplayReport:
         ending = " Nothing ran, which is a failure." if self.nothing_ran else ""
         return f"{total}{' (' + ', '.join(parts) + ')' if parts else ''}.{ending}"
 
+    @property
+    def bugs_summary(self) -> str:
+        bugs = collections.Counter(replayed.bug for replayed in self.results)
+        checked = counted(len(self.results) - bugs[Bug.UNKNOWN], "known bug")
+        stages = collections.Counter(r.entry.stage for r in self.results if r.bug is Bug.PRESENT)
+        where = ", ".join(f"{stage} {count}" for stage, count in stages.most_common())
+        rest = f" {bugs[Bug.UNKNOWN]} could not be checked." if bugs[Bug.UNKNOWN] else ""
+        found = f"Your runtimes have {bugs[Bug.PRESENT]} of {checked}"
+        return one_line(f"{found}{f' ({where})' if where else ''}.{rest}")
+
+    def as_markdown(self) -> str:
+        """What needs a look stands open, and the rest is folded away."""
+
+        def table(results: list[Replayed]) -> str:
+            rows = [
+                [_words(r.result), r.entry.id, clipped(r.entry.title, 200), clipped(r.reason, 300)]
+                for r in results[:MOST_ROWS]
+            ]
+            rest = f"\n\nAnd {len(results) - len(rows):,} more." * (len(results) > len(rows))
+            return markdown.table(["Result", "Id", "Title", "Why"], rows) + rest
+
+        urgent = [r for r in self.results if r.result in _BAD]
+        urgent += [r for r in self.results if r.result is Result.POSSIBLY_FIXED]
+        usual = [r for r in self.results if r.result not in (*_BAD, Result.POSSIBLY_FIXED)]
+        others = counted(len(usual), "other entry", "other entries")
+        sections = [
+            f"## seqfuzz replay {'failed' if self.exit_code else 'passed'}",
+            markdown.text(self.summary),
+            "\n".join(f"- {markdown.text(message)}" for message in self.damaged[:MOST_ROWS]),
+            table(urgent) if urgent else "",
+            f"<details><summary>{others}</summary>\n\n{table(usual)}\n\n</details>"
+            if usual
+            else "",
+        ]
+        return "\n\n".join(filter(None, sections)) + "\n\n"
+
     def as_json(self) -> dict[str, Any]:
         return {
             "format": FORMAT,
@@ -79,6 +129,7 @@ class ReplayReport:
                     "status": replayed.entry.status.value,
                     "result": replayed.result.value,
                     "reason": replayed.reason,
+                    "bug": replayed.bug.value,
                 }
                 for replayed in self.results
             ],

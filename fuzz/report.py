@@ -14,7 +14,7 @@ from rich.text import Text
 from seqfuzz.fuzz.entry import Status
 from seqfuzz.fuzz.findings import Finding
 from seqfuzz.fuzz.tally import Tally
-from seqfuzz.fuzz.text import counted, one_line
+from seqfuzz.fuzz.text import clock, counted, one_line
 from seqfuzz.oracles.verdict import Verdict
 
 LIVE_SECONDS = 0.25
@@ -46,7 +46,7 @@ class Progress:
         self._live.stop()
 
     def started(self, tally: Tally) -> None:
-        request = tally.plan.request
+        request, self._shown_at = tally.plan.request, 0.0
         self._console.print(
             f"Fuzzing {_listed(list(tally.verdicts))} on {request.device} "
             f"with {counted(request.workers, 'worker')}, seed {request.seed}"
@@ -75,6 +75,7 @@ class Progress:
         entry = finding.entry
         replacing = f" (replaces {', '.join(finding.absorbed)})" if finding.absorbed else ""
         line = f"{entry.id}  {entry.title}{replacing}"
+        line += f"\n{'':14}{entry.diagnosis.finding}" if entry.diagnosis else ""
         self._console.print(Text.assemble(("new ", "bold red"), line))
 
 
@@ -82,7 +83,7 @@ def print_summary(out: Console, tally: Tally) -> None:
     request, found = tally.plan.request, tally.findings.hit
     ending = "Interrupted after" if tally.interrupted else "Done in"
     out.print(
-        f"\n{ending} {_clock(tally.seconds)}: {counted(tally.cases, 'case')} on {request.device}, "
+        f"\n{ending} {clock(tally.seconds)}: {counted(tally.cases, 'case')} on {request.device}, "
         f"{tally.cpu_seconds:,.0f} CPU seconds, seed {request.seed}\n"
     )
     out.print(_table(tally, tally.verdicts), soft_wrap=False)
@@ -91,7 +92,9 @@ def print_summary(out: Console, tally: Tally) -> None:
         missed = ", ".join(tally.not_reached)
         out.print(f"  not reached, so nothing was judged on: {missed}", style="yellow")
     new = [finding for finding in found if finding.new]
-    out.print(f"\n{counted(len(new), 'new finding')}, {len(found) - len(new)} known", style="bold")
+    ignored = sum(finding.entry.status is Status.IGNORED for finding in found)
+    known = f"{len(found) - len(new)} known" + (f", of which {ignored} ignored" if ignored else "")
+    out.print(f"\n{counted(len(new), 'new finding')}, {known}", style="bold")
     for finding in found:
         out.print(_finding_line(finding))
     if tally.unconfirmed:
@@ -104,7 +107,7 @@ def print_summary(out: Console, tally: Tally) -> None:
         )
         for message, count in tally.faults.most_common(SHOWN_FAULTS):
             out.print(f"  {count} x {one_line(message)[:300]}")
-    out.print(f"\nNext: {_next_command(tally)}")
+    out.print(f"\nReport: {tally.page}\nNext: {_next_command(tally)}")
 
 
 def _print_left_out(out: Console, tally: Tally) -> None:
@@ -126,6 +129,7 @@ def _finding_line(finding: Finding) -> Text:
         label = ("back " if entry.status is Status.FIXED else "new  ", "bold red")
     routes = f" on {len(finding.routes)} routes" if len(finding.routes) > 1 else ""
     remarks = [counted(finding.hits, "hit") + routes]
+    remarks += ["ignored"] * (entry.status is Status.IGNORED)
     remarks += ["flaky"] * entry.flaky + ["not fully shrunk"] * (not entry.shrunk)
     remarks += ["on CPU too"] * (entry.hardware.gpu is not None and not entry.gpu_only)
     described = f"{one_line(entry.id)}  {one_line(entry.title)}"
@@ -139,7 +143,9 @@ def _next_command(tally: Tally) -> str:
     if not found:
         return f"{_program()} run --duration 1h"
     elsewhere = [] if corpus == Path("corpus") else ["--corpus", str(corpus)]
-    return f"{_program()} {shlex.join(['repro', one_line(found[0].entry.id), *elsewhere])}"
+    waiting = any(finding.entry.status is Status.NEW for finding in found)
+    command = ["triage"] if waiting else ["show", found[0].entry.id]
+    return f"{_program()} {shlex.join([*command, *elsewhere])}"
 
 
 def _program() -> str:
@@ -169,7 +175,7 @@ def _status(tally: Tally) -> str:
     request, found = tally.plan.request, tally.findings.hit
     new = sum(finding.new for finding in found)
     parts = [
-        _clock(tally.seconds) + (f" of {_clock(request.duration)}" if request.duration else ""),
+        clock(tally.seconds) + (f" of {clock(request.duration)}" if request.duration else ""),
         counted(tally.cases, "case") + (f" of {request.cases:,}" if request.cases else ""),
         f"{new} new, {len(found) - new} known",
         *([f"shrinking on {', '.join(sorted(set(tally.shrinking)))}"] if tally.shrinking else []),
@@ -177,9 +183,3 @@ def _status(tally: Tally) -> str:
         *(["stopping"] if tally.interrupted else []),
     ]
     return " | ".join(parts)
-
-
-def _clock(seconds: float) -> str:
-    minutes, second = divmod(round(seconds), 60)
-    hours, minute = divmod(minutes, 60)
-    return f"{hours}:{minute:02}:{second:02}" if hours else f"{minute}:{second:02}"

@@ -9,7 +9,7 @@ import numpy as np
 
 from seqfuzz.fuzz.entry import Entry
 from seqfuzz.fuzz.errors import BadInput
-from seqfuzz.fuzz.text import one_line
+from seqfuzz.fuzz.text import one_line, printable
 from seqfuzz.oracles.pool import POISON, WorkerSettings
 from seqfuzz.oracles.program import Program, write_program
 from seqfuzz.oracles.routes import ROUTES
@@ -63,16 +63,18 @@ def reproducer(entry: Entry) -> str:
 def _heading(entry: Entry) -> str:
     versions = ", ".join(f"{name} {version}" for name, version in sorted(entry.versions.items()))
     where = entry.hardware.gpu or entry.hardware.architecture
+    varies = entry.uninitialised and not entry.diagnosis
     paragraphs = [
         entry.title,
         entry.note,
+        entry.diagnosis.finding if entry.diagnosis else "",
         f"Seen with {versions} on {entry.device} ({where}): {entry.failure.message}",
-        "That value varies, as uninitialised memory does." if entry.uninitialised else "",
+        "That value varies, as uninitialised memory does." if varies else "",
         "It does not fail on every run." if entry.flaky else "",
     ]
     wrapped = (textwrap.fill(one_line(text), WIDTH - 4) for text in paragraphs if text)
     # Details are laid out in columns, so their spaces stay.
-    details = ("".join(filter(str.isprintable, line)) for line in entry.failure.details)
+    details = map(printable, entry.failure.details)
     text = "\n\n".join(filter(None, [*wrapped, "\n".join(details)]))
     escaped = text.replace("\\", "\\\\").replace('"', '\\"')
     return f'"""{escaped}\n"""\n'
@@ -80,7 +82,8 @@ def _heading(entry: Entry) -> str:
 
 def _guard(entry: Entry) -> tuple[list[str], str]:
     """Imports and code that stand in for the worker's timeout, poison and memory cap."""
-    limit = next((int(word) for word in entry.failure.message.split() if word.isdecimal()), None)
+    numbers = (word for word in entry.failure.message.split() if word.isdecimal())
+    limit = next((int(word) for word in numbers if len(word) < 10), None)
     if entry.failure.verdict is Verdict.TIMEOUT:
         # The wait covers every step here, and not just one.
         seconds = 2 * (limit or math.ceil(WorkerSettings().timeout))

@@ -1,6 +1,6 @@
 """Which route draws the next case, and which other routes run that case too."""
 
-from collections.abc import Hashable, Iterable, Sequence
+from collections.abc import Hashable, Iterable, Mapping, Sequence
 
 import attrs
 
@@ -48,13 +48,15 @@ class Schedule:
     depend on any clock.
     """
 
-    def __init__(self, teams: Iterable[Sequence[str]], cases: int | None, lanes: int = 1) -> None:
+    def __init__(
+        self, teams: Iterable[Sequence[str]], cases: int | Mapping[str, int] | None, lanes: int = 1
+    ) -> None:
         self._teams = [tuple(team) for team in teams]
         self._accounts = {route: _Account() for team in self._teams for route in team}
         self._lanes = lanes
         self._turns: dict[Hashable, _Turn] = {}
-        self._quotas = None
-        if cases is not None:
+        self._quotas = cases if isinstance(cases, Mapping) else None
+        if isinstance(cases, int):
             each, more = divmod(cases, len(self._accounts))
             self._quotas = {route: each + (i < more) for i, route in enumerate(self._accounts)}
 

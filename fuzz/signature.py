@@ -5,6 +5,7 @@ import re
 
 import attrs
 
+from seqfuzz.fuzz.phrases import in_words
 from seqfuzz.fuzz.text import one_line
 from seqfuzz.oracles.verdict import Outcome, Verdict, Wrong
 from seqfuzz.strategies.features import (
@@ -31,7 +32,7 @@ _VARIABLE_PARTS = [
     (r"[\w.+-]*(?:/[\w.+-]+){2,}", "PATH"),
     (r"\[[-\d?,.\s]*\]|\([-\d?,\sNone]*\)|\{[-\d?,\s]*\}", "SHAPE"),
     ("(?i)'(?:" + "|".join(f.replace("_", "_?") for f in FUNCTIONS) + ")'", "FUNCTION"),
-    (r"alpha|beta", "PARAMETER"),
+    (r"(?<![a-z])(?:alpha|beta)(?![a-z])", "PARAMETER"),
     (r"(?i)simple_?rnn|lstm|gru|rnn", "CELL"),
     (r"-?\d+(?:\.\d+)?(?:e[-+]?\d+)?", "N"),
 ]
@@ -76,6 +77,11 @@ def trigger_of(needed: Features) -> Features:
     return telling if telling - _BASIC else needed
 
 
+def names_a_cause(diagnosis: str) -> bool:
+    """Some diagnoses only describe the output, in words that unrelated bugs would share."""
+    return bool(diagnosis) and not diagnosis.startswith("output_")
+
+
 @attrs.frozen
 class Signature:
     stage: str
@@ -84,6 +90,7 @@ class Signature:
     gpu_only: bool = False
     via: str = ""
     also: frozenset[Verdict] = attrs.field(default=frozenset(), eq=False)
+    diagnosis: str = attrs.field(default="", eq=False)
 
     def shows_as(self, symptom: Symptom) -> bool:
         """A bug that corrupts memory or state may also raise, crash or hang."""
@@ -96,7 +103,17 @@ class Signature:
         # A tensor of the wrong shape makes whatever takes it raise, each in its own words.
         follows = self.symptom.wrong is Wrong.SHAPE and other.symptom.verdict is Verdict.ERROR
         alike = alike and (follows or self.shows_as(other.symptom))
-        return alike and (bool(self.symptom.error) or self.trigger <= other.trigger)
+        if not alike or self.differs_in_diagnosis(other):
+            return False
+        if self.symptom.error or self.trigger <= other.trigger:
+            return True
+        # One mistake can shrink to another cell or size each time. Two ways into it that differ
+        # in more may be two places in the code, which is for a person to say.
+        same_mistake = self.diagnosis == other.diagnosis and names_a_cause(self.diagnosis)
+        return same_mistake and self.trigger - other.trigger <= _INCIDENTAL | _BASIC
+
+    def differs_in_diagnosis(self, other: "Signature") -> bool:
+        return bool(self.diagnosis and other.diagnosis) and self.diagnosis != other.diagnosis
 
     @property
     def id(self) -> str:
@@ -117,7 +134,9 @@ class Signature:
         if self.symptom.wrong is Wrong.MEMORY:
             return "runs out of memory"
         if self.symptom.wrong is Wrong.ACCEPTED:
-            return "accepts a call"
+            return "accepts a bad call"
+        if self.symptom.wrong in (Wrong.SHAPE, Wrong.DTYPE):
+            return f"returns the wrong {self.symptom.wrong}"
         if self.symptom.verdict is Verdict.MISMATCH:
             return f"returns wrong {self.symptom.wrong}"
         verbs = {Verdict.ERROR: "raises", Verdict.CRASH: "crashes", Verdict.TIMEOUT: "hangs"}
@@ -130,6 +149,7 @@ class Signature:
 
     @property
     def title(self) -> str:
-        where = " on GPU only" if self.gpu_only else ""
-        where += f" after {self.via}," if self.via else ""
-        return f"{self.stage} {self.what}{where} with {', '.join(self.named_features)}"
+        what = f"{self.what} {self.symptom.exception.removesuffix(': ')}".strip()
+        where = ", on a GPU only" if self.gpu_only else ""
+        where += f", after {self.via}" if self.via else ""
+        return f"{self.stage} {what} for {in_words(self.trigger)}{where}"

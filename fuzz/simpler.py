@@ -9,7 +9,7 @@ import numpy as np
 from seqfuzz.strategies import edits
 from seqfuzz.strategies.activations import Activation
 from seqfuzz.strategies.arrays import Array
-from seqfuzz.strategies.case import BATCH, TIME, Case, map_values, values_of
+from seqfuzz.strategies.case import BATCH, TIME, Case, flat_values, map_values, values_of
 from seqfuzz.strategies.features import SWITCHES, F, ordered
 from seqfuzz.strategies.feedforward import Linear
 from seqfuzz.strategies.layers import DEFAULT_ACTIVATIONS, Cell, Weights, with_initial
@@ -42,8 +42,7 @@ _HIDDEN_AXES = {
 
 def complexity(case: Case) -> tuple[int, ...]:
     """Shrinking only ever lowers this, so it ends."""
-    arrays = values_of(case)
-    flat = np.concatenate([np.zeros(0), *(values.ravel() for values in arrays)])
+    arrays, flat = values_of(case), flat_values(case)
     unusual = len(_unusual_activations(case)) + len(list(_plainer_quantisations(case)))
     return (
         len(features_of(case) - _PLAINEST - {F.LARGE_VALUES}),

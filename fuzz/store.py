@@ -1,25 +1,25 @@
-"""Versioned files: corpus entries, and the failing cases in a run folder."""
+"""The corpus on disk: reading, finding and changing entries."""
 
-import io
-import json
+import contextlib
+import fcntl
+import os
 import re
-import zipfile
-from collections.abc import Iterable, Iterator
+import secrets
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 
 import attrs
-import numpy as np
 
-from seqfuzz.fuzz.atomic import write_atomically
-from seqfuzz.fuzz.entry import Entry
+from seqfuzz.fuzz.documents import read_arrays, read_fields, write_document
+from seqfuzz.fuzz.entry import Entry, Status
+from seqfuzz.fuzz.entry_rules import validate_entry
 from seqfuzz.fuzz.errors import BadInput
-from seqfuzz.fuzz.text import one_line, suggestion
-from seqfuzz.oracles.verdict import Verdict, Wrong
-from seqfuzz.strategies import codec
-from seqfuzz.strategies.arrays import Array
-from seqfuzz.strategies.validate import InvalidCase, validate
+from seqfuzz.fuzz.text import one_line
+from seqfuzz.strategies.decoding import decode
+from seqfuzz.strategies.spelling import suggestion
 
-FORMAT = 1
+# Beside this package in a checkout, and in the wheel too.
+BUNDLED = Path(__file__).resolve().parent.parent / "corpus"
 
 
 @attrs.frozen
@@ -28,99 +28,29 @@ class Corpus:
     damaged: list[str]  # One message for each file that could not be read.
 
 
-def write_document(path: Path, fields: object) -> None:
-    """Write attrs data or a dict as versioned JSON, with any large arrays in an .npz beside it."""
-    large: dict[str, Array] = {}
-    text = codec.dumps({"format": FORMAT, **codec.encode(fields, large)}) + "\n"
-    if large:
-        archive = io.BytesIO()
-        np.savez_compressed(archive, allow_pickle=False, **large)
-        write_atomically(path.with_suffix(".npz"), archive.getvalue())
-    write_atomically(path, text.encode(errors="backslashreplace"))
-    if not large:
-        path.with_suffix(".npz").unlink(missing_ok=True)
-
-
-def remove_document(path: Path) -> None:
-    path.unlink(missing_ok=True)
-    path.with_suffix(".npz").unlink(missing_ok=True)
-
-
-def entry_path(folder: Path, entry: Entry) -> Path:
+def new_path(folder: Path, entry: Entry) -> Path:
+    """The random tag keeps two branches that each found the bug from conflicting in git."""
     signature = entry.signature
-    what = signature.what.removeprefix("returns ")
+    what = signature.what.removeprefix("returns ").removeprefix("the ")
     slug = re.sub(r"[^a-z0-9]+", "-", " ".join([what, *signature.named_features]))
-    return folder / entry.stage / f"{slug[:70].rstrip('-')}-{entry.id}.json"
+    return folder / entry.stage / f"{slug[:70].rstrip('-')}-{secrets.token_hex(2)}-{entry.id}.json"
 
 
 def load_entry(path: Path) -> Entry:
     try:
-        return _load_entry(path)
-    except json.JSONDecodeError as error:
-        problem = f"not valid JSON: {error.msg} at line {error.lineno}"
+        entry = decode(read_fields(path), Entry, read_arrays(path))
+        validate_entry(entry)
     except OSError as error:
-        problem = f"cannot be read: {error.strerror}"
-    except UnicodeError:
-        problem = "not UTF-8 text"
-    except RecursionError:
-        problem = "nested too deeply"
+        raise BadInput(one_line(f"{path}: cannot be read: {error.strerror}")) from None
     except ValueError as error:
-        problem = str(error)
-    raise BadInput(f"{path}: {one_line(problem)}")
-
-
-def _load_entry(path: Path) -> Entry:
-    plain = json.loads(path.read_bytes())
-    version = plain.pop("format", None) if isinstance(plain, dict) else None
-    if type(version) is not int or version < 1:
-        raise ValueError('not a corpus entry: it has no "format" number')
-    if version > FORMAT:
-        raise ValueError(f"has format {version}, and this seqfuzz reads up to {FORMAT}: upgrade it")
-    entry = codec.decode(plain, Entry, _large_arrays(path.with_suffix(".npz")))
-    for case in (entry.case, *entry.history):
-        try:
-            validate(case)
-        except InvalidCase as error:
-            raise ValueError(f"invalid case: {error}") from None
-    _validate_failure(entry)
+        raise BadInput(one_line(f"{path}: {error}")) from None
     return entry
-
-
-def _large_arrays(path: Path) -> dict[str, Array]:
-    if not path.exists():
-        return {}
-    try:
-        with np.load(path, allow_pickle=False) as archive:
-            return dict(archive)
-    except (zipfile.BadZipFile, ValueError, EOFError, TypeError, MemoryError) as error:
-        raise ValueError(f"its arrays in {path.name} are damaged: {error}") from None
-
-
-def _validate_failure(entry: Entry) -> None:
-    failure = entry.failure
-    if not failure.verdict.is_failure:
-        raise ValueError(f"failure.verdict is {failure.verdict}, which is not a failure")
-    if not entry.also <= {Verdict.ERROR, Verdict.CRASH, Verdict.TIMEOUT}:
-        raise ValueError("also may list only error, crash and timeout")
-    if failure.verdict is not Verdict.MISMATCH:
-        return
-    if failure.wrong in (None, Wrong.MEMORY) or failure.step not in range(len(entry.case.script)):
-        raise ValueError("a mismatch needs failure.wrong, and a failure.step within the script")
-    if failure.wrong in (Wrong.NAMES, Wrong.ACCEPTED):
-        return
-    if failure.expected is None:
-        raise ValueError("failure.expected is missing")
-    budgeted = failure.budget is not None and failure.budget.shape == failure.expected.shape
-    if failure.wrong is Wrong.VALUES and not budgeted:
-        raise ValueError("failure.budget must have the shape of failure.expected")
-    if failure.wrong is Wrong.VALUES and not np.isfinite(failure.expected + failure.budget).all():
-        raise ValueError("failure.expected and failure.budget must hold finite numbers")
 
 
 def load_corpus(paths: Iterable[Path]) -> Corpus:
     """Read the files, and every entry under the folders. A damaged one hides no other."""
     corpus = Corpus({}, [])
-    for path in dict.fromkeys(file for given in paths for file in _files(given)):
+    for path in dict.fromkeys(file for given in paths for file in entry_files(given)):
         try:
             corpus.entries[path] = load_entry(path)
         except BadInput as error:
@@ -128,26 +58,85 @@ def load_corpus(paths: Iterable[Path]) -> Corpus:
     return corpus
 
 
-def _files(path: Path) -> Iterator[Path]:
+def entry_files(path: Path) -> list[Path]:
     if not path.exists():
         raise BadInput(f"{path} does not exist")
     if not path.is_dir():
-        yield path
-        return
+        return [path]
     # Hidden files are editors' and file managers' own.
-    yield from sorted(file for file in path.rglob("*.json") if not file.name.startswith("."))
+    return sorted((file for file in path.rglob("*.json") if file.name[0] != "."), key=str)
 
 
-def find_entry(name: str, folder: Path) -> Entry:
-    """Find an entry by its path, its id, or the start of its id."""
-    if name.endswith(".json") or "/" in name:
-        return load_entry(Path(name))
-    corpus = load_corpus([folder])
-    by_id = {entry.id: entry for entry in corpus.entries.values()}
-    matches = [name] if name in by_id else [i for i in by_id if name and i.startswith(name.lower())]
-    if len(matches) == 1:
-        return by_id[matches[0]]
-    if matches:
-        raise BadInput(f"{name!r} starts several ids: {one_line(', '.join(matches))}")
-    hint = one_line(suggestion(name, by_id)) if by_id else "It has no readable entries."
-    raise BadInput("\n  ".join([f"{folder} has no finding {name!r}. {hint}", *corpus.damaged]))
+@contextlib.contextmanager
+def locked(folder: Path) -> Iterator[None]:
+    """Every writer holds the lock of an entry's folder between reading it and writing it."""
+    descriptor = os.open(folder, os.O_RDONLY)
+    try:
+        with contextlib.suppress(OSError):  # Some network file systems have no locks.
+            fcntl.flock(descriptor, fcntl.LOCK_EX)
+        yield
+    finally:
+        os.close(descriptor)
+
+
+def update_entry(path: Path, change: Callable[[Entry], Entry]) -> Entry:
+    """Change the entry as it is on disk now, so that what others wrote meanwhile stays."""
+    with locked(path.parent):
+        entry = change(load_entry(path))
+        try:
+            validate_entry(entry)
+            write_document(path, entry)
+        except ValueError as error:
+            raise BadInput(one_line(str(error))) from None
+        except OSError as error:
+            raise BadInput(one_line(f"{path}: cannot be written: {error.strerror}")) from None
+    return entry
+
+
+class Index:
+    """A corpus by id. It decodes only the entries that are asked for, so it is quick."""
+
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder
+        self.fields: dict[Path, dict[str, object]] = {}
+        self._paths: dict[str, list[Path]] = {}
+        self._damaged: list[Path] = []
+        for path in entry_files(folder):
+            try:
+                self.fields[path] = read_fields(path)
+                self._paths.setdefault(str(self.fields[path]["id"]), []).append(path)
+            except (OSError, ValueError, KeyError):
+                self._damaged.append(path)
+
+    def copies(self, name: str) -> dict[Path, Entry]:
+        """The files of the entry whose id starts with `name`, any that was triaged first."""
+        wanted = name.strip().lower()
+        starting = [i for i in self._paths if wanted and i.lower().startswith(wanted)]
+        matches = [i for i in starting if i.lower() == wanted] or starting
+        if not matches:
+            raise self._missing(name)
+        if len(matches) > 1:
+            titles = (f"{i}  {self.fields[self._paths[i][0]].get('title')}" for i in matches[:10])
+            headline = f"{name!r} starts several ids ({len(matches)}). Type more of one:"
+            raise BadInput("\n  ".join([headline, *map(one_line, titles)]))
+        found = {path: load_entry(path) for path in self._paths[matches[0]]}
+        return dict(sorted(found.items(), key=lambda item: item[1].status is Status.NEW))
+
+    def _missing(self, name: str) -> BadInput:
+        near = suggestion(name, self._paths) if self._paths else "It has no readable entries."
+        hint = "See `seqfuzz list`." if near.startswith("Choose") else one_line(near)
+        headline = f"{self.folder} has no finding {name!r}. {hint}"
+        return BadInput("\n  ".join([headline, *load_corpus(self._damaged).damaged]))
+
+
+def is_path(name: str) -> bool:
+    return name.endswith(".json") or "/" in name
+
+
+def find_copies(name: str, folder: Path) -> dict[Path, Entry]:
+    """By path, id, or the start of an id. Merged branches can leave one id in several files."""
+    return {Path(name): load_entry(Path(name))} if is_path(name) else Index(folder).copies(name)
+
+
+def find_entry(name: str, folder: Path) -> tuple[Path, Entry]:
+    return next(iter(find_copies(name, folder).items()))

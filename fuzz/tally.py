@@ -6,12 +6,22 @@ from typing import Any
 
 import attrs
 
+from seqfuzz.fuzz.documents import FORMAT
 from seqfuzz.fuzz.errors import ExitCode
 from seqfuzz.fuzz.findings import Findings
 from seqfuzz.fuzz.plan import Plan
-from seqfuzz.fuzz.store import FORMAT
 from seqfuzz.oracles.verdict import Verdict
-from seqfuzz.strategies.features import ordered
+from seqfuzz.strategies.features import Feature, Features, ordered
+
+MOST_MOMENTS = 600
+
+
+@attrs.frozen
+class Moment:
+    seconds: float
+    cases: int
+    new: int
+    known: int
 
 
 @attrs.define
@@ -28,9 +38,42 @@ class Tally:
     shrinking: list[str] = attrs.field(factory=list)  # The routes of failures being shrunk.
     unconfirmed: list[Path] = attrs.field(factory=list)
     faults: collections.Counter[str] = attrs.field(factory=collections.Counter)
+    # Judged cases by route and feature, and those of them that failed.
+    tried: collections.Counter[tuple[str, Feature]] = attrs.field(factory=collections.Counter)
+    failed: collections.Counter[tuple[str, Feature]] = attrs.field(factory=collections.Counter)
+    timeline: list[Moment] = attrs.field(factory=lambda: [Moment(0, 0, 0, 0)])
+    _moment_seconds: float = 0.25
 
     def __attrs_post_init__(self) -> None:
         self.verdicts = {route.name: collections.Counter() for route in self.plan.routes}
+
+    def count(self, route: str, verdict: Verdict, features: Features) -> None:
+        self.verdicts[route][verdict] += 1
+        self.recent[route] = self.recent.pop(route, None)
+        cells = [(route, feature) for feature in features]
+        if verdict is Verdict.AGREE or verdict.is_failure:
+            self.tried.update(cells)
+        if verdict.is_failure:
+            self.failed.update(cells)
+
+    def advance(self, seconds: float) -> None:
+        """Note the time. A long campaign keeps its moments further apart."""
+        self.seconds = seconds
+        if seconds - self.timeline[-1].seconds >= self._moment_seconds:
+            self.timeline.append(self.now)
+        if len(self.timeline) > MOST_MOMENTS:
+            self.timeline = self.timeline[::2]
+            self._moment_seconds *= 2
+
+    @property
+    def now(self) -> Moment:
+        found = self.findings.hit
+        new = sum(finding.new for finding in found)
+        return Moment(round(self.seconds, 2), self.cases, new, len(found) - new)
+
+    @property
+    def page(self) -> Path:
+        return self.plan.request.out / "report.html"
 
     def judged(self, route: str) -> int:
         return self.verdicts[route].total() - self.verdicts[route][Verdict.UNSUPPORTED]
@@ -79,6 +122,7 @@ class Tally:
                     "features": list(ordered(finding.entry.features)),
                     "gpu_only": finding.entry.gpu_only,
                     "title": finding.entry.title,
+                    "diagnosis": finding.entry.diagnosis and attrs.asdict(finding.entry.diagnosis),
                     "hits": finding.hits,
                     "routes": dict(finding.routes),
                 }
@@ -87,4 +131,5 @@ class Tally:
             "unconfirmed": [str(path) for path in self.unconfirmed],
             "harness_faults": list(self.faults),
             "run_folder": str(request.out),
+            "report": str(self.page),
         }

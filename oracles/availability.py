@@ -33,6 +33,10 @@ print(json.dumps([{m: version(m) for m in sys.argv[1:] if importlib.util.find_sp
 _DISTRIBUTIONS = {"tree": "dm-tree"}  # Where the name for pip is not the module's.
 
 
+def distribution(module: str) -> str:
+    return _DISTRIBUTIONS.get(module, module).replace("_", "-")
+
+
 class BadInterpreter(Exception):
     """The message says why the interpreter cannot be a worker."""
 
@@ -52,7 +56,7 @@ class Installation:
                 return (
                     f"{' and '.join(absent)} not installed: make legacy (seqfuzz env create legacy)"
                 )
-            names = " ".join(_DISTRIBUTIONS.get(name, name).replace("_", "-") for name in absent)
+            names = " ".join(map(distribution, absent))
             return f"{' and '.join(absent)} not installed: pip install {names}"
         for program in (program for stage in route.stages for program in stage.programs):
             if shutil.which(program) is None:

@@ -6,7 +6,7 @@ from enum import Enum
 import numpy as np
 
 from seqfuzz.oracles.arithmetic import FULL_INTEGER, Exact, Noisy, Precision, precision_of
-from seqfuzz.oracles.reference import Readings, Reference, Tensors
+from seqfuzz.oracles.reference import Readings, Reference, ReferenceMaker, Tensors
 from seqfuzz.strategies.arrays import Array
 from seqfuzz.strategies.case import Case
 from seqfuzz.strategies.codec import digest
@@ -23,10 +23,17 @@ class Effort(Enum):
 class Expectation:
     """A case's exact results, and budgets for them, which are worked out only when asked for."""
 
-    def __init__(self, case: Case, readings: Readings) -> None:
-        self._case, self._readings = case, readings
+    def __init__(
+        self,
+        case: Case,
+        readings: Readings,
+        make_reference: ReferenceMaker = Reference,
+        precision: Precision | None = None,
+    ) -> None:
+        self._case, self._readings, self._make_reference = case, readings, make_reference
+        self._precision = precision or precision_of(case)
         self._budgets: dict[Effort, list[Tensors]] = {}
-        reference = Reference(case, Exact(), readings)
+        reference = make_reference(case, Exact(), readings)
         self.exact: list[Tensors] = [
             {name: values[0] for name, values in reference.run(step).items()}
             for step in case.script
@@ -44,7 +51,7 @@ class Expectation:
         if dtype.is_integer:
             yield from ({n: np.zeros_like(v) for n, v in step.items()} for step in self.exact)
             return
-        precision = precision_of(self._case)
+        precision = self._precision
         if effort is Effort.FLOOR:
             for exact in self.exact:
                 if not all(np.isfinite(values).all() for values in exact.values()):
@@ -53,7 +60,7 @@ class Expectation:
             return
         seed = int.from_bytes(digest(self._case)[:8]) + effort.value
         math = Noisy(precision, effort.value, seed, harsh=effort is Effort.CONFIRM)
-        reference = Reference(self._case, math, self._readings)
+        reference = self._make_reference(self._case, math, self._readings)
         for step, exact in zip(self._case.script, self.exact, strict=True):
             budgets = {
                 name: _budget(exact[name], _spread(runs - exact[name]), precision)

@@ -1,6 +1,6 @@
 """One time step of each recurrent cell, by the equations of ONNX's operators."""
 
-from collections.abc import Callable, Hashable
+from collections.abc import Callable
 
 import attrs
 import numpy as np
@@ -19,7 +19,7 @@ class Direction:
     layer: Recurrent
     weights: Weights
     math: Exact
-    site: Hashable
+    site: tuple[int, int]  # The block and the direction.
     clip_cell: bool
 
     def step(self, x: Array, state: CellState) -> CellState:

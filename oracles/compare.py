@@ -7,8 +7,7 @@ import numpy as np
 
 from seqfuzz.oracles.budget import Effort, Expectation
 from seqfuzz.oracles.reference import Tensors, possible_readings
-from seqfuzz.oracles.verdict import Outcome, Verdict, Wrong
-from seqfuzz.strategies.arrays import Array
+from seqfuzz.oracles.verdict import Outcome, Verdict, Wrong, beyond_budget
 from seqfuzz.strategies.case import Case, Model
 from seqfuzz.strategies.script import Misuse
 
@@ -16,14 +15,14 @@ from seqfuzz.strategies.script import Misuse
 Present = Callable[[Tensors], Tensors]
 
 # Every route that takes a case shares its reference runs.
-_expectation = functools.lru_cache(maxsize=8)(Expectation)
+expectation_of = functools.lru_cache(maxsize=8)(Expectation)
 
 
 def compare(case: Case, results: Sequence[Tensors], present: Present) -> Outcome:
     """Judge the results of the script's first steps. Any one reading of the specs may pass."""
     outcomes = []
     for readings in possible_readings(case):
-        expectation = _expectation(case, readings)
+        expectation = expectation_of(case, readings)
         outcome = _compare(case, expectation, results, present)
         if outcome.verdict is Verdict.AGREE:
             return outcome
@@ -36,12 +35,6 @@ def _closeness(outcome: Outcome) -> tuple[bool, int, int]:
     if outcome.actual is not None and outcome.expected is not None and outcome.budget is not None:
         wrong = int(beyond_budget(outcome.actual, outcome.expected, outcome.budget).sum())
     return outcome.verdict is Verdict.INCONCLUSIVE, outcome.step or 0, -wrong
-
-
-def beyond_budget(actual: Array, expected: Array, budget: Array) -> Array:
-    """Which elements are wrong. NaN always is."""
-    with np.errstate(all="ignore"):
-        return np.asarray(~(abs(actual - expected) <= budget))
 
 
 def _compare(

@@ -10,6 +10,7 @@ import attrs
 from seqfuzz.oracles.builder import Builder
 from seqfuzz.oracles.compare import compare
 from seqfuzz.oracles.contract import as_converted
+from seqfuzz.oracles.explain import Observation
 from seqfuzz.oracles.footprint import LANE_MEMORY, footprint
 from seqfuzz.oracles.pool import MIB, POISON, Execution, Worker, WorkerSettings
 from seqfuzz.oracles.program import write_program
@@ -134,23 +135,32 @@ class Runner:
         return (zygotes + sum(worker.resident for worker in self._workers.values())) // MIB
 
     def check(self, case: Case, target: Target, timeout: float | None = None) -> Outcome:
+        return self.observe(case, target, timeout).outcome
+
+    def observe(self, case: Case, target: Target, timeout: float | None = None) -> Observation:
         if reason := target.route.refusal(features_of(case), target.device):
-            return Outcome(Verdict.UNSUPPORTED, message=reason)
+            return Observation(case, Outcome(Verdict.UNSUPPORTED, message=reason))
         worker, history = self.worker(target), self._history[target]
         if worker.is_fresh:
             history.clear()
         history.append(case)
         program, builder = write_program(case, target.route, target.device)
         execution = worker.run(program.segments, program.arrays, timeout)
-        return judge(builder, target.route, execution)
+        results = execution.results[len(target.route.stages) :]
+        as_run = as_converted(case, target.route.runtime, results)
+        outcome = judge(builder, target.route, execution)
+        return Observation(as_run, outcome, results, builder.present_all)
 
     def check_fresh(self, case: Case, target: Target, history: Sequence[Case] = ()) -> Outcome:
         """Check the case in a new process, which has run nothing but `history`."""
+        self.restart(target, history)
+        return self.check(case, target)
+
+    def restart(self, target: Target, history: Sequence[Case] = ()) -> None:
         if target in self._workers:
             self._workers[target].discard_process()
         for earlier in history:
-            self.check(earlier, target)
-        return self.check(case, target)
+            self.observe(earlier, target)
 
     def reads_uninitialised(self, case: Case, target: Target, outcome: Outcome) -> bool:
         """Whether the outcome is another one when new memory is filled with zeros."""

@@ -7,10 +7,10 @@ import attrs
 import numpy as np
 
 from seqfuzz.oracles.arithmetic import Exact
-from seqfuzz.oracles.compare import Present, beyond_budget
+from seqfuzz.oracles.compare import Present
 from seqfuzz.oracles.integer_lstm import GATE_OUTPUT
 from seqfuzz.oracles.reference import Reference
-from seqfuzz.oracles.verdict import Outcome
+from seqfuzz.oracles.verdict import Outcome, beyond_budget
 from seqfuzz.strategies.activations import Activation
 from seqfuzz.strategies.arrays import Array
 from seqfuzz.strategies.case import OUTPUT, Case

@@ -4,8 +4,6 @@ Values travel as real numbers that lie on their grids. Rescaling is by the real 
 sigmoid are exact: how runtimes approximate those is what the budget allows for.
 """
 
-from collections.abc import Hashable
-
 import attrs
 import numpy as np
 
@@ -72,7 +70,7 @@ class IntegerDirection:
     weights: IntegerWeights
     quantisation: Quantisation
     math: Exact
-    site: Hashable
+    site: tuple[int, int]
 
     def step(self, x: Array, state: CellState) -> CellState:
         math, site, weights = self.math, self.site, self.weights

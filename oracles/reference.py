@@ -1,7 +1,7 @@
 """What a case should return at each step, in float64 and independently of every runtime."""
 
 import itertools
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from enum import Enum, auto
 
 import numpy as np
@@ -174,3 +174,6 @@ class Reference:
             ran = valid.any(axis=0, keepdims=True).T
             state = {name: np.where(ran, values, 0) for name, values in state.items()}
         return y, state
+
+
+ReferenceMaker = Callable[[Case, Exact, Readings], Reference]

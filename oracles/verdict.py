@@ -3,6 +3,7 @@
 from enum import StrEnum, auto
 
 import attrs
+import numpy as np
 
 from seqfuzz.strategies.arrays import Array
 
@@ -47,6 +48,20 @@ class Outcome:
     budget: Array | None = None
     during: str = ""  # The stage that was building or converting the model when it failed.
     details: tuple[str, ...] = ()  # Lines for the reader, such as what a converter made.
+
+
+def beyond_budget(actual: Array, expected: Array, budget: Array) -> Array:
+    """Which elements are wrong. NaN always is."""
+    with np.errstate(all="ignore"):
+        return np.asarray(~(abs(actual - expected) <= budget))
+
+
+def excess_of(actual: Array, expected: Array, budget: Array) -> Array:
+    """Each element's error, in budgets. That of a NaN is infinite."""
+    with np.errstate(all="ignore"):
+        error = abs(actual - expected)
+        ratio = np.where(error == 0, 0, error / budget)
+    return np.asarray(np.nan_to_num(ratio, nan=np.inf, posinf=np.inf))
 
 
 class HarnessFault(Exception):

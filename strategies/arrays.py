@@ -1,5 +1,6 @@
 """Element types. A case holds every array as float64, already rounded to the case's type."""
 
+import math
 from enum import StrEnum
 from typing import Any
 
@@ -8,6 +9,9 @@ from numpy.typing import NDArray
 
 Array = NDArray[Any]
 Shape = tuple[int, ...]
+
+MAX_ELEMENTS = 2**24
+MAX_RANK = 5
 
 
 class DType(StrEnum):
@@ -36,6 +40,11 @@ class DType(StrEnum):
             return np.asarray(np.ldexp(np.rint(fraction * 256) / 256, exponent))
         with np.errstate(over="ignore"):
             return values.astype(self.value).astype(np.float64)
+
+
+def is_absurd(shape: Shape) -> bool:
+    """An empty axis counts as 1, since a state or a mask need not have that axis."""
+    return len(shape) > MAX_RANK or math.prod(size or 1 for size in shape) > MAX_ELEMENTS
 
 
 def fit(values: Array, shape: Shape) -> Array:

@@ -1,5 +1,6 @@
 """A case: a model, options and a script, independent of any framework."""
 
+import functools
 from collections.abc import Callable, Iterator
 from typing import TypeVar
 
@@ -17,6 +18,8 @@ T = TypeVar("T")
 
 TIME, BATCH = 0, 1
 OUTPUT = "y"
+
+_PADDING_FIELDS = ("lengths", "mask")
 
 
 def final(state: str) -> str:
@@ -53,7 +56,7 @@ class Model:
         """The numpy type of an output or a state."""
         return self.quantisation.of(tensor)[1] if self.quantisation else self.dtype.carrier
 
-    @property
+    @functools.cached_property
     def layers(self) -> tuple[Recurrent, ...]:
         return tuple(block for block in self.blocks if isinstance(block, Recurrent))
 
@@ -64,7 +67,7 @@ class Model:
             yield index, block, shape
             shape = block.output_shape(shape)
 
-    @property
+    @functools.cached_property
     def states(self) -> dict[str, State]:
         return {
             f"{name}{index}": State(f"{name}{index}", block, state_shape, block.initial[name])
@@ -81,7 +84,7 @@ class Case:
     script: tuple[Step, ...]
     options: Features = frozenset()
 
-    @property
+    @functools.cached_property
     def infers(self) -> tuple[Infer, ...]:
         return tuple(step for step in self.script if isinstance(step, Infer))
 
@@ -114,7 +117,7 @@ def map_values(data: T, change: Callable[[str, Array], Array]) -> T:
 
     def visit(field: str, value: object) -> object:
         if isinstance(value, np.ndarray):
-            return value if field in ("lengths", "mask") else change(field, value)
+            return value if field in _PADDING_FIELDS else change(field, value)
         if isinstance(value, tuple):
             return tuple(visit(field, item) for item in value)
         if attrs.has(kind := type(value)):
@@ -126,11 +129,20 @@ def map_values(data: T, change: Callable[[str, Array], Array]) -> T:
 
 def values_of(data: object) -> list[Array]:
     """The arrays that `map_values` visits, in its order."""
-    found: list[Array] = []
+    if isinstance(data, np.ndarray):
+        return [data]
+    if isinstance(data, tuple):
+        return [values for item in data for values in values_of(item)]
+    parts = (getattr(data, name) for name in _value_fields(type(data)))  # type: ignore[arg-type]
+    return [values for part in parts if part is not None for values in values_of(part)]
 
-    def collect(_: str, values: Array) -> Array:
-        found.append(values)
-        return values
 
-    map_values(data, collect)
-    return found
+@functools.cache
+def _value_fields(kind: type) -> tuple[str, ...]:
+    fields = attrs.fields(kind) if attrs.has(kind) else ()
+    return tuple(field.name for field in fields if field.name not in _PADDING_FIELDS)
+
+
+@functools.lru_cache(maxsize=2)
+def flat_values(case: Case) -> Array:
+    return np.concatenate([np.zeros(0), *(values.ravel() for values in values_of(case))])

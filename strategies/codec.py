@@ -1,29 +1,22 @@
-"""Plain data to and from JSON that reads well in a diff: no defaults, a matrix row per line."""
+"""Plain data as JSON that reads well in a diff: no defaults, a matrix row per line."""
 
 import hashlib
 import json
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from enum import Enum
-from typing import Any, TypeVar, get_args
+from typing import Any, get_args
 
 import attrs
-import cattrs
 import numpy as np
 
 from seqfuzz.strategies.arrays import Array
 from seqfuzz.strategies.layers import Block
 from seqfuzz.strategies.script import Step
 
-T = TypeVar("T")
-
 INLINE_LIMIT = 512  # Elements. Larger arrays are set aside, to be stored in binary.
 LINE_WIDTH = 100
 
-_TAGS = {kind: kind.__name__.lower() for kind in (*get_args(Block), *get_args(Step))}
-
-
-class DecodeError(ValueError):
-    """The message names the field that is wrong."""
+TAGS = {kind: kind.__name__.lower() for kind in (*get_args(Block), *get_args(Step))}
 
 
 def encode(data: object, set_aside: dict[str, Array]) -> Any:
@@ -39,37 +32,6 @@ def encode(data: object, set_aside: dict[str, Array]) -> Any:
         return _encode_numbers(values.tolist())
 
     return _plain(data, encode_array)
-
-
-def decode(plain: Any, kind: type[T], set_aside: Mapping[str, Array]) -> T:
-    def decode_array(value: Any, _: object) -> Array:
-        if not isinstance(value, dict):
-            return np.array(value, np.float64, ndmin=1)
-        if "npz" in value:
-            if value["npz"] not in set_aside:
-                raise ValueError("the .npz file beside this one is missing, or lacks the array")
-            return np.asarray(set_aside[value["npz"]], np.float64)
-        return np.zeros(0).reshape(value["empty"])
-
-    def decode_tagged(value: Any, union: object) -> object:
-        kinds = {_TAGS[member]: member for member in get_args(union)}
-        fields = dict(value)
-        if (tag := fields.pop("kind", None)) not in kinds:
-            raise ValueError(f"kind is {tag!r}, not one of {', '.join(kinds)}")
-        return converter.structure(fields, kinds[tag])
-
-    converter = cattrs.Converter(forbid_extra_keys=True)
-    converter.register_structure_hook_func(lambda hint: hint == Array, decode_array)
-    converter.register_structure_hook_func(lambda hint: hint in (Block, Step), decode_tagged)
-    for scalar in (bool, int, str):
-        converter.register_structure_hook(scalar, _exactly)
-    try:
-        return converter.structure(plain, kind)
-    except cattrs.BaseValidationError as error:
-        problems = cattrs.transform_error(error, format_exception=_describe)
-        raise DecodeError(
-            "; ".join(problems[:3]).replace(" @ $.", " at ").replace(" @ $", "")
-        ) from None
 
 
 def digest(data: object) -> bytes:
@@ -103,7 +65,7 @@ def _plain(data: object, encode_array: Callable[[Array], Any]) -> Any:
         return {key: _plain(item, encode_array) for key, item in data.items()}
     if not attrs.has(kind := type(data)):
         return data
-    plain = {"kind": _TAGS[kind]} if kind in _TAGS else {}
+    plain = {"kind": TAGS[kind]} if kind in TAGS else {}
     for field in attrs.fields(kind):
         value = getattr(data, field.name)
         if isinstance(value, np.ndarray) or value != field.default:
@@ -117,18 +79,3 @@ def _encode_numbers(value: Any) -> Any:
     if not np.isfinite(value):
         return str(value)  # JSON has no NaN or infinity.
     return int(value) if abs(value) < 2**53 and value == int(value) else value
-
-
-def _exactly(value: object, kind: type) -> Any:
-    """Refuse what cattrs would convert, such as "false" to True."""
-    if issubclass(kind, Enum):
-        return kind(value)
-    if type(value) is not kind:
-        raise ValueError(f"{value!r:.40} is not of type {kind.__name__}")
-    return value
-
-
-def _describe(error: BaseException, kind: type | None) -> str:
-    if isinstance(error, ValueError):
-        return str(error)
-    return str(cattrs.v.format_exception(error, kind))

@@ -258,6 +258,7 @@ def _ancestors(feature: Feature) -> Features:
 
 
 IMPLIES: dict[Feature, Features] = {feature: _ancestors(feature) for feature in Feature}
+_POSITIONS = {feature: position for position, feature in enumerate(Feature)}
 
 
 def closure(features: Iterable[Feature]) -> Features:
@@ -268,8 +269,7 @@ def closure(features: Iterable[Feature]) -> Features:
 
 def ordered(features: Iterable[Feature]) -> tuple[Feature, ...]:
     """Sort as declared: the model first, then its data, its script and its options."""
-    given = frozenset(features)
-    return tuple(feature for feature in Feature if feature in given)
+    return tuple(sorted(frozenset(features), key=_POSITIONS.__getitem__))
 
 
 def most_specific(features: Iterable[Feature]) -> tuple[Feature, ...]:

@@ -5,7 +5,7 @@ from typing import TypeVar
 
 import attrs
 
-from seqfuzz.strategies.arrays import Array, Shape
+from seqfuzz.strategies.arrays import MAX_RANK, Array, Shape
 
 T = TypeVar("T")
 
@@ -21,7 +21,6 @@ class Axis(Enum):
 
 Axes = tuple[Axis, ...]
 SEQUENCE: Axes = (Axis.TIME, Axis.BATCH, Axis.FEATURE)
-MAX_RANK = 5
 
 
 class _Stateless:

@@ -7,7 +7,7 @@ import numpy as np
 
 from seqfuzz.strategies.arrays import Shape, fit
 from seqfuzz.strategies.case import Case, Model, map_values
-from seqfuzz.strategies.features import IMPLIES, F, Features, closure
+from seqfuzz.strategies.features import IMPLIES, F, Features
 from seqfuzz.strategies.feedforward import Linear
 from seqfuzz.strategies.layers import Block, Recurrent, Weights, with_initial
 from seqfuzz.strategies.script import Infer, Mistake, Misuse, Reset, Set, Step
@@ -28,7 +28,7 @@ def refit(case: Case) -> Case:
 
 def applicable_options(case: Case) -> Features:
     """The case's options, less those that have nothing to act on."""
-    present = closure(data_features(case)) | {F.DYNAMIC_AXES, F.TRACED}
+    present = data_features(case) | {F.DYNAMIC_AXES, F.TRACED}
     present |= case.options & {F.DYNAMIC_INT8}
     return frozenset(o for o in case.options - _without_state(case) if IMPLIES[o] <= present)
 

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from seqfuzz.strategies.case import BATCH, TIME, Case, values_of
+from seqfuzz.strategies.case import BATCH, TIME, Case, flat_values
 from seqfuzz.strategies.features import F, Feature, Features, closure
 from seqfuzz.strategies.feedforward import Embedding, Linear, Squeeze, Transpose, Unsqueeze
 from seqfuzz.strategies.layers import DEFAULT_ACTIVATIONS, Cell, Memory, Recurrent
@@ -28,11 +28,16 @@ BLOCK_FEATURES = {
 
 @functools.lru_cache(maxsize=16)
 def features_of(case: Case) -> Features:
-    return closure([*case.options, *data_features(case)])
+    return closure(case.options) | data_features(case)
 
 
-def data_features(case: Case) -> Iterator[Feature]:
+@functools.lru_cache(maxsize=2)
+def data_features(case: Case) -> Features:
     """The features of the model and the script, without the options."""
+    return closure(_data_features(case))
+
+
+def _data_features(case: Case) -> Iterator[Feature]:
     model = case.model
     memories = [block for block in model.blocks if isinstance(block, Memory)]
     yield Feature(model.dtype)
@@ -55,7 +60,7 @@ def data_features(case: Case) -> Iterator[Feature]:
             F.VARYING_SHAPES: len({infer.x.shape for infer in case.infers}) > 1,
             F.EMPTY: any(0 in shape for shape in shapes),
             F.WIDE: max(widths) >= WIDE_FROM,
-            F.LARGE_VALUES: any(np.abs(v).max(initial=0) >= LARGE_FROM for v in values_of(case)),
+            F.LARGE_VALUES: np.abs(flat_values(case)).max(initial=0) >= LARGE_FROM,
         }
     )
     if not model.layers:

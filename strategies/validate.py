@@ -5,8 +5,8 @@ import math
 import numpy as np
 
 from seqfuzz.strategies.activations import PARAMETER_COUNT
-from seqfuzz.strategies.arrays import Array, Shape
-from seqfuzz.strategies.case import Case, Model, values_of
+from seqfuzz.strategies.arrays import MAX_ELEMENTS, Array, Shape, is_absurd
+from seqfuzz.strategies.case import Case, Model, flat_values
 from seqfuzz.strategies.features import CONFLICTS, IMPLIES, OPTIONS, F, ordered
 from seqfuzz.strategies.feedforward import (
     SEQUENCE,
@@ -21,8 +21,6 @@ from seqfuzz.strategies.quantisation import CELL_EXPONENTS
 from seqfuzz.strategies.refit import applicable_options
 from seqfuzz.strategies.script import Infer, Misuse, Reset, Set
 from seqfuzz.strategies.traits import features_of
-
-MAX_ELEMENTS = 2**24
 
 
 class InvalidCase(ValueError):
@@ -45,10 +43,12 @@ def validate(case: Case) -> None:
             _require_shape(step.value, states[step.state].shape, f"{where}.value")
     kinds = {(infer.lengths is None, infer.mask is None) for infer in case.infers}
     _require(len(kinds) <= 1, "either every inference has lengths or a mask, or none has")
-    for values in values_of(case):
-        _require(bool(np.isfinite(values).all()), "every value must be finite")
-        exact = np.array_equal(case.model.dtype.round(values), values)
-        _require(exact, f"every value must be exact in {case.model.dtype}")
+    values = flat_values(case)
+    _require(bool(np.isfinite(values).all()), "every value must be finite")
+    if (inexact := case.model.dtype.round(values) != values).any():
+        given = values[inexact][:1]
+        fix = f"For {given[0]}, write {case.model.dtype.round(given)[0]}."
+        raise InvalidCase(f"every value must be exact in {case.model.dtype}. {fix}")
     _validate_options(case)
 
 
@@ -66,8 +66,12 @@ def _require(condition: bool, problem: str) -> None:
 
 
 def _require_shape(values: Array | None, shape: Shape, where: str) -> None:
-    if values is not None:
-        _require(values.shape == shape, f"{where} has shape {values.shape}, not {shape}")
+    if values is not None and values.shape != shape:
+        raise InvalidCase(f"{where} has shape {values.shape}, not {shape}")
+
+
+def _require_sane(shape: Shape, what: str) -> None:
+    _require(not is_absurd(shape), f"{what} has more than {MAX_ELEMENTS} elements")
 
 
 def _validate_model(case: Case) -> None:
@@ -76,8 +80,7 @@ def _validate_model(case: Case) -> None:
     ranks = (1, 2, 3, 4) if all(isinstance(block, Memory) for block in model.blocks) else (3,)
     _require(len(model.input_shape) in ranks, f"input_shape must have a rank in {ranks}")
     _require(min(model.input_shape) >= 0, "input_shape has a negative size")
-    elements = math.prod(max(size, 1) for size in model.input_shape)
-    _require(elements <= MAX_ELEMENTS, f"input_shape has more than {MAX_ELEMENTS} elements")
+    _require_sane(model.input_shape, "input_shape")
     axes = SEQUENCE
     for index, block, shape in model.walk():
         where = f"blocks[{index}]"
@@ -92,6 +95,7 @@ def _validate_model(case: Case) -> None:
         elif isinstance(block, Embedding):
             _require(block.table.ndim == 2 and block.table.size > 0, f"{where} needs a matrix")
             _require((index, shape[-1]) == (0, 1), f"{where} must come first, on one feature")
+        _require_sane(block.output_shape(shape), f"the output of {where}")
         axes = axes_after(block, axes)
     _validate_quantisation(model)
     for state in model.states.values():
@@ -157,13 +161,13 @@ def _validate_infer(case: Case, infer: Infer, where: str) -> None:
 
 def _validate_options(case: Case) -> None:
     features = features_of(case)
-    for option in ordered(case.options):
-        _require(option in OPTIONS, f"{option} is not an option")
+    for option in ordered(case.options - OPTIONS):
+        raise InvalidCase(f"{option} is not an option")
     for option in ordered(case.options - applicable_options(case)):
         needed = ", ".join(ordered(IMPLIES[option])) or "a block with state"
         raise InvalidCase(f"option {option} needs {needed}")
-    for pair in CONFLICTS:
-        _require(not pair <= features, f"no case can have both {' and '.join(ordered(pair))}")
+    for pair in filter(features.issuperset, CONFLICTS):
+        raise InvalidCase(f"no case can have both {' and '.join(ordered(pair))}")
     _require(
         F.STATEFUL in case.options or F.STATEFUL not in features,
         "memory blocks and steps other than infer need the option stateful",

@@ -5,7 +5,8 @@ import sys
 import pytest
 
 from seqfuzz.fuzz.cli import main
-from seqfuzz.fuzz.inputs import parse_device, parse_duration, parse_routes
+from seqfuzz.fuzz.inputs import parse_device, parse_duration
+from seqfuzz.fuzz.selection import parse_routes
 from seqfuzz.oracles.stage import Device
 from tests.support import ROOT
 

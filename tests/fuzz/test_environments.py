@@ -9,7 +9,7 @@ import pytest
 
 from seqfuzz.fuzz import environments
 from seqfuzz.fuzz.errors import BadInput
-from seqfuzz.fuzz.inputs import parse_interpreter, select_routes
+from seqfuzz.fuzz.selection import parse_interpreter, select_routes
 from seqfuzz.oracles.routes import ROUTES
 from tests.support import SEQFUZZ, campaign, seqfuzz, wait_until
 

@@ -4,9 +4,9 @@ from xml.etree import ElementTree
 import attrs
 import pytest
 
+from seqfuzz.fuzz.documents import write_document
 from seqfuzz.fuzz.entry import Status, this_hardware
 from seqfuzz.fuzz.replay import Result, decide
-from seqfuzz.fuzz.store import write_document
 from seqfuzz.oracles.verdict import Outcome, Verdict
 from tests.support import entry_of, seqfuzz
 

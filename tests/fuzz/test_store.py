@@ -5,8 +5,9 @@ import numpy as np
 import pytest
 
 from seqfuzz.fuzz.atomic import write_atomically
+from seqfuzz.fuzz.documents import write_document
 from seqfuzz.fuzz.errors import BadInput
-from seqfuzz.fuzz.store import find_entry, load_entry, write_document
+from seqfuzz.fuzz.store import find_entry, load_entry
 from seqfuzz.strategies.codec import digest
 from seqfuzz.strategies.layers import Cell
 from tests.support import case_of, entry_of, infer, layer

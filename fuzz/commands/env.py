@@ -5,7 +5,6 @@ import os
 
 import click
 
-from seqfuzz.fuzz import environments
 from seqfuzz.fuzz.text import one_line
 
 
@@ -23,6 +22,8 @@ def create(name: str, packages: tuple[str, ...], python: str | None) -> None:
 
     The name `legacy` needs no packages. It is the Python 3.8 for Caffe2 and pytorch-to-returnn.
     """
+    from seqfuzz.fuzz import environments
+
     made = environments.create(name, packages, python and os.path.expanduser(python))
     use = "Campaigns and replay use it by themselves."
     use = use if name == environments.LEGACY else f"Next: seqfuzz run --python {name}"
@@ -33,6 +34,8 @@ def create(name: str, packages: tuple[str, ...], python: str | None) -> None:
 @click.option("--json", "as_json", is_flag=True, help="Print one JSON object.")
 def list_environments(as_json: bool) -> None:
     """List the environments, with the packages that each was asked for."""
+    from seqfuzz.fuzz import environments
+
     found = [made for made in map(environments.load, environments.names()) if made]
     if as_json:
         described = {e.name: {"python": str(e.python), "packages": e.packages} for e in found}
@@ -49,5 +52,7 @@ def list_environments(as_json: bool) -> None:
 @click.argument("name")
 def remove(name: str) -> None:
     """Delete an environment."""
+    from seqfuzz.fuzz import environments
+
     environments.remove(name)
     click.echo(f"Removed {name}.")

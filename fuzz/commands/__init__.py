@@ -1,0 +1,1 @@
+"""One file for each group of commands. They import what they need late, so `--help` is quick."""

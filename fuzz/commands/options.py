@@ -1,0 +1,147 @@
+"""The flags that commands share, and what they stand for."""
+
+import json
+import os
+import secrets
+import time
+from collections.abc import Callable, Iterable
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, TypeVar
+
+import click
+
+if TYPE_CHECKING:
+    from seqfuzz.fuzz.plan import Request
+    from seqfuzz.oracles.pool import WorkerSettings
+
+C = TypeVar("C", bound=Callable[..., Any])
+Given = dict[str, Any]
+
+DEFAULT_DURATION = "2m"
+MEMORY_PER_WORKER = 2 * 2**30  # A lane with as many runtimes as it keeps at once.
+
+PATH = click.Path(path_type=Path, readable=False)
+_POSITIVE = click.IntRange(min=1)
+
+
+def together(*options: Callable[[C], C]) -> Callable[[C], C]:
+    def apply(command: C) -> C:
+        for option in reversed(options):
+            command = option(command)
+        return command
+
+    return apply
+
+
+python_option = click.option(
+    "--python", metavar="PATH|NAME", help="The workers' interpreter, or environment."
+)
+json_option = click.option("--json", "as_json", is_flag=True, help="Print one JSON object.")
+corpus_option = click.option(
+    "--corpus", type=PATH, metavar="DIR", default="corpus", help="Where findings are kept."
+)
+bundled_option = click.option(
+    "--bundled", is_flag=True, help="Use the corpus that comes with seqfuzz."
+)
+workers_option = click.option(
+    "--workers", type=click.IntRange(1, 1024), metavar="N", help="Default: one for each core."
+)
+limit_options = together(
+    click.option(
+        "--timeout", metavar="TIME", default="30s", help="When one step counts as a hang [30s]."
+    ),
+    click.option(
+        "--memory-limit", type=_POSITIVE, metavar="MIB", default=4096, help="For one worker [4096]."
+    ),
+)
+campaign_options = together(
+    click.option(
+        "--duration", metavar="TIME", help="90s, 10m, 1h30m [2m, unless --cases is given]."
+    ),
+    click.option("--cases", type=_POSITIVE, metavar="N", help="Stop after this many cases."),
+    click.option("--device", metavar="CPU|GPU", default="CPU", help="It never falls back [CPU]."),
+    click.option(
+        "--routes", metavar="GLOB,...", multiple=True, help="Which routes [all that are installed]."
+    ),
+    click.option("--seed", type=int, metavar="N", help="The same seed draws the same cases."),
+    workers_option,
+    click.option(
+        "--with", "required", metavar="FEATURE,...", multiple=True, help="Every case has these."
+    ),
+    click.option(
+        "--without", "unwanted", metavar="FEATURE,...", multiple=True, help="No case has these."
+    ),
+    corpus_option,
+    click.option("--out", type=PATH, metavar="DIR", help="The run folder [runs/<time>-<seed>]."),
+    limit_options,
+    json_option,
+)
+
+
+def request_of(given: Given, python: str | None) -> "Request":
+    """From the campaign options."""
+    from seqfuzz.fuzz import inputs, selection
+    from seqfuzz.fuzz.plan import Request
+
+    seed = secrets.randbelow(10**6) if given["seed"] is None else given["seed"]
+    duration = given["duration"]
+    if duration is None and given["cases"] is None:
+        duration = DEFAULT_DURATION
+    return Request(
+        duration=None if duration is None else inputs.parse_duration(duration),
+        cases=given["cases"],
+        device=inputs.parse_device(given["device"]),
+        routes=selection.select_routes(",".join(given["routes"]), python),
+        seed=seed,
+        workers=workers_of(given),
+        required=inputs.parse_features(",".join(given["required"])),
+        unwanted=inputs.parse_features(",".join(given["unwanted"])),
+        settings=settings_of(given, python),
+        corpus=given["corpus"],
+        out=given["out"] or _free_run_folder(seed),
+    )
+
+
+def _free_run_folder(seed: int) -> Path:
+    """The process id keeps apart two campaigns that start together with one seed."""
+    folder = Path("runs", f"{time.strftime('%Y%m%d-%H%M%S')}-{seed}")
+    return folder.with_name(f"{folder.name}-{os.getpid()}") if folder.exists() else folder
+
+
+def settings_of(given: Given, python: str | None) -> "WorkerSettings":
+    import attrs
+
+    from seqfuzz.fuzz.inputs import parse_duration
+    from seqfuzz.fuzz.selection import parse_interpreter
+
+    limits = {"timeout": parse_duration(given["timeout"]), "memory_limit": given["memory_limit"]}
+    return attrs.evolve(parse_interpreter(python), **limits)
+
+
+def workers_of(given: Given) -> int:
+    import psutil
+
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+    fitting = max(1, min(cores or 1, psutil.virtual_memory().total // MEMORY_PER_WORKER))
+    return int(given["workers"] or fitting)
+
+
+def corpus_of(given: Given) -> Path:
+    """From --corpus and --bundled."""
+    from seqfuzz.fuzz.errors import BadInput
+    from seqfuzz.fuzz.store import BUNDLED
+
+    if given["bundled"] and given["corpus"] != Path("corpus"):
+        raise BadInput("--bundled and --corpus each name a corpus. Give one of them.")
+    return BUNDLED if given["bundled"] else Path(given["corpus"])
+
+
+def print_json(fields: dict[str, Any]) -> None:
+    from seqfuzz.fuzz.documents import FORMAT
+
+    click.echo(json.dumps({"format": FORMAT, **fields}))
+
+
+def print_errors(messages: Iterable[str]) -> None:
+    for message in messages:
+        click.echo(f"error: {message}", err=True)

@@ -1,0 +1,109 @@
+"""`bisect` and `diff`. They install releases with pip, so they reach its index."""
+
+import functools
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from seqfuzz.fuzz.commands import options
+from seqfuzz.fuzz.errors import BadInput, ExitCode
+
+if TYPE_CHECKING:
+    from packaging.version import Version
+
+    from seqfuzz.fuzz.releases.bisect import Trial
+
+_TRIAL_WORDS = {True: ("bad", "red"), False: ("good", "green"), None: ("skipped", "yellow")}
+
+
+@click.command()
+@click.argument("finding")
+@click.option("--package", metavar="NAME", help="As pip calls it [that of the blamed stage].")
+@click.option("--from", "oldest", metavar="VERSION", help="The oldest release to try.")
+@click.option("--to", "newest", metavar="VERSION", help="The newest release to try.")
+@options.corpus_option
+@options.limit_options
+@options.json_option
+def bisect(**given: Any) -> None:
+    """Find the releases in which FINDING began and was fixed."""
+    import attrs
+
+    from seqfuzz.fuzz.releases.bisect import Bisector, choose_package
+    from seqfuzz.fuzz.store import find_entry, update_entry
+    from seqfuzz.fuzz.triage.facts import releases_words
+
+    path, entry = find_entry(given["finding"], given["corpus"])
+    package = choose_package(entry, given["package"])
+
+    def report(trial: "Trial") -> None:
+        word, colour = _TRIAL_WORDS[trial.bad]
+        reason = "" if trial.bad is False else trial.reason
+        line = f"{package.name} {trial.version!s:12} {click.style(f'{word:8}', fg=colour)}{reason}"
+        click.echo(line.rstrip(), err=given["as_json"])
+
+    bisector = Bisector(entry, package, options.settings_of(given, None), report)
+    found = bisector.run(_version(given["oldest"]), _version(given["newest"]))
+    click.secho(releases_words(package.name, found), bold=True, err=given["as_json"])
+    update_entry(
+        path, lambda e: attrs.evolve(e, releases={**(e.releases or {}), package.module: found})
+    )
+    if given["as_json"]:
+        tried = {
+            str(version): {"result": _TRIAL_WORDS[trial.bad][0], "reason": trial.reason}
+            for version, trial in sorted(bisector.trials.items())
+        }
+        named = {"id": entry.id, "package": package.name}
+        options.print_json(named | attrs.asdict(found) | {"tried": tried})
+
+
+def _version(text: str | None) -> "Version | None":
+    from seqfuzz.fuzz.releases.index import parse_version
+
+    if text is not None and parse_version(text) is None:
+        raise BadInput(f"{text!r} is not a version. Write it like 2026.1.0.")
+    return None if text is None else parse_version(text)
+
+
+@click.command()
+@click.option(
+    "--python",
+    "pythons",
+    metavar="PATH|NAME|PIN",
+    multiple=True,
+    help="Twice: the old one, then the new. A pin such as openvino==2026.1.0 is installed.",
+)
+@options.campaign_options
+def diff(pythons: tuple[str, ...], **given: Any) -> ExitCode:
+    """Say what an upgrade breaks and fixes, by replaying and fuzzing both sides."""
+    import attrs
+
+    from seqfuzz.fuzz import report
+    from seqfuzz.fuzz.places import Places
+    from seqfuzz.fuzz.releases.index import PIN, environment_for
+    from seqfuzz.fuzz.releases.upgrade import Comparison
+    from seqfuzz.fuzz.releases.upgrade_report import upgrade_json, upgrade_lines
+    from seqfuzz.fuzz.store import Corpus, load_corpus
+
+    if len(pythons) != 2:
+        raise BadInput("give --python twice: the old interpreter, then the new one")
+    request = options.request_of(given, None)
+    request = attrs.evolve(request, duration=request.duration and request.duration / 2)
+    # Without a corpus in the usual place there is still the fuzzing.
+    absent = not request.corpus.exists() and str(request.corpus) == "corpus"
+    corpus = Corpus({}, []) if absent else load_corpus([request.corpus])
+    if corpus.damaged:
+        raise BadInput("\n  ".join(["the corpus cannot be read", *corpus.damaged]))
+
+    def places(python: str) -> Places:
+        pin = PIN.fullmatch(python)
+        named = environment_for(pin[1], pin[2]).name if pin else python
+        return Places(options.settings_of(given, named), request.device)
+
+    say = functools.partial(click.echo, err=True)
+    comparison = Comparison(request, places(pythons[0]), places(pythons[1]), say)
+    with report.Progress() as progress:
+        upgrade = comparison.run(corpus.entries, bool(given["routes"]), progress)
+    click.echo("\n".join(upgrade_lines(upgrade)), err=given["as_json"])
+    if given["as_json"]:
+        options.print_json(upgrade_json(upgrade, request))
+    return upgrade.exit_code

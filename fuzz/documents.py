@@ -1,0 +1,139 @@
+"""Versioned JSON files, with their large arrays in an .npz. What is read may be a stranger's."""
+
+import io
+import json
+import math
+import re
+import stat
+import zipfile
+import zlib
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from seqfuzz.fuzz.atomic import write_atomically
+from seqfuzz.strategies import codec
+from seqfuzz.strategies.arrays import Array, is_absurd
+
+FORMAT = 1
+
+MIB = 2**20
+MAX_TEXT = 8 * MIB
+MAX_ARRAYS = 256 * MIB  # Unpacked, as float64.
+MAX_DEPTH = 32
+
+_STRINGS = re.compile(rb'"[^"\\]*(?:\\.[^"\\]*)*"?')
+_NESTING = bytes(1 if byte in b"[{" else 255 if byte in b"]}" else 0 for byte in range(256))
+_CONFLICT = re.compile(r"^<{7} ", re.MULTILINE)
+_JSON_FIXES = {
+    "Expecting ',' delimiter": 'Add a comma before it, or write a quote inside text as \\".',
+    "Expecting property name": "Remove the comma before it, or put the name in double quotes.",
+    "Illegal trailing comma": "Remove it.",
+    "Expecting value": "Text goes in double quotes, and true and false in lower case.",
+    "Invalid control character": "Close the quotes, or write a line break inside text as \\n.",
+    "Invalid \\escape": "Write a backslash as \\\\.",
+}
+
+
+def write_document(path: Path, fields: object) -> None:
+    """Write attrs data or a dict."""
+    large: dict[str, Array] = {}
+    text = codec.dumps({"format": FORMAT, **codec.encode(fields, large)}) + "\n"
+    if large:
+        archive = io.BytesIO()
+        np.savez_compressed(archive, allow_pickle=False, **large)
+        write_atomically(path.with_suffix(".npz"), archive.getvalue())
+    write_atomically(path, text.encode(errors="backslashreplace"))
+    if not large:
+        path.with_suffix(".npz").unlink(missing_ok=True)
+
+
+def remove_document(path: Path) -> None:
+    path.unlink(missing_ok=True)
+    path.with_suffix(".npz").unlink(missing_ok=True)
+
+
+def read_fields(path: Path) -> dict[str, Any]:
+    """The file's JSON object, less its format. A ValueError says what is wrong with it."""
+    _require_plain_file(path, MAX_TEXT)
+    content = path.read_bytes()
+    if _depth(content) > MAX_DEPTH:
+        raise ValueError(f"nested too deeply: the limit is {MAX_DEPTH} levels")
+    try:
+        fields = json.loads(content, object_pairs_hook=_without_repeats)
+    except json.JSONDecodeError as error:
+        raise ValueError(_syntax_problem(error)) from None
+    except RecursionError:  # In UTF-16, brackets can hide from the count.
+        raise ValueError(f"nested too deeply: the limit is {MAX_DEPTH} levels") from None
+    except UnicodeError:
+        raise ValueError("not UTF-8 text. Save it as UTF-8.") from None
+    version = fields.pop("format", None) if isinstance(fields, dict) else None
+    if type(version) is not int or version < 1:
+        raise ValueError(f'not a corpus entry: it has no "format" number, such as {FORMAT}')
+    if version > FORMAT:
+        raise ValueError(f"has format {version}, and this seqfuzz reads up to {FORMAT}: upgrade it")
+    return dict(fields)
+
+
+def read_arrays(path: Path) -> dict[str, Array]:
+    """The arrays beside the document at `path`."""
+    path = path.with_suffix(".npz")
+    if not path.exists():
+        return {}
+    try:
+        _require_plain_file(path, MAX_ARRAYS)
+        with zipfile.ZipFile(path) as archive:
+            # A small file can declare any size, so the headers are read before the data.
+            if 8 * sum(_elements(archive, member) for member in archive.infolist()) > MAX_ARRAYS:
+                raise ValueError(f"they unpack to more than {MAX_ARRAYS // MIB} MiB")
+        with np.load(path, allow_pickle=False) as arrays:
+            return dict(arrays)
+    except (zipfile.BadZipFile, zlib.error, ValueError, EOFError, RuntimeError) as error:
+        raise ValueError(f"its arrays in {path.name} are damaged: {error}") from None
+
+
+def _require_plain_file(path: Path, limit: int) -> None:
+    status = path.stat()
+    if not stat.S_ISREG(status.st_mode):  # Reading a pipe or a device might never end.
+        raise ValueError("not a plain file")
+    if status.st_size > limit:
+        raise ValueError(f"too large: the limit is {limit // MIB} MiB")
+
+
+def _depth(content: bytes) -> int:
+    steps = np.frombuffer(_STRINGS.sub(b"", content).translate(_NESTING), np.int8)
+    return int(steps.cumsum(dtype=np.int32).max(initial=0))
+
+
+def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    fields = dict(pairs)
+    if len(fields) < len(pairs):
+        repeated = next(
+            key for (key, _), kept in zip(pairs, [*fields, None], strict=False) if key != kept
+        )
+        raise ValueError(f"{repeated}: this field is given twice. Keep one.")
+    return fields
+
+
+def _syntax_problem(error: json.JSONDecodeError) -> str:
+    if marker := _CONFLICT.search(error.doc):
+        line = error.doc.count("\n", 0, marker.start()) + 1
+        return f"has a git conflict at line {line}. Keep the lines you want, without the markers."
+    fix = next((fix for start, fix in _JSON_FIXES.items() if error.msg.startswith(start)), "")
+    if not error.doc[error.pos :].strip():
+        fix = "The file ends too early."
+    before = re.findall(r'"(\w+)"\s*:', error.doc[max(0, error.pos - 2000) : error.pos])
+    near = f", after the field {before[-1]}" if before else ""
+    problem = error.msg.removesuffix(" at")
+    return f"not valid JSON: {problem} at line {error.lineno}, column {error.colno}{near}. {fix}"
+
+
+def _elements(archive: zipfile.ZipFile, member: zipfile.ZipInfo) -> int:
+    with archive.open(member) as file:
+        if np.lib.format.read_magic(file) != (1, 0):
+            raise ValueError(f"{member.filename} is not an array as seqfuzz writes them")
+        shape, _, dtype = np.lib.format.read_array_header_1_0(file)
+    if dtype.kind not in "biuf" or is_absurd(shape) or min(shape, default=0) < 0:
+        raise ValueError(f"{member.filename} declares the shape {shape} and the type {dtype}")
+    return math.prod(shape)

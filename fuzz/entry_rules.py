@@ -1,0 +1,69 @@
+"""What makes an entry valid. All that reads one, and its reproducer, relies on these rules."""
+
+import datetime
+import re
+
+import numpy as np
+
+from seqfuzz.fuzz.entry import Entry, Status
+from seqfuzz.oracles.verdict import Outcome, Verdict, Wrong
+from seqfuzz.strategies.validate import InvalidCase, validate
+
+_ID = re.compile(r"[A-Za-z0-9][A-Za-z0-9_-]{0,63}")
+_LINK = re.compile(r"https?://[^\s<>\"]+", re.IGNORECASE)
+
+
+def validate_entry(entry: Entry) -> None:
+    """A ValueError names the field."""
+    for field, case in (("case", entry.case), *(("history", case) for case in entry.history)):
+        try:
+            validate(case)
+        except InvalidCase as error:
+            raise ValueError(f"{field}: invalid case: {error}") from None
+    _validate_triage(entry)
+    _validate_failure(entry.failure, len(entry.case.script))
+    if not entry.also <= {Verdict.ERROR, Verdict.CRASH, Verdict.TIMEOUT}:
+        raise ValueError("also may list only error, crash and timeout")
+    if entry.trace is not None:
+        rows = entry.trace.ndim == 2 and entry.trace.shape[1] == 4
+        if not rows or not np.isfinite(entry.trace[:, :2]).all():
+            raise ValueError("trace: each row is a step, a time step, an error and a budget")
+    if entry.found:
+        try:
+            datetime.datetime.fromisoformat(entry.found)
+        except ValueError:
+            raise ValueError('found: write a time such as "2026-01-31T12:00:00Z"') from None
+
+
+def _validate_triage(entry: Entry) -> None:
+    if not _ID.fullmatch(entry.id):
+        raise ValueError("id: use up to 64 letters, digits, '-' and '_'")
+    if entry.status is Status.IGNORED and not entry.reason.strip():
+        raise ValueError('reason: an ignored entry needs one. Add "reason": "why".')
+    if entry.status is Status.DUPLICATE and entry.duplicate_of in ("", entry.id):
+        raise ValueError('duplicate_of: a duplicate names another entry. Add "duplicate_of": "ID".')
+    if entry.upstream and not (_LINK.fullmatch(entry.upstream) and entry.upstream.isprintable()):
+        raise ValueError("upstream: write a link that starts with https://, without spaces")
+
+
+def _validate_failure(failure: Outcome, steps: int) -> None:
+    if not failure.verdict.is_failure:
+        raise ValueError(f"failure.verdict is {failure.verdict}, which is not a failure")
+    if failure.verdict is not Verdict.MISMATCH:
+        if failure.wrong not in (None, Wrong.MEMORY):
+            raise ValueError(f"failure.wrong is {failure.wrong}, which only a mismatch can be")
+        return
+    if failure.wrong in (None, Wrong.MEMORY) or failure.step not in range(steps):
+        raise ValueError("a mismatch needs failure.wrong, and a failure.step within the script")
+    if failure.wrong in (Wrong.NAMES, Wrong.ACCEPTED):
+        return
+    if failure.expected is None:
+        raise ValueError("failure.expected is missing")
+    if failure.wrong is not Wrong.VALUES:
+        return
+    if failure.budget is None or failure.budget.shape != failure.expected.shape:
+        raise ValueError("failure.budget must have the shape of failure.expected")
+    if failure.actual is not None and failure.actual.shape != failure.expected.shape:
+        raise ValueError("failure.actual must have the shape of failure.expected")
+    if not (np.isfinite(failure.expected).all() and np.isfinite(failure.budget).all()):
+        raise ValueError("failure.expected and failure.budget must hold finite numbers")

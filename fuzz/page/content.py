@@ -1,0 +1,106 @@
+"""What the page says of a campaign or of a corpus, as JSON values."""
+
+import collections
+import datetime
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+import attrs
+
+from seqfuzz.fuzz.entry import Entry, Kind, Status
+from seqfuzz.fuzz.page.finding import finding_content
+from seqfuzz.fuzz.store import Corpus
+from seqfuzz.fuzz.tally import Tally
+from seqfuzz.fuzz.text import clock, counted, one_line
+from seqfuzz.fuzz.triage.listing import counts_words, worst_first
+from seqfuzz.oracles.routes import ROUTES
+from seqfuzz.oracles.verdict import Verdict
+from seqfuzz.strategies.features import Feature, closure, ordered
+from seqfuzz.strategies.traits import features_of
+
+Cells = Mapping[tuple[str, Feature], int]
+
+
+def campaign_content(tally: Tally) -> dict[str, Any]:
+    request, found = tally.plan.request, {finding.path: finding for finding in tally.findings.hit}
+    findings = [
+        finding_content(path, entry, found[path].routes)
+        | {"hits": found[path].hits, "isNew": found[path].new}
+        for path, entry in worst_first({path: finding.entry for path, finding in found.items()})
+    ]
+    ending = "Interrupted after" if tally.interrupted else "Ran for"
+    notices = [f"Harness fault: {fault}" for fault in tally.faults]
+    if tally.not_reached:
+        notices.append(f"Not reached, so nothing was judged on: {', '.join(tally.not_reached)}")
+    if tally.plan.left_out:
+        notices.append(f"Left out: {', '.join(tally.plan.left_out)}. The reasons are in run.json.")
+    if tally.unconfirmed:
+        notices.append(f"{counted(len(tally.unconfirmed), 'failure')} could not be confirmed.")
+    ignored = sum(finding.entry.status is Status.IGNORED for finding in found.values())
+    return {
+        "title": "seqfuzz campaign",
+        "subtitle": f"{ending} {clock(tally.seconds)} on {request.device}, seed {request.seed}",
+        "figures": [
+            [tally.now.new, "new findings"],
+            [tally.now.known, "known ones" + (f", {ignored} ignored" if ignored else "")],
+            [tally.cases, "cases"],
+            [len(tally.verdicts) - len(tally.not_reached), "routes"],
+            [round(tally.cpu_seconds), "CPU seconds"],
+        ],
+        "notices": list(map(one_line, notices)),
+        "grid": _grid(tally.verdicts, tally.tried, tally.failed, "case"),
+        "timeline": {
+            "dates": False,
+            "moments": [attrs.asdict(moment) for moment in (*tally.timeline, tally.now)],
+        },
+        "findings": findings,
+    }
+
+
+def corpus_content(corpus: Corpus) -> dict[str, Any]:
+    entries = list(corpus.entries.values())
+    tried: collections.Counter[tuple[str, Feature]] = collections.Counter()
+    failed: collections.Counter[tuple[str, Feature]] = collections.Counter()
+    for entry in entries:
+        features = features_of(entry.case) | closure(entry.features)
+        for route, verdict in (entry.routes | {entry.route: entry.failure.verdict}).items():
+            cells = [(route, feature) for feature in features]
+            tried.update(cells if verdict is Verdict.AGREE or verdict.is_failure else ())
+            failed.update(cells if verdict.is_failure else ())
+    present = {route for route, _ in tried}
+    routes = [*(name for name in ROUTES if name in present), *sorted(present - ROUTES.keys())]
+    alive = collections.Counter(e.kind for e in entries if e.status in (Status.NEW, Status.OPEN))
+    return {
+        "title": "seqfuzz corpus",
+        "subtitle": f"{counts_words(entries)}. The figures count those that are new or open.",
+        "figures": [
+            [alive[Kind.VALUES], "wrong values"],
+            [alive[Kind.FORM] + alive[Kind.ACCEPTED], "other silent faults"],
+            [alive[Kind.CRASH] + alive[Kind.HANG], "crashes and hangs"],
+            [alive[Kind.ERROR], "errors"],
+        ],
+        "notices": [f"Unreadable: {message}" for message in corpus.damaged],
+        "grid": _grid(routes, tried, failed, "stored case"),
+        "timeline": {"dates": True, "moments": _arrivals(entries)},
+        "findings": [finding_content(path, e, ()) for path, e in worst_first(corpus.entries)],
+    }
+
+
+def _grid(routes: Iterable[str], tried: Cells, failed: Cells, unit: str) -> dict[str, Any]:
+    features = ordered(feature for _, feature in tried)
+    rows = [
+        [one_line(route), [[tried.get((route, f), 0), failed.get((route, f), 0)] for f in features]]
+        for route in routes
+    ]
+    return {"features": features, "rows": rows, "unit": unit}
+
+
+def _arrivals(entries: list[Entry]) -> list[dict[str, float]]:
+    """The number of entries, each time that one was found."""
+    dates = (datetime.datetime.fromisoformat(entry.found) for entry in entries if entry.found)
+    epoch = datetime.datetime(1970, 1, 1, tzinfo=datetime.UTC)
+    times = sorted(
+        (d.replace(tzinfo=d.tzinfo or datetime.UTC) - epoch).total_seconds() for d in dates
+    )
+    undated = len(entries) - len(times)
+    return [{"seconds": at, "new": undated + count} for count, at in enumerate(times, 1)]

@@ -1,0 +1,1 @@
+"""A finding, or a whole corpus, across releases of a runtime."""

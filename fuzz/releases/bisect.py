@@ -1,0 +1,140 @@
+"""In which releases of a package an entry's bug began and ended."""
+
+from collections.abc import Callable
+
+import attrs
+from packaging.requirements import Requirement
+from packaging.utils import canonicalize_name
+from packaging.version import Version
+
+from seqfuzz.fuzz.entry import Bisection, Entry
+from seqfuzz.fuzz.errors import BadInput
+from seqfuzz.fuzz.places import CannotRun, Places
+from seqfuzz.fuzz.probe import FRESH_TRIES
+from seqfuzz.fuzz.releases.index import environment_for, parse_version, releases_of
+from seqfuzz.fuzz.releases.search import edge
+from seqfuzz.fuzz.replay import Bug, bug_in, happened
+from seqfuzz.fuzz.text import clipped, listed, one_line
+from seqfuzz.oracles.availability import distribution
+from seqfuzz.oracles.differential import Runner
+from seqfuzz.oracles.pool import WorkerSettings
+from seqfuzz.oracles.route import Route
+from seqfuzz.oracles.routes import ROUTES
+from seqfuzz.oracles.verdict import HarnessFault
+
+
+@attrs.frozen
+class Package:
+    name: str  # For pip.
+    module: str
+
+
+@attrs.frozen
+class Trial:
+    version: Version
+    bad: bool | None  # None if the release was skipped.
+    reason: str
+
+
+def route_of(entry: Entry) -> Route:
+    if entry.route not in ROUTES:
+        raise BadInput(f"this seqfuzz has no route {entry.route!r}, which the finding needs")
+    return ROUTES[entry.route]
+
+
+def choose_package(entry: Entry, given: str | None) -> Package:
+    """By default that of the blamed stage. Only a package of the route is ever installed."""
+    route = route_of(entry)
+    packages = [Package(distribution(module), module) for module in route.packages]
+    choices = f"The route {route.name} uses {listed(package.name for package in packages)}."
+    if given is not None:
+        name = canonicalize_name(given.strip())
+        builds = [p for p in packages if name in (p.name, f"{p.name}-cpu", f"{p.name}-gpu")]
+        if not builds:
+            raise BadInput(f"{given!r} is not a package of this finding. {choices}")
+        return Package(name, builds[0].module)
+    blamed = {m.partition(".")[0] for s in route.stages if s.name == entry.stage for m in s.modules}
+    named = [p for p in packages if p.name == entry.stage]
+    candidates = named or [p for p in packages if p.module in blamed] or packages
+    if len(candidates) > 1:
+        raise BadInput(f"name the package with --package. {choices}")
+    return candidates[0]
+
+
+@attrs.define
+class Bisector:
+    entry: Entry
+    package: Package
+    settings: WorkerSettings
+    report: Callable[[Trial], None]
+    trials: dict[Version, Trial] = attrs.field(factory=dict)
+
+    def run(self, oldest: Version | None, newest: Version | None) -> Bisection:
+        route = route_of(self.entry)
+        releases = [
+            version
+            for version in releases_of(self.package.name, self.settings.python_for(route))
+            if (oldest or version) <= version <= (newest or version) and self._suits(route, version)
+        ]
+        if not releases:
+            raise BadInput(f"{self.package.name} has no release in that range for {route.name}")
+        start = releases.index(self._first_bad_one(releases))
+        last_bad, first_fixed = edge(releases[start:], self._is_bad, far_end_first=True)
+        first_bad, last_good = edge(releases[start::-1], self._is_bad, far_end_first=False)
+        skipped = sorted(
+            version
+            for version, trial in self.trials.items()
+            if trial.bad is None and (last_good or version) <= version <= (first_fixed or version)
+        )
+        good = str(last_good or ""), str(first_fixed or "")
+        return Bisection(str(first_bad), str(last_bad), *good, tuple(map(str, skipped)))
+
+    def _suits(self, route: Route, version: Version) -> bool:
+        wanted = (Requirement(text) for stage in route.stages for text in stage.versions)
+        return all(version in w.specifier for w in wanted if w.name == self.package.module)
+
+    def _first_bad_one(self, releases: list[Version]) -> Version:
+        """The recorded release, or else its neighbours, since that may be somebody's own build."""
+        recorded = parse_version(self.entry.versions.get(self.package.module, "")) or releases[-1]
+        older, newer = (
+            [v for v in releases if v <= recorded],
+            [v for v in releases if v >= recorded],
+        )
+        for version in dict.fromkeys([*older[-1:], *newer[:1], releases[-1], releases[0]]):
+            if self._is_bad(version):
+                return version
+        tried = listed(map(str, self.trials))
+        raise BadInput(
+            f"the bug does not show here with {self.package.name} {tried}, so there is nothing to "
+            "bisect. It may need other hardware, or other versions of the other packages."
+        )
+
+    def _is_bad(self, version: Version) -> bool | None:
+        if version not in self.trials:
+            try:
+                bad, reason = self._judge(version)
+            except (BadInput, CannotRun, HarnessFault) as error:
+                bad, reason = None, str(error)
+            self.trials[version] = Trial(version, bad, clipped(one_line(reason), 200))
+            self.report(self.trials[version])
+        return self.trials[version].bad
+
+    def _judge(self, version: Version) -> tuple[bool | None, str]:
+        entry, base = self.entry, self.settings.python_for(route_of(self.entry))
+        try:
+            python = str(environment_for(self.package.name, str(version), base).python)
+        except BadInput as error:
+            return None, f"it cannot be installed: {str(error).splitlines()[-1]}"
+        settings = attrs.evolve(self.settings, python=python, legacy_python=None)
+        with Runner(settings) as runner:
+            target = Places(settings).of(entry, runner).target
+            imported = runner.worker(target).versions().get(self.package.module, "")
+            if (found := parse_version(imported)) and found.release[:2] != version.release[:2]:
+                return None, f"its environment imports version {imported}"
+            for _ in range(FRESH_TRIES if entry.flaky else 1):
+                outcome = runner.check_fresh(entry.case, target, entry.history)
+                if (bug := bug_in(entry, outcome)) is Bug.PRESENT:
+                    return True, happened(outcome)
+        if bug is Bug.ABSENT:
+            return False, happened(outcome)
+        return None, f"it cannot run the case, or fails in another way ({happened(outcome)})"

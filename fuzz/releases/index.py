@@ -1,0 +1,70 @@
+"""A package's releases, as pip's own index and settings give them, each in an environment."""
+
+import functools
+import re
+import subprocess
+import sys
+
+from packaging.utils import canonicalize_name
+from packaging.version import InvalidVersion, Version
+
+from seqfuzz.fuzz import environments
+from seqfuzz.fuzz.environments import Environment
+from seqfuzz.fuzz.errors import BadInput
+from seqfuzz.fuzz.text import one_line
+
+ANSWER_SECONDS = 120
+
+PIN = re.compile(r"([A-Za-z0-9][\w.-]*)==([\w.+!]+)", re.ASCII)
+
+
+def releases_of(package: str, python: str) -> list[Version]:
+    """The final releases that this Python could take, oldest first."""
+    found, complaint = _ask_pip(python, package, wheels=False)
+    if not found:
+        raise BadInput(f"pip lists no release of {package}: {complaint}")
+    return found
+
+
+def environment_for(package: str, version: str, base: str = sys.executable) -> Environment:
+    """The release over the packages of `base`. It is kept, so the next use costs nothing."""
+    name = f"{canonicalize_name(package)}-{re.sub(r'[+!]', '_', version)}"
+    name += "" if base == sys.executable else f"-{environments.LEGACY}"
+    kept = environments.load(name)
+    if kept and kept.packages == (f"{package}=={version}",) and not kept.lies_over(base):
+        environments.remove(name)  # Another installation of seqfuzz made it.
+    elif kept and kept.packages == (f"{package}=={version}",):
+        return kept
+    # Compiling a runtime can take hours, so source is only for packages that never have a wheel.
+    wheels_only = package if _ask_pip(base, package, wheels=True)[0] else None
+    recipe = environments.Recipe((f"{package}=={version}",), base, True, wheels_only)
+    return environments.make(name, recipe)
+
+
+@functools.cache
+def _ask_pip(python: str, package: str, wheels: bool) -> tuple[list[Version], str]:
+    command = [python, "-I", "-m", "pip", "index", "versions", "--disable-pip-version-check"]
+    command += [*["--only-binary=:all:"] * wheels, "--", package]
+    try:
+        done = subprocess.run(
+            command,
+            stdin=subprocess.DEVNULL,
+            capture_output=True,
+            text=True,
+            errors="replace",
+            timeout=ANSWER_SECONDS,
+            check=False,
+        )
+    except subprocess.TimeoutExpired:
+        raise BadInput(f"pip's index gave no answer in {ANSWER_SECONDS} s") from None
+    listing = re.search(r"Available versions: (.*)", done.stdout)
+    versions = filter(None, map(parse_version, listing[1].split(",") if listing else ()))
+    return sorted(set(versions)), one_line(done.stderr.strip().rpartition("\n")[2])
+
+
+def parse_version(text: str) -> Version | None:
+    """Without a local label such as +cpu, which names a build and not a release."""
+    try:
+        return Version(Version(text).public)
+    except InvalidVersion:
+        return None

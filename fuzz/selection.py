@@ -1,0 +1,54 @@
+"""The routes and the interpreter that the user named."""
+
+import fnmatch
+import os
+import shutil
+
+from seqfuzz.fuzz import environments
+from seqfuzz.fuzz.errors import BadInput
+from seqfuzz.fuzz.inputs import items
+from seqfuzz.oracles.pool import WorkerSettings
+from seqfuzz.oracles.route import Route
+from seqfuzz.oracles.routes import ROUTES
+from seqfuzz.strategies.spelling import suggestion
+
+
+def parse_routes(text: str) -> dict[Route, bool]:
+    """Return the matching routes, each with whether it was named in full."""
+    patterns = [pattern.lower() for pattern in items(text)] or ["*"]
+    for pattern in patterns:
+        if not fnmatch.filter(ROUTES, pattern):
+            raise BadInput(f"no route matches {pattern!r}. {suggestion(pattern, ROUTES)}")
+    return {
+        route: name in patterns
+        for name, route in ROUTES.items()
+        if any(fnmatch.fnmatchcase(name, pattern) for pattern in patterns)
+    }
+
+
+def select_routes(text: str, python: str | None) -> dict[Route, bool]:
+    """With a named environment and no pattern, only the routes that use a package of its own."""
+    routes = parse_routes(text)
+    if text or (environment := environments.load(python or "")) is None:
+        return routes
+    if environment.name == environments.LEGACY:
+        return {route: False for route in routes if route.legacy}
+    changed = {r: False for r in routes if not r.legacy and any(map(environment.owns, r.packages))}
+    return changed or routes
+
+
+def parse_interpreter(text: str | None) -> WorkerSettings:
+    """A user who names an interpreter gets that one alone, and not the legacy one beside it."""
+    if not text:
+        legacy = environments.load(environments.LEGACY)
+        usable = legacy is not None and legacy.python.exists()
+        return WorkerSettings(legacy_python=str(legacy.python) if legacy and usable else None)
+    if environment := environments.load(text):
+        return WorkerSettings(str(environment.python))
+    if os.sep not in text and shutil.which(text) is None:
+        names = environments.names()
+        hint = suggestion(text, names) if names else "See `seqfuzz env create --help`."
+        raise BadInput(
+            f"the interpreter {text} does not exist, and no environment has that name. {hint}"
+        )
+    return WorkerSettings(os.path.expanduser(text))

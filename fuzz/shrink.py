@@ -1,0 +1,111 @@
+"""Shrink a failure on its route without slipping to another bug, and find what it needs."""
+
+import time
+from collections.abc import Callable, Sequence
+
+import attrs
+import numpy as np
+
+from seqfuzz.fuzz.known import Failure
+from seqfuzz.fuzz.probe import FRESH_TRIES, Probe
+from seqfuzz.fuzz.reduce import reduce
+from seqfuzz.fuzz.signature import Signature
+from seqfuzz.oracles.verdict import Outcome, Verdict, excess_of
+from seqfuzz.strategies import edits
+from seqfuzz.strategies.case import Case
+from seqfuzz.strategies.features import Features
+from seqfuzz.strategies.switch_off import relatives
+from seqfuzz.strategies.traits import features_of
+
+SHRINK_SECONDS = 180
+# Shrinking keeps a wrong value this many budgets out, so that it cannot pass for rounding.
+CLEAR_EXCESS = 50.0
+
+
+@attrs.frozen
+class Shrinker:
+    probe: Probe
+    known: Sequence[Signature]  # The other bugs that this route can show.
+    must_hurry: Callable[[], bool]
+
+    def shrink(self, failure: Failure) -> tuple[Failure, bool]:
+        """Return the smallest failure that a fresh process repeats, and whether shrinking ended."""
+        hangs = failure.symptom.verdict is Verdict.TIMEOUT
+        rounds = 1 if hangs else min(3, self.probe.target.route.patience)
+        give_up = time.monotonic() + SHRINK_SECONDS * rounds
+
+        def should_stop() -> bool:
+            return self.must_hurry() or time.monotonic() > give_up
+
+        # One warm process is quickest, but what earlier tries left in it can mislead.
+        for fresh in (False, True):
+            case = reduce(failure.case, self._still_fails(failure, fresh), should_stop)
+            smallest = attrs.evolve(failure, case=case)
+            for position in range(len(failure.history)):
+                smallest = self._shrink_earlier(smallest, position, should_stop)
+            finished = not should_stop()
+            for _ in range(FRESH_TRIES):
+                if verified := self.probe.again(smallest):
+                    return verified, finished
+        return failure, False
+
+    def _shrink_earlier(
+        self, failure: Failure, position: int, should_stop: Callable[[], bool]
+    ) -> Failure:
+        def after(earlier: Case) -> Failure:
+            history = (*failure.history[:position], earlier, *failure.history[position + 1 :])
+            return attrs.evolve(failure, history=history)
+
+        def still_leaks(earlier: Case) -> bool:
+            return self.probe.again(after(earlier)) is not None
+
+        return after(reduce(failure.history[position], still_leaks, should_stop))
+
+    def generalise(self, failure: Failure) -> Features:
+        """Keep the features that no relative can stand in for, so that a GRU is no second bug."""
+        needed = features_of(failure.case)
+        still_fails = self._still_fails(failure, fresh=False)
+        depends_on_values = failure.symptom.verdict in (Verdict.MISMATCH, Verdict.CRASH)
+        for relative in relatives(failure.case):
+            if needed <= features_of(relative):
+                continue
+            refills = edits.refills(relative) if depends_on_values else ()
+            if any(map(still_fails, (relative, *refills))):
+                needed &= features_of(relative)
+        return needed
+
+    def _still_fails(self, failure: Failure, fresh: bool) -> Callable[[Case], bool]:
+        """The test for edits of a case: the same symptom, clearly, and not a known bug's."""
+        features = features_of(failure.case)
+        symptom = failure.symptom
+        others = [
+            signature.trigger
+            for signature in self.known
+            if signature.symptom == symptom and not signature.trigger <= features
+        ]
+        least_excess = min(CLEAR_EXCESS, _excess(failure.outcome) / 4)
+        # Every successful step on a hang waits out the timeout. The result gets the full one.
+        patience = self.probe.runner.settings.timeout
+        timeout = (
+            min(patience, max(1, patience / 10)) if symptom.verdict is Verdict.TIMEOUT else None
+        )
+
+        def still_fails(case: Case) -> bool:
+            if any(trigger <= features_of(case) for trigger in others):
+                return False
+            if fresh or failure.history:
+                found = self.probe.again(attrs.evolve(failure, case=case))
+            else:
+                found = self.probe.run(case, timeout)
+            if found is None or found.symptom != symptom:
+                return False
+            return _excess(found.outcome) >= least_excess
+
+        return still_fails
+
+
+def _excess(outcome: Outcome) -> float:
+    """The largest error, in budgets."""
+    if outcome.actual is None or outcome.expected is None or outcome.budget is None:
+        return np.inf
+    return float(excess_of(outcome.actual, outcome.expected, outcome.budget).max())

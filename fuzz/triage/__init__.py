@@ -1,0 +1,1 @@
+"""Reading findings, and deciding on them."""

@@ -1,0 +1,109 @@
+"""A case in a few words: each block, and each step."""
+
+import numpy as np
+
+from seqfuzz.fuzz.text import counted
+from seqfuzz.strategies.activations import Activation
+from seqfuzz.strategies.arrays import Array, Shape
+from seqfuzz.strategies.case import Case, Model, values_of
+from seqfuzz.strategies.features import ordered
+from seqfuzz.strategies.feedforward import Embedding, Linear, Squeeze, Transpose, Unsqueeze
+from seqfuzz.strategies.layers import Block, Memory, Recurrent
+from seqfuzz.strategies.script import Infer, Misuse, Query, Reset, Set, Step
+
+SHOWN_VALUES = 6
+
+
+def shape_words(shape: Shape) -> str:
+    return str(list(shape))
+
+
+def array_words(values: Array) -> str:
+    flat = values.ravel()
+    if not len(flat):
+        return f"empty {shape_words(values.shape)}"
+    if len(flat) > 2 and (flat == flat[0]).all():
+        return f"all {flat[0]:g}"
+    rest = f", … ({len(flat):,} values)" if len(flat) > SHOWN_VALUES else ""
+    return f"[{', '.join(f'{value:.4g}' for value in flat[:SHOWN_VALUES])}{rest}]"
+
+
+def input_words(model: Model) -> str:
+    return f"{'int8' if model.quantisation else model.dtype} {shape_words(model.input_shape)}"
+
+
+def block_words(block: Block) -> tuple[str, list[str]]:
+    """The block's name, and what sets it apart."""
+    given = {name: values for name, values in block.initial.items() if values is not None}
+    initial = [f"initial {name} = {array_words(values)}" for name, values in given.items()]
+    match block:
+        case Recurrent():
+            return block.cell.upper(), [*_layer_words(block), *initial]
+        case Memory(topology):
+            return "Variable", [topology.value, *initial]
+        case Linear(weight, offset):
+            return "Linear", [counted(len(weight), "output"), *["bias"] * (offset is not None)]
+        case Embedding(table):
+            return "Embedding", [f"table {shape_words(table.shape)}"]
+        case Unsqueeze(axis) | Squeeze(axis):
+            return type(block).__name__, [f"axis {axis}"]
+        case Transpose(first, second):
+            return "Transpose", [f"axes {first} and {second}"]
+
+
+def _layer_words(layer: Recurrent) -> list[str]:
+    first = layer.directions[0]
+    activations = [
+        ", ".join(map(_activation_words, layer.activations(s))) for s in layer.directions
+    ]
+    conditions = {
+        layer.direction: layer.direction != "forward",
+        "bias": first.bias is not None,
+        "peepholes": first.peepholes is not None,
+        f"projected to {layer.output_size}": first.projection is not None,
+        f"clip {layer.clip or 0:g}": layer.clip is not None,
+        "input_forget": layer.input_forget,
+        "linear_before_reset": layer.linear_before_reset,
+        " | ".join(dict.fromkeys(activations)): any(s.activations for s in layer.directions),
+    }
+    return [counted(layer.hidden_size, "unit"), *(word for word, so in conditions.items() if so)]
+
+
+def _activation_words(activation: Activation) -> str:
+    parameters = ", ".join(f"{value:g}" for value in activation.parameters)
+    return activation.function + (f"({parameters})" if parameters else "")
+
+
+def model_words(case: Case) -> str:
+    model = case.model
+    blocks = (f"{name}({', '.join(traits)})" for name, traits in map(block_words, model.blocks))
+    weights = [values.ravel() for values in values_of(tuple(map(_weights, model.blocks)))]
+    distinct = np.unique(np.concatenate([np.zeros(0), *weights]))
+    remarks = [f"every weight is {distinct[0]:g}"] if len(distinct) == 1 else []
+    if model.quantisation:
+        remarks.append(f"cell scale 2^{model.quantisation.cell_exponent}")
+    remarks += [", ".join(ordered(case.options))] if case.options else []
+    return "; ".join([" → ".join([f"x {input_words(model)}", *blocks]), *remarks])
+
+
+def _weights(block: Block) -> object:
+    if isinstance(block, Recurrent):
+        return block.directions
+    return None if isinstance(block, Memory) else block
+
+
+def step_words(step: Step) -> str:
+    match step:
+        case Infer(x, lengths, mask):
+            given = {"x": x, "lengths": lengths, "mask": mask}
+            feeds = (f"{name} = {array_words(v)}" for name, v in given.items() if v is not None)
+            return f"infer {', '.join(feeds)}"
+        case Query():
+            return "read the state"
+        case Set(state, value):
+            return f"set {state} = {array_words(value)}"
+        case Reset(state):
+            return f"reset {state}"
+        case Misuse(mistake):
+            return f"call with the mistake {mistake}"
+    return "reset all state"

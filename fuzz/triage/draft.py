@@ -1,0 +1,81 @@
+"""A bug report in Markdown, to paste into a tracker."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from seqfuzz.fuzz import markdown
+from seqfuzz.fuzz.entry import Entry
+from seqfuzz.fuzz.repro import reproducer
+from seqfuzz.fuzz.text import one_line, printable
+from seqfuzz.fuzz.triage.facts import device_words, facts_of, versions_words
+from seqfuzz.oracles.verdict import Verdict, Wrong
+from seqfuzz.strategies.arrays import Array
+from seqfuzz.strategies.features import F
+from seqfuzz.strategies.traits import features_of
+
+
+def draft(entry: Entry) -> str:
+    facts = facts_of(entry)
+
+    def bullets(*labels: str) -> str:
+        present = (label for label in labels if label in facts)
+        return "\n".join(f"- **{n}:** {markdown.text('; '.join(facts[n]))}" for n in present)
+
+    hardware = f"{device_words(entry)} {entry.hardware.cpu_features}"
+    sections = [
+        f"# {markdown.text(entry.title)}",
+        "## Summary",
+        *map(markdown.text, [entry.note, *facts.get("Diagnosis", [])]),
+        bullets("Model", "Script", "Needs", "Fails on", "Agrees on", "Caution"),
+        "## Versions",
+        "\n".join(
+            f"- {markdown.text(line)}"
+            for line in (versions_words(entry.versions), hardware, *facts.get("Releases", []))
+        ),
+        "## Reproducer",
+        "It needs only numpy and the packages above, and exits 0 once the bug is fixed.",
+        markdown.fenced(reproducer(entry), "python"),
+        *_expected_and_actual(entry),
+        f"Related: {markdown.text(entry.upstream)}" if entry.upstream else "",
+        f"Found by seqfuzz, as finding {markdown.text(entry.id)}.",
+    ]
+    return "\n\n".join(filter(None, sections)) + "\n"
+
+
+def _expected_and_actual(entry: Entry) -> Iterator[str]:
+    failure = entry.failure
+    tensor = markdown.text(f"{failure.tensor} at step {failure.step}")
+    yield "## Expected"
+    if failure.wrong is Wrong.VALUES and failure.expected is not None:
+        allowed = (
+            "" if failure.budget is None else f", to within {failure.budget.max(initial=0):.1g}"
+        )
+        yield f"{tensor}, by an independent reference{allowed}:"
+        yield markdown.fenced(_numbers(failure.expected))
+    else:
+        yield markdown.text(_in_words(entry))
+    yield "## Actual"
+    if failure.wrong is Wrong.VALUES and failure.actual is not None:
+        yield markdown.fenced(_numbers(failure.actual))
+    ending = {Verdict.CRASH: "The process dies:", Verdict.TIMEOUT: "The call does not return:"}
+    yield ending.get(failure.verdict, "")
+    yield markdown.fenced("\n".join([one_line(failure.message), *map(printable, failure.details)]))
+
+
+def _in_words(entry: Entry) -> str:
+    failure = entry.failure
+    if failure.wrong is Wrong.ACCEPTED:
+        return "The call is refused with an exception."
+    if failure.wrong is Wrong.NAMES:
+        return f"The names are {', '.join(failure.expected_names)}."
+    if failure.wrong is Wrong.DTYPE:
+        return f"{failure.tensor} has the type {entry.case.model.carrier(failure.tensor)}."
+    if failure.wrong is Wrong.SHAPE and failure.expected is not None:
+        return f"{failure.tensor} has the shape {failure.expected.shape}."
+    refusal = ", or is refused with an exception" if F.EMPTY in features_of(entry.case) else ""
+    return f"The script runs to its end{refusal}."
+
+
+def _numbers(values: Array) -> str:
+    return np.array2string(values.squeeze(), 100, threshold=60, formatter={"all": "{:.7g}".format})

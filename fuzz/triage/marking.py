@@ -1,0 +1,81 @@
+"""Recording a decision on an entry, and finding the entries that it may duplicate."""
+
+from pathlib import Path
+
+import attrs
+
+from seqfuzz.fuzz.entry import Entry, Status
+from seqfuzz.fuzz.errors import BadInput
+from seqfuzz.fuzz.signature import names_a_cause
+from seqfuzz.fuzz.store import Index, find_copies, find_entry, load_corpus, update_entry
+
+
+@attrs.frozen
+class Mark:
+    """None leaves a field as it is."""
+
+    status: Status | None = None
+    reason: str | None = None
+    upstream: str | None = None
+    original: str | None = None
+    title: str | None = None
+    note: str | None = None
+
+
+def mark(name: str, folder: Path, wanted: Mark) -> tuple[Path, Entry]:
+    """Every file of the entry gets the mark."""
+    copies = find_copies(name, folder)
+    first = next(iter(copies.values()))
+    status = wanted.status or first.status
+    changes: dict[str, object] = {"status": status}
+    if status is not first.status:  # What was said for the old status no longer holds.
+        changes |= {"reason": "", "duplicate_of": ""}
+    given = {name: getattr(wanted, name) for name in ("reason", "upstream", "title", "note")}
+    changes |= {name: text.strip() for name, text in given.items() if text is not None}
+    if wanted.original is not None:
+        if status is not Status.DUPLICATE:
+            raise BadInput("--of goes with the status duplicate")
+        changes["duplicate_of"] = _original(wanted.original, first, folder)
+    if status is Status.DUPLICATE and not changes.get("duplicate_of", first.duplicate_of):
+        raise BadInput("a duplicate needs --of ID, the entry that it repeats")
+    if status is Status.IGNORED and not changes.get("reason", first.reason):
+        raise BadInput('ignoring a finding needs a reason: --reason "why"')
+    if changes.get("title") == "":
+        raise BadInput("a title cannot be empty")
+    marked = [(p, update_entry(p, lambda e: attrs.evolve(e, **changes))) for p in copies]  # type: ignore[arg-type]
+    return marked[0]
+
+
+def _original(name: str, duplicate: Entry, folder: Path) -> str:
+    """The end of the chain of duplicates that starts at `name`."""
+    passed = {duplicate.id}
+    while (entry := find_entry(name, folder)[1]).id not in passed:
+        if entry.status is not Status.DUPLICATE:
+            return entry.id
+        passed.add(entry.id)
+        name = entry.duplicate_of
+    raise BadInput(f"that would make {entry.id} a duplicate of itself")
+
+
+def alike(entry: Entry, index: Index) -> dict[str, str]:
+    """Other entries that may be the same bug, by id, each with the grounds."""
+
+    def diagnosis(fields: dict[str, object]) -> object:
+        given = fields.get("diagnosis")
+        return given.get("name") if isinstance(given, dict) else None
+
+    ours = entry.signature.diagnosis
+    paths = [
+        path
+        for path, fields in index.fields.items()
+        if fields.get("duplicate_of") == entry.id
+        or (names_a_cause(ours) and (fields.get("stage"), diagnosis(fields)) == (entry.stage, ours))
+    ]
+    others = [other for other in load_corpus(paths[:20]).entries.values() if other.id != entry.id]
+    return {
+        other.id: "is marked as its duplicate"
+        if other.duplicate_of == entry.id
+        else "has the same stage and diagnosis"
+        for other in others[:3]
+        if other.id != entry.duplicate_of
+    }

@@ -1,0 +1,133 @@
+"""Run a stored entry again to improve it: a smaller case, a diagnosis, more routes."""
+
+import itertools
+import time
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+import attrs
+
+from seqfuzz.fuzz.diagnose import study
+from seqfuzz.fuzz.entry import Entry, Kind, Status
+from seqfuzz.fuzz.errors import BadInput
+from seqfuzz.fuzz.investigate import Investigator
+from seqfuzz.fuzz.known import Failure
+from seqfuzz.fuzz.parallel import map_by_route
+from seqfuzz.fuzz.places import CannotRun, Place, Places
+from seqfuzz.fuzz.probe import FRESH_TRIES, Probe
+from seqfuzz.fuzz.replay import happened
+from seqfuzz.fuzz.signature import Symptom
+from seqfuzz.fuzz.simpler import complexity
+from seqfuzz.fuzz.store import load_corpus, update_entry
+from seqfuzz.fuzz.text import one_line
+from seqfuzz.oracles.differential import Runner, Target
+from seqfuzz.oracles.route import Route
+from seqfuzz.oracles.stage import Device
+from seqfuzz.oracles.verdict import HarnessFault
+from seqfuzz.strategies.traits import features_of
+from seqfuzz.strategies.variants import variants
+
+RESTARTS = 3
+
+
+def _repeated(entry: Entry, places: Places, runner: Runner) -> tuple[Place, Failure]:
+    place = places.of(entry, runner)
+    for _ in range(FRESH_TRIES if entry.flaky else 1):
+        outcome = runner.check_fresh(entry.case, place.target, entry.history)
+        if Symptom.of(outcome) == entry.signature.symptom:
+            return place, Failure(entry.case, outcome, entry.history)
+    recorded = ", ".join(f"{name}=={version}" for name, version in entry.versions.items())
+    raise CannotRun(
+        f"it does not fail here as it was recorded ({happened(outcome)}). "
+        f"It was seen with {recorded}: name such an environment with --python."
+    )
+
+
+def diagnose_entry(runner: Runner, path: Path, entry: Entry, places: Places) -> tuple[bool, str]:
+    """Return whether it could be run, and a line for the user."""
+    if entry.kind is not Kind.VALUES:
+        return True, f"{entry.id}  Only wrong values have a diagnosis."
+    try:
+        place, failure = _repeated(entry, places, runner)
+        found = study(failure, Probe(runner, place.target))
+    except (CannotRun, HarnessFault) as error:
+        return False, f"{entry.id}  skipped: {one_line(str(error))}"
+    update_entry(path, lambda e: attrs.evolve(e, **attrs.asdict(found, recurse=False)))
+    nothing = "No misreading in the catalogue gives this output."
+    return True, f"{entry.id}  {found.diagnosis.finding if found.diagnosis else nothing}"
+
+
+def ask_routes(
+    entries: Mapping[Path, Entry], routes: Sequence[Route], places: Places, workers: int
+) -> int:
+    """Record the verdict of each other route that can take an entry's case. Return how many."""
+
+    def ask(runner: Runner, question: tuple[Path, Route]) -> None:
+        path, route = question
+        verdict = runner.check_fresh(entries[path].case, Target(route)).verdict
+        update_entry(path, lambda e: attrs.evolve(e, routes=e.routes | {route.name: verdict}))
+
+    questions = [
+        (route.name, (path, route))
+        for route in routes
+        for path, entry in entries.items()
+        if route.name != entry.route and not route.refusal(features_of(entry.case), Device.CPU)
+    ]
+    return len(list(map_by_route(questions, ask, places.settings, workers)))
+
+
+def reduce_entry(path: Path, entry: Entry, folder: Path, places: Places, seconds: float) -> Entry:
+    """Return what is stored afterwards, which is `entry` itself if nothing was gained."""
+    give_up = time.monotonic() + seconds
+    others = load_corpus([folder] if folder.is_dir() else []).entries.values()
+    with Runner(places.settings) as runner:
+        try:
+            place, failure = _repeated(entry, places, runner)
+        except CannotRun as error:
+            raise BadInput(one_line(f"{entry.id} cannot be reduced: {error}")) from None
+        investigator = Investigator(
+            runner,
+            place.target,
+            place.gpu,
+            [route for route in places.installed if route.name in entry.routes],
+            {
+                e.id: e.signature
+                for e in others
+                if e.id != entry.id and e.status is not Status.FIXED
+            },
+            must_hurry=lambda: time.monotonic() > give_up,
+            witnesses=places.installed,
+        )
+        smallest = min(_shrunk(failure, investigator), key=size_of)
+        if entry.shrunk and size_of(smallest) >= size_of(failure):
+            return entry
+        better = investigator.write_up(smallest)
+    if better.signature.differs_in_diagnosis(entry.signature):
+        raise BadInput(f"the smaller case shows another bug, so {entry.id} stays as it is")
+    if entry.shrunk:  # People may have corrected what the campaign blamed and named.
+        features = entry.features & features_of(better.case)
+        better = attrs.evolve(
+            better, stage=entry.stage, via=entry.via, features=features, shrunk=True
+        )
+    return update_entry(path, better.with_triage_of)
+
+
+def size_of(failure: Failure | Entry) -> tuple[int, ...]:
+    return (len(failure.history), *complexity(failure.case))
+
+
+def _shrunk(failure: Failure, investigator: Investigator) -> Sequence[Failure]:
+    """A greedy search ends where its values let it, so it starts again from other values."""
+    shrinker = investigator.shrinker
+    found = [shrinker.shrink(failure)[0]]
+    for case in itertools.islice(variants(found[0].case), RESTARTS):
+        if investigator.must_hurry():
+            break
+        if start := shrinker.probe.again(attrs.evolve(found[0], case=case)):
+            found.append(shrinker.shrink(start)[0])
+    return found
+
+
+def size_words(entry: Entry) -> str:
+    features, blocks, steps, values, *_ = complexity(entry.case)
+    return f"blocks {blocks}, steps {steps}, values {values:,}, features {features}"

@@ -1,0 +1,30 @@
+"""Two installations side by side: only what one gets right and the other wrong is a failure."""
+
+from collections.abc import Callable, Sequence
+
+from seqfuzz.oracles.differential import Runner, Target
+from seqfuzz.oracles.pool import WorkerSettings
+from seqfuzz.oracles.verdict import Outcome, Verdict
+from seqfuzz.strategies.case import Case
+
+
+class ContrastRunner(Runner):
+    """Shrinking goes through `check` too, so it cannot slip to a bug that both have."""
+
+    def __init__(
+        self, settings: WorkerSettings, baseline: WorkerSettings, out_of_time: Callable[[], bool]
+    ) -> None:
+        super().__init__(settings, out_of_time)
+        self._baseline = Runner(baseline, out_of_time)
+
+    def check(self, case: Case, target: Target, timeout: float | None = None) -> Outcome:
+        outcome = super().check(case, target, timeout)
+        if not outcome.verdict.is_failure:
+            return outcome
+        if self._baseline.check(case, target, timeout).verdict is Verdict.AGREE:
+            return outcome
+        return Outcome(Verdict.INCONCLUSIVE, message="the other installation does not agree either")
+
+    def keep_only(self, targets: Sequence[Target]) -> None:
+        super().keep_only(targets)
+        self._baseline.keep_only(targets)

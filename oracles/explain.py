@@ -1,0 +1,88 @@
+"""Whether a misreading of the model gives the results that a route returned."""
+
+from collections.abc import Iterator, Sequence
+
+import attrs
+import numpy as np
+
+from seqfuzz.oracles.budget import Effort, Expectation
+from seqfuzz.oracles.compare import Present, expectation_of
+from seqfuzz.oracles.misreadings import Misreading, catalogue
+from seqfuzz.oracles.reference import Tensors, possible_readings
+from seqfuzz.oracles.verdict import Outcome, beyond_budget
+from seqfuzz.strategies.case import Case
+from seqfuzz.strategies.traits import features_of
+
+
+@attrs.frozen(eq=False)
+class Observation:
+    """What a route returned at the script's first steps, in its own names and layout."""
+
+    case: Case
+    outcome: Outcome
+    results: Sequence[Tensors] = ()
+    present: Present = dict
+
+    @staticmethod
+    def of_failure(case: Case, outcome: Outcome, present: Present) -> "Observation":
+        """With the one wrong tensor that an outcome keeps."""
+        assert outcome.step is not None and outcome.actual is not None
+        earlier: list[Tensors] = [{}] * outcome.step
+        return Observation(case, outcome, [*earlier, {outcome.tensor: outcome.actual}], present)
+
+
+def explanations(seen: Observation) -> Iterator[Misreading]:
+    """Of wrong values, the most specific first."""
+    expected, actual = seen.outcome.expected, seen.outcome.actual
+    assert expected is not None and actual is not None
+    return (
+        misreading for misreading in catalogue(expected, actual) if reproduces(misreading, seen)
+    )
+
+
+def reproduces(misreading: Misreading, seen: Observation) -> bool:
+    """Whether every result is within a budget of what the misreading gives."""
+    if misreading.needs and misreading.needs not in features_of(seen.case):
+        return not seen.outcome.verdict.is_failure
+    if (misread := misreading.edit(seen.case)) is None:
+        return False
+    for readings in possible_readings(seen.case):
+        wrong = Expectation(misread, readings, misreading.reference, misreading.precision)
+        if misreading.precision is None and not _comes_closer(wrong, seen):
+            continue
+        right = expectation_of(seen.case, readings)
+        if any(_fits(wrong, right, effort, seen) for effort in (Effort.QUICK, Effort.CONFIRM)):
+            return True
+    return False
+
+
+def _comes_closer(wrong: Expectation, seen: Observation) -> bool:
+    """Most misreadings fail this test, which needs no budget."""
+    outcome = seen.outcome
+    if outcome.step is None or outcome.actual is None or outcome.expected is None:
+        return True
+    predicted = seen.present(wrong.exact[outcome.step])[outcome.tensor]
+    with np.errstate(all="ignore"):
+        distances = (abs(outcome.actual - values) for values in (predicted, outcome.expected))
+        after, before = (np.nan_to_num(distance, nan=np.inf).max() for distance in distances)
+    return bool(after < before / 2) or not np.isfinite(predicted).all()
+
+
+def _fits(wrong: Expectation, right: Expectation, effort: Effort, seen: Observation) -> bool:
+    # A misreading that overflows has no budget of its own from there on.
+    budgets = wrong.budgets(effort)
+    if len(budgets) < len(seen.results):
+        budgets = [*budgets, *right.budgets(Effort.CONFIRM)[len(budgets) :]]
+    if seen.outcome.verdict.is_failure and len(budgets) <= (seen.outcome.step or 0):
+        return False
+    for exact, budget, results in zip(wrong.exact, budgets, seen.results, strict=False):
+        predicted, allowed = seen.present(exact), seen.present(budget)
+        for name, returned in results.items():
+            if name not in predicted or predicted[name].shape != returned.shape:
+                return False
+            with np.errstate(invalid="ignore"):
+                actual = returned.astype(np.float64)
+            overflowed = ~np.isfinite(actual) & ~np.isfinite(predicted[name])
+            if (beyond_budget(actual, predicted[name], allowed[name]) & ~overflowed).any():
+                return False
+    return True

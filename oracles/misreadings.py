@@ -1,0 +1,290 @@
+"""A catalogue of general ways to get a model wrong. It knows no runtime and no particular bug."""
+
+import itertools
+from collections.abc import Callable, Iterator
+
+import attrs
+import numpy as np
+
+from seqfuzz.oracles import quirks
+from seqfuzz.oracles.arithmetic import PRECISIONS, Precision
+from seqfuzz.oracles.reference import Reference, ReferenceMaker
+from seqfuzz.strategies import edits
+from seqfuzz.strategies.activations import Activation
+from seqfuzz.strategies.arrays import Array, DType
+from seqfuzz.strategies.case import Case
+from seqfuzz.strategies.features import F, Feature
+from seqfuzz.strategies.layers import DEFAULT_ACTIVATIONS, GATES, Cell, Gate, Recurrent, Weights
+from seqfuzz.strategies.script import Reset, ResetAll, Set
+from seqfuzz.strategies.switch_off import switch_off
+
+Edit = Callable[[Case], Case | None]
+
+ROUND_BOUNDS = (1, 2, 3, 4, 5, 6, 8, 10, 16, 20, 32, 50, 64, 100, 128)
+
+
+@attrs.frozen
+class Misreading:
+    """Entries store the name. One that starts with output_ describes the result, not its cause."""
+
+    name: str
+    finding: str
+    needs: Feature | None = None  # On a case without it, the misreading changes nothing.
+    edit: Edit = lambda case: case
+    reference: ReferenceMaker = Reference
+    precision: Precision | None = None
+
+
+def _as_model(name: str, how: str, needs: Feature, edit: Edit) -> Misreading:
+    return Misreading(name, f"The output equals the model {how}.", needs, edit)
+
+
+def _as_quirk(name: str, how: str, needs: Feature, reference: ReferenceMaker) -> Misreading:
+    return Misreading(name, f"The output equals the model {how}.", needs, reference=reference)
+
+
+def _ignoring(feature: Feature, how: str) -> Misreading:
+    return _as_model(f"ignores_{feature}", how, feature, lambda case: switch_off(case, feature))
+
+
+def _layers(change: Callable[[Recurrent], Recurrent]) -> Edit:
+    return lambda case: edits.map_layers(case, change)
+
+
+def _sides(change: Callable[[Weights], Weights]) -> Edit:
+    return _layers(lambda layer: layer.map_directions(change))
+
+
+def _parameters(change: Callable[[Activation], tuple[float, ...]]) -> Edit:
+    def changed(_: int, given: Activation) -> Activation:
+        return Activation(given.function, change(given))
+
+    return lambda case: edits.map_activations(case, changed)
+
+
+def _ignored_features() -> Iterator[Misreading]:
+    yield _ignoring(F.PEEPHOLES, "without its peepholes")
+    yield _ignoring(F.CLIP, "without its clip")
+    yield _ignoring(F.INPUT_FORGET, "with a forget gate of its own, as if input_forget were 0")
+    yield _ignoring(F.BIAS, "without its bias")
+    yield _ignoring(F.INITIAL_STATE, "started from zero, and not from its initial state")
+    yield _ignoring(F.LINEAR_BEFORE_RESET, "with linear_before_reset=0")
+    yield _ignoring(F.LINEAR_AFTER_RESET, "with linear_before_reset=1")
+    yield _ignoring(F.NEGATIVE_PADDING, "with zero, and not its padding value, at padded steps")
+    yield _ignoring(F.REPEAT_PADDING, "with zero, and not the last output, at padded steps")
+    yield _ignoring(F.PADDING, "run on every time step, as if none were padding")
+    yield _ignoring(F.DIRECTIONAL_ACTIVATIONS, "with the forward activations in both directions")
+    yield _ignoring(F.ACTIVATIONS, "with the default activations")
+    yield _ignoring(F.GATE_ACTIVATIONS, "with sigmoid on its gates")
+    yield _ignoring(F.SPLIT_ACTIVATIONS, "with the candidate's activation on its cell too")
+    yield _as_model(
+        "ignores_initial_cell",
+        "with its initial h, but with c started from zero",
+        F.INITIAL_STATE,
+        _layers(lambda layer: attrs.evolve(layer, initial_c=None)),
+    )
+    yield _as_model(
+        "ignores_recurrent_bias",
+        "without the bias of its recurrent side",
+        F.BIAS,
+        _sides(lambda s: s if s.bias is None else attrs.evolve(s, bias=s.bias * [[[1]], [[0]]])),
+    )
+
+
+def _activations() -> Iterator[Misreading]:
+    def tanh_on_cell(side: Weights) -> Weights:
+        chosen = side.activations
+        return attrs.evolve(
+            side, activations=chosen[:2] + DEFAULT_ACTIVATIONS[Cell.LSTM][2 : len(chosen)]
+        )
+
+    yield _as_model(
+        "parameters_default",
+        "with the default alpha and beta, in place of the given ones",
+        F.GIVEN_PARAMETERS,
+        _parameters(
+            lambda given: Activation(given.function).effective_parameters or given.parameters
+        ),
+    )
+    yield _as_model(
+        "parameters_zero",
+        "with 0 in place of the default alpha and beta",
+        F.DEFAULT_PARAMETERS,
+        _parameters(lambda given: given.parameters or (0.0,) * len(given.effective_parameters)),
+    )
+    yield _as_model(
+        "cell_through_tanh",
+        "with tanh, and not its own activation, on the cell's way out",
+        F.ACTIVATIONS,
+        _sides(tanh_on_cell),
+    )
+    how = "with softplus as log(1 + exp(x)), in which exp overflows"
+    yield _as_quirk("softplus_overflows", how, F.SOFTPLUS, quirks.softplus_overflows)
+
+
+def _gates() -> Iterator[Misreading]:
+    for cell in (Cell.GRU, Cell.LSTM):
+        gates = GATES[cell]
+        orders = (_gate_order(cell, order) for order in itertools.permutations(gates))
+        yield from itertools.islice(orders, 1, None)
+        for gate in (gate for gate in gates if gate is not Gate.CANDIDATE):
+            how = f"without its {gate} gate"
+            yield _as_quirk(f"no_{gate}_gate", how, Feature(cell), quirks.left_out(gate))
+    how = "with h set to the output gate alone, without the cell"
+    yield _as_quirk("cell_left_out", how, F.LSTM, quirks.left_out("cell"))
+    how = "with the candidate, in place of the cell, going through the output gate"
+    yield _as_quirk("candidate_for_cell", how, F.LSTM, quirks.CANDIDATE_FOR_CELL)
+    how = "with 1 - z in place of its update gate z"
+    yield _as_quirk("update_gate_inverted", how, F.GRU, quirks.UPDATE_GATE_INVERTED)
+
+
+def _gate_order(cell: Cell, order: tuple[Gate, ...]) -> Misreading:
+    gates = GATES[cell]
+    moved = [right for right, read in zip(gates, order, strict=True) if right is not read]
+    how = f"with the weights of its {', '.join(order)} gates used for {', '.join(gates)}"
+    if len(moved) == 2:
+        how = f"with its {' and '.join(moved)} gates swapped"
+    edit = _reordered(cell, [gates.index(gate) for gate in order])
+    return _as_model(f"gates_{'_'.join(order)}", how, Feature(cell), edit)
+
+
+def _reordered(cell: Cell, rows: list[int]) -> Edit:
+    def reorder(side: Weights) -> Weights:
+        bias = None if side.bias is None else side.bias[:, rows]
+        return attrs.evolve(side, input=side.input[rows], recurrent=side.recurrent[rows], bias=bias)
+
+    return _layers(lambda layer: layer.map_directions(reorder) if layer.cell is cell else layer)
+
+
+def _directions() -> Iterator[Misreading]:
+    def exchanged(layer: Recurrent) -> Recurrent:
+        both = layer.forward and layer.backward
+        return (
+            attrs.evolve(layer, forward=layer.backward, backward=layer.forward) if both else layer
+        )
+
+    how = "with its backward pass run forwards"
+    yield _as_quirk("backward_runs_forwards", how, F.BACKWARD, quirks.BackwardRunsForwards)
+    how = "with the backward pass's output left in reverse order"
+    yield _as_quirk("backward_left_reversed", how, F.BACKWARD, quirks.BackwardOutputReversed)
+    how = "with its forward and backward weights swapped"
+    yield _as_model("directions_swapped", how, F.BIDIRECTIONAL, _layers(exchanged))
+    how = "with the backward half of its output first"
+    yield _as_quirk("halves_swapped", how, F.BIDIRECTIONAL, quirks.DirectionsJoinedBackwardFirst)
+
+
+def _padding() -> Iterator[Misreading]:
+    how = "with padding honoured by its first layer alone"
+    yield _as_quirk("padding_first_layer_only", how, F.RAGGED, quirks.PaddingOnlyInFirstLayer)
+    how = "run on every time step, with zeros as the input of the padded ones"
+    yield _as_quirk("padding_run_as_zeros", how, F.RAGGED, quirks.PaddingRunAsZeros)
+    how = "with padded steps zeroed in the output, but still run on the state"
+    yield _as_quirk("padding_moves_state", how, F.RAGGED, quirks.PaddingMovesState)
+    how = "with its backward output zeroed by the unreversed mask"
+    yield _as_quirk("mask_not_reversed", how, F.RAGGED, quirks.BackwardZeroedByForwardMask)
+    yield _as_model(
+        "padding_repeats",
+        "with the last output repeated at padded steps",
+        F.RAGGED,
+        lambda case: edits.with_options(case, case.options | {F.REPEAT_PADDING}),
+    )
+
+
+def _state() -> Iterator[Misreading]:
+    def transposed(side: Weights) -> Weights:
+        square = side.projection is None
+        return attrs.evolve(side, recurrent=side.recurrent.swapaxes(1, 2)) if square else side
+
+    for name, how, reference in (
+        ("state_not_carried", "with no state carried between inferences", quirks.StateNotCarried),
+        ("state_late", "with its state updated one inference late", quirks.StateOneInferenceLate),
+        ("state_early", "with its variable assigned before it is read", quirks.AssignedBeforeRead),
+        ("reset_ignored", "with its state never reset", quirks.skipping(Reset, ResetAll)),
+        ("reset_to_zero", "reset to zero, and not to its initial state", quirks.ResetToZero),
+        ("set_ignored", "with its state never set", quirks.skipping(Set)),
+    ):
+        yield _as_quirk(name, how, F.STATEFUL, reference)
+    how = "with each output one time step late"
+    yield _as_quirk("sequence_late", how, F.RECURRENT, quirks.OutputOneStepLate)
+    how = "with its recurrent weights transposed"
+    yield _as_model("recurrent_transposed", how, F.RECURRENT, _sides(transposed))
+    yield _as_model(
+        "ignores_recurrent_weights",
+        "without its recurrent weights",
+        F.RECURRENT,
+        _sides(lambda side: attrs.evolve(side, recurrent=0 * side.recurrent)),
+    )
+
+
+def _ranges() -> Iterator[Misreading]:
+    for bound in ROUND_BOUNDS:
+        how = f"with its cell clipped to ±{bound}"
+        yield _as_quirk(f"cell_clipped_{bound}", how, F.LSTM, quirks.cell_clipped(bound))
+    yield Misreading(
+        "output_zero", "The output is all zeros.", reference=quirks.with_results(np.zeros_like)
+    )
+    finding = "The output sequence is all zeros, though the state is right."
+    yield Misreading("output_sequence_zero", finding, reference=quirks.SequenceIsZero)
+
+
+def _lower_precisions() -> Iterator[Misreading]:
+    for dtype in (DType.FLOAT32, DType.FLOAT16, DType.BFLOAT16):
+        finding = f"The output is only as accurate as if it were computed in {dtype}."
+        yield Misreading(f"output_in_{dtype}", finding, precision=PRECISIONS[dtype])
+
+
+def _clipped(bound: float) -> Misreading:
+    finding = f"The output equals the right one clipped to ±{bound:g}."
+    reference = quirks.with_results(lambda values: np.clip(values, -bound, bound))
+    return Misreading(f"output_clipped_{bound:g}", finding, reference=reference)
+
+
+def _softplus_capped(bound: float) -> Misreading:
+    how, reference = f"with softplus capped at {bound:g}", quirks.softplus_capped(bound)
+    return _as_quirk(f"softplus_capped_{bound:g}", how, F.SOFTPLUS, reference)
+
+
+def _scaled(factor: float) -> Misreading:
+    finding = f"The output equals the right one times {factor:g}."
+    reference = quirks.with_results(lambda values: values * factor)
+    return Misreading(f"output_scaled_{factor:g}", finding, reference=reference)
+
+
+_SHARP = tuple(
+    itertools.chain(
+        _ignored_features(),
+        _padding(),
+        _state(),
+        _activations(),
+        _directions(),
+        _gates(),
+        _ranges(),
+    )
+)
+_BLUNT = tuple(_lower_precisions())
+_BY_NAME = {misreading.name: misreading for misreading in (*_SHARP, *_BLUNT)}
+_FITTED = {
+    "softplus_capped": _softplus_capped,
+    "output_clipped": _clipped,
+    "output_scaled": _scaled,
+}
+
+
+def catalogue(expected: Array, actual: Array) -> Iterator[Misreading]:
+    """The most specific first. Some take their number from the wrong tensor that is given."""
+    yield from _SHARP
+    if np.isfinite(actual).all() and actual.any() and expected.any():
+        largest = abs(expected).argmax()
+        bound = float(f"{abs(actual).max():.6g}")
+        yield _softplus_capped(bound)
+        yield _clipped(bound)
+        yield _scaled(float(f"{actual.flat[largest] / expected.flat[largest]:.5g}"))
+    yield from _BLUNT
+
+
+def misreading_named(name: str) -> Misreading | None:
+    family, _, number = name.rpartition("_")
+    try:
+        return _FITTED[family](float(number)) if family in _FITTED else _BY_NAME.get(name)
+    except ValueError:
+        return None

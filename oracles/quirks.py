@@ -1,0 +1,218 @@
+"""References that each get one thing wrong on purpose, where no edit of the case can say it."""
+
+from collections.abc import Callable
+
+import attrs
+import numpy as np
+
+from seqfuzz.oracles.arithmetic import Exact, precision_of
+from seqfuzz.oracles.cells import CellState, Direction
+from seqfuzz.oracles.integer_lstm import IntegerDirection
+from seqfuzz.oracles.reference import Readings, Reference, ReferenceMaker, Tensors
+from seqfuzz.strategies.activations import Function
+from seqfuzz.strategies.arrays import Array
+from seqfuzz.strategies.case import OUTPUT, Case
+from seqfuzz.strategies.layers import Gate, Memory, Recurrent, Topology, Weights
+from seqfuzz.strategies.script import Infer, Reset, ResetAll, Set, Step
+
+AnyDirection = Direction | IntegerDirection
+
+
+def _is_backward(direction: AnyDirection) -> bool:
+    return direction.layer.forward is None or direction.site[1] == 1
+
+
+class PaddingOnlyInFirstLayer(Reference):
+    def _recurrent(
+        self, index: int, layer: Recurrent, x: Array, state: Tensors, valid: Array
+    ) -> tuple[Array, Tensors]:
+        later = any(isinstance(block, Recurrent) for block in self._case.model.blocks[:index])
+        return super()._recurrent(index, layer, x, state, valid | later)
+
+
+class PaddingRunAsZeros(Reference):
+    def _infer(self, infer: Infer) -> Tensors:
+        return super()._infer(Infer(infer.x * infer.valid[..., None]))
+
+
+class PaddingMovesState(Reference):
+    def _scan(
+        self, direction: AnyDirection, x: Array, state: Tensors, valid: Array
+    ) -> tuple[Array, Tensors]:
+        y, state = super()._scan(direction, x, state, np.ones_like(valid))
+        return np.where(valid[..., None], y, 0), state
+
+
+class BackwardZeroedByForwardMask(Reference):
+    def _scan(
+        self, direction: AnyDirection, x: Array, state: Tensors, valid: Array
+    ) -> tuple[Array, Tensors]:
+        y, state = super()._scan(direction, x, state, valid)
+        if not _is_backward(direction):
+            return y, state
+        for time in range(1, len(valid)):
+            y[:, time] = np.where(valid[time, :, None], y[:, time], y[:, time - 1])
+        return np.where(valid[::-1, :, None], y, 0), state
+
+
+class BackwardRunsForwards(Reference):
+    def _scan(
+        self, direction: AnyDirection, x: Array, state: Tensors, valid: Array
+    ) -> tuple[Array, Tensors]:
+        order = -1 if _is_backward(direction) else 1
+        y, state = super()._scan(direction, x[:, ::order], state, valid[::order])
+        return y[:, ::order], state
+
+
+class BackwardOutputReversed(Reference):
+    def _scan(
+        self, direction: AnyDirection, x: Array, state: Tensors, valid: Array
+    ) -> tuple[Array, Tensors]:
+        y, state = super()._scan(direction, x, state, valid)
+        return y[:, ::-1] if _is_backward(direction) else y, state
+
+
+class DirectionsJoinedBackwardFirst(Reference):
+    def _recurrent(
+        self, index: int, layer: Recurrent, x: Array, state: Tensors, valid: Array
+    ) -> tuple[Array, Tensors]:
+        y, state = super()._recurrent(index, layer, x, state, valid)
+        return np.roll(y, layer.output_size, axis=-1), state
+
+
+class OutputOneStepLate(Reference):
+    def _scan(
+        self, direction: AnyDirection, x: Array, state: Tensors, valid: Array
+    ) -> tuple[Array, Tensors]:
+        y, end = super()._scan(direction, x, state, valid)
+        return np.concatenate([state["h"][:, None], y], axis=1)[:, :-1], end
+
+
+class StateNotCarried(Reference):
+    def _infer(self, infer: Infer) -> Tensors:
+        before = self._written
+        results = super()._infer(infer)
+        self._written = before
+        return results
+
+
+class StateOneInferenceLate(Reference):
+    _pending: Tensors | None = None
+
+    def _infer(self, infer: Infer) -> Tensors:
+        before = self._written
+        results = super()._infer(infer)
+        self._written, self._pending = self._pending or before, self._written
+        return results
+
+
+class AssignedBeforeRead(Reference):
+    def _memory(self, index: int, block: Memory, x: Array, state: Tensors) -> tuple[Array, Tensors]:
+        if block.topology is Topology.DELAY:
+            return x, {"m": x}
+        return super()._memory(index, block, x, state)
+
+
+class ResetToZero(Reference):
+    def _run(self, step: Step) -> Tensors:
+        if not isinstance(step, Reset | ResetAll):
+            return super()._run(step)
+        for name in [step.state] if isinstance(step, Reset) else self._states:
+            super()._run(Set(name, np.zeros(self._states[name].shape)))
+        return {}
+
+
+class SequenceIsZero(Reference):
+    def run(self, step: Step) -> Tensors:
+        return {name: v * (name != OUTPUT) for name, v in super().run(step).items()}
+
+
+def skipping(*kinds: type) -> ReferenceMaker:
+    class Skipping(Reference):
+        def _run(self, step: Step) -> Tensors:
+            return {} if isinstance(step, kinds) else super()._run(step)
+
+    return Skipping
+
+
+def with_results(change: Callable[[Array], Array]) -> ReferenceMaker:
+    class Changed(Reference):
+        def run(self, step: Step) -> Tensors:
+            return {name: change(values) for name, values in super().run(step).items()}
+
+    return Changed
+
+
+def _with_cells(kind: type[Direction]) -> ReferenceMaker:
+    class WithCells(Reference):
+        def _direction(
+            self, layer: Recurrent, weights: Weights, site: tuple[int, int]
+        ) -> AnyDirection:
+            usual = super()._direction(layer, weights, site)
+            exchangeable = isinstance(usual, Direction)
+            return kind(*attrs.astuple(usual, recurse=False)) if exchangeable else usual
+
+    return WithCells
+
+
+def _with_activations(change: Callable[[str, Array], Array]) -> ReferenceMaker:
+    """`change` gets the result of each activation, with the name of its gate, or "cell"."""
+
+    class Changed(Direction):
+        def _activate(self, name: str, slot: int, total: Array, clip: bool = True) -> Array:
+            return change(name, super()._activate(name, slot, total, clip))
+
+    return _with_cells(Changed)
+
+
+def left_out(part: str) -> ReferenceMaker:
+    """The gate, or the activated cell, is 1."""
+    return _with_activations(lambda name, v: np.ones_like(v) if name == part else v)
+
+
+class _CandidateForCell(Direction):
+    def step(self, x: Array, state: CellState) -> CellState:
+        if "c" not in state:
+            return super().step(x, state)
+        gates = self._gates(x, state["h"])
+        emit = self._activate(Gate.OUTPUT, 0, gates[Gate.OUTPUT])
+        candidate = self._activate(Gate.CANDIDATE, 1, gates[Gate.CANDIDATE])
+        new = super().step(x, state)
+        return new if self.weights.projection is not None else new | {"h": emit * candidate}
+
+
+CANDIDATE_FOR_CELL = _with_cells(_CandidateForCell)
+UPDATE_GATE_INVERTED = _with_activations(lambda name, v: 1 - v if name == Gate.UPDATE else v)
+
+
+def cell_clipped(bound: float) -> ReferenceMaker:
+    class Clipped(Direction):
+        def step(self, x: Array, state: CellState) -> CellState:
+            new = super().step(x, state)
+            return new | ({"c": np.clip(new["c"], -bound, bound)} if "c" in new else {})
+
+        def _activate(self, name: str, slot: int, total: Array, clip: bool = True) -> Array:
+            total = np.clip(total, -bound, bound) if name == "cell" else total
+            return super()._activate(name, slot, total, clip)
+
+    return _with_cells(Clipped)
+
+
+def _with_softplus(change: Callable[[Array], Array]) -> ReferenceMaker:
+    class Changed(Direction):
+        def _activate(self, name: str, slot: int, total: Array, clip: bool = True) -> Array:
+            result = super()._activate(name, slot, total, clip)
+            softplus = self.layer.activations(self.weights)[slot].function is Function.SOFTPLUS
+            return change(result) if softplus else result
+
+    return _with_cells(Changed)
+
+
+def softplus_capped(bound: float) -> ReferenceMaker:
+    return _with_softplus(lambda result: np.minimum(result, bound))
+
+
+def softplus_overflows(case: Case, math: Exact, readings: Readings) -> Reference:
+    limit = np.log(precision_of(case).largest)
+    make = _with_softplus(lambda result: np.where(result > limit, np.inf, result))
+    return make(case, math, readings)
