@@ -45,6 +45,8 @@ lint: setup
 	@$(RUN) -m ruff check .
 	@$(RUN) -m ruff format --check .
 	@$(RUN) -m mypy
+	@if command -v actionlint >/dev/null; then actionlint .github/workflows/*.yml; \
+		else echo "actionlint is not installed, so the workflows were not checked" >&2; fi
 
 setup:
 ifeq ($(PYTHON),)

@@ -1,28 +1,28 @@
-"""Replays every entry in this folder, by the table in docs/corpus.md."""
+"""Replays every entry in this folder, by the table in docs/ci.md."""
 
 import warnings
 from pathlib import Path
 
 import pytest
 
-from seqfuzz.fuzz.replay import Replayer, Result, in_replay_order
+from seqfuzz.fuzz.places import Places
+from seqfuzz.fuzz.replay import Replayer, Result
 from seqfuzz.fuzz.store import load_corpus
 
 CORPUS = load_corpus([Path(__file__).parent])
 
 
 @pytest.fixture(scope="session")
-def replayer(runner):
-    return Replayer(runner)
+def places(settings):
+    return Places(settings)
 
 
 def test_every_file_is_readable():
     assert CORPUS.damaged == []
 
 
-def test_some_entry_can_run(replayer):
-    results = (replayer.replay(*item).result for item in in_replay_order(CORPUS.entries))
-    assert any(result is not Result.SKIPPED for result in results)
+def test_some_entry_can_run(places):
+    assert {entry.route for entry in CORPUS.entries.values()} & {r.name for r in places.installed}
 
 
 @pytest.mark.parametrize(
@@ -34,12 +34,12 @@ def test_some_entry_can_run(replayer):
         for path, entry in CORPUS.entries.items()
     ],
 )
-def test_entry(replayer, path):
-    replayed = replayer.replay(path, CORPUS.entries[path])
+def test_entry(places, runner, path):
+    replayed = Replayer(places).replay(runner, path, CORPUS.entries[path])
     if replayed.result is Result.EXPECTED_FAILURE:
         pytest.xfail(replayed.reason)
-    if replayed.result is Result.SKIPPED:
-        pytest.skip(replayed.reason)
+    if replayed.result in (Result.SKIPPED, Result.IGNORED):
+        pytest.skip(f"{replayed.result}: {replayed.reason}")
     if replayed.result is Result.POSSIBLY_FIXED:
         warnings.warn(f"possibly fixed: {replayed.reason}", stacklevel=1)
     assert replayed.result in (Result.PASSED, Result.POSSIBLY_FIXED), replayed.reason

@@ -145,12 +145,6 @@ class Entry:
             self.stage, symptom, self.features, self.gpu_only, self.via, self.also, diagnosis
         )
 
-    @property
-    def is_touched(self) -> bool:
-        """Whether anyone has worked on it since a campaign stored it."""
-        written = self.note or self.upstream or self.title != self.signature.title
-        return self.status is not Status.NEW or bool(written or self.releases)
-
     def with_triage_of(self, old: "Entry") -> "Entry":
         """This better record of a bug, with all that people added to the old one."""
         kept = ("id", "status", "note", "reason", "upstream", "duplicate_of", "also", "releases")

@@ -17,7 +17,7 @@ from seqfuzz.fuzz.signature import Signature
 from seqfuzz.fuzz.store import entry_files, load_corpus, load_entry, locked, new_path, update_entry
 from seqfuzz.fuzz.text import counted
 from seqfuzz.oracles.verdict import Verdict
-from seqfuzz.strategies.codec import digest
+from seqfuzz.strategies import codec
 
 
 @attrs.define
@@ -42,7 +42,7 @@ class Findings:
             raise BadInput("\n  ".join([headline, *corpus.damaged]) + f"\n{advice}")
         self._folder, self._merged_folder = folder, merged_folder
         self._seen = set(corpus.entries)
-        self._added: set[str] = set()
+        self._added: dict[str, Entry] = {}  # As this campaign stored them.
         self._merged: dict[str, str] = {}  # Lanes go on counting hits under the old ids.
         self._all: dict[str, Finding] = {}
         # Only ever appended to, so that a lane can be sent just what it has not seen.
@@ -146,7 +146,7 @@ class Findings:
         self._seen.add(path)
         self._teach(entry)
         self._absorb_narrower(finding)
-        self._added.add(entry.id)
+        self._added[entry.id] = entry
         return finding
 
     def _finish(self, known: Finding, better: Entry) -> None:
@@ -172,14 +172,14 @@ class Findings:
                 finding.routes += narrower.routes
                 finding.absorbed.append(old.id)
                 self._merged[old.id] = finding.entry.id
-                self._added.remove(old.id)
-                del self._all[old.id]
+                del self._added[old.id], self._all[old.id]
 
     def _withdraw(self, finding: Finding) -> bool:
         """Move the entry to the run folder, unless someone has worked on it."""
         with contextlib.suppress(BadInput), locked(finding.path.parent):
             stored = load_entry(finding.path)
-            if not stored.is_touched and digest(stored.case) == digest(finding.entry.case):
+            ours = attrs.evolve(self._added[finding.entry.id], routes=stored.routes)
+            if codec.encode(stored, {}) == codec.encode(ours, {}):
                 write_document(self._merged_folder / finding.path.name, stored)
                 remove_document(finding.path)
                 return True

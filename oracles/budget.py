@@ -31,7 +31,7 @@ class Expectation:
         precision: Precision | None = None,
     ) -> None:
         self._case, self._readings, self._make_reference = case, readings, make_reference
-        self._precision = precision or precision_of(case)
+        self._precision = precision
         self._budgets: dict[Effort, list[Tensors]] = {}
         reference = make_reference(case, Exact(), readings)
         self.exact: list[Tensors] = [
@@ -51,7 +51,7 @@ class Expectation:
         if dtype.is_integer:
             yield from ({n: np.zeros_like(v) for n, v in step.items()} for step in self.exact)
             return
-        precision = self._precision
+        precision = self._precision or precision_of(self._case)
         if effort is Effort.FLOOR:
             for exact in self.exact:
                 if not all(np.isfinite(values).all() for values in exact.values()):

@@ -4,7 +4,6 @@ import contextvars
 import functools
 import json
 import math
-import operator
 import types
 from collections.abc import Callable, Mapping
 from enum import Enum
@@ -82,9 +81,13 @@ def _choice(value: object, choices: Mapping[str, T]) -> T:
     return choices[name]
 
 
-def _enum(kind: type[Enum]) -> Hook:
-    members = {member.value.lower(): member for member in kind}
-    return lambda value, _: _choice(value, members)
+def _scalar(value: object, kind: type) -> Any:
+    return _choice(value, _members(kind)) if issubclass(kind, Enum) else _exactly(value, kind)
+
+
+@functools.cache
+def _members(kind: type[Enum]) -> dict[str, Enum]:
+    return {member.value.lower(): member for member in kind}
 
 
 def _collection(hint: Any) -> Hook:
@@ -160,15 +163,10 @@ def _built_on(*origins: type) -> Callable[[Any], bool]:
     return lambda hint: getattr(hint, "__origin__", None) in origins
 
 
-def _is_enum(hint: Any) -> bool:
-    return isinstance(hint, type) and issubclass(hint, Enum)
-
-
 _converter = cattrs.Converter()
-for _scalar in (bool, int, float, str):
-    _converter.register_structure_hook_func(functools.partial(operator.is_, _scalar), _exactly)
+for _kind in (bool, int, float, str, Enum):
+    _converter.register_structure_hook(_kind, _scalar)
 _converter.register_structure_hook_factory(attrs.has, _record)
-_converter.register_structure_hook_factory(_is_enum, _enum)
 _converter.register_structure_hook_factory(_built_on(tuple, frozenset), _collection)
 _converter.register_structure_hook_factory(_built_on(dict), _mapping)
 _converter.register_structure_hook_factory(lambda hint: hint in (Block, Step), _tagged)

@@ -1,21 +1,27 @@
 """Small cases to check by hand, and the command line as a user runs it."""
 
+import contextlib
+import io
 import json
 import shlex
 import subprocess
 import sys
 import time
+import zipfile
 from pathlib import Path
 
 import attrs
 import numpy as np
 import pytest
 
+from seqfuzz.fuzz.cli import main
+from seqfuzz.fuzz.documents import write_document
 from seqfuzz.fuzz.entry import Entry, Status, this_hardware
+from seqfuzz.fuzz.store import new_path
 from seqfuzz.oracles.differential import judge
 from seqfuzz.oracles.program import write_program
 from seqfuzz.oracles.stage import Device
-from seqfuzz.oracles.verdict import Outcome, Verdict
+from seqfuzz.oracles.verdict import Outcome, Verdict, Wrong
 from seqfuzz.strategies.activations import Activation, Function
 from seqfuzz.strategies.arrays import DType
 from seqfuzz.strategies.case import Case, Model
@@ -26,6 +32,11 @@ from seqfuzz.strategies.validate import validate
 
 ROOT = Path(__file__).parent.parent
 SEQFUZZ = [sys.executable, "-m", "seqfuzz"]
+# Markup, or an escape from it, for each medium that shows an entry.
+HOSTILE = (
+    "</script><img src=x onerror=alert(1)> [red]**b** [a](javascript:x) ``` | # @all &amp; ]]>"
+    '"""\x1b]0;title\x07\x1b[2J\x00\u202e\ud800\n# heading'
+)
 
 
 def ones(cell, **changes):
@@ -143,3 +154,54 @@ def wait_until(condition):
     while not condition():
         assert time.monotonic() < give_up
         time.sleep(0.05)
+
+
+def wheel(folder, name, code, version="0.1", requires=None):
+    path = folder / f"{name}-{version}-py3-none-any.whl"
+    metadata = f"Metadata-Version: 2.1\nName: {name}\nVersion: {version}\n"
+    with zipfile.ZipFile(path, "w") as archive:
+        archive.writestr(f"{name}/__init__.py", code)
+        info = f"{name}-{version}.dist-info"
+        archive.writestr(
+            f"{info}/METADATA", metadata + f"Requires-Dist: {requires}\n" * bool(requires)
+        )
+        archive.writestr(f"{info}/WHEEL", "Wheel-Version: 1.0\nRoot-Is-Purelib: true\n")
+        archive.writestr(f"{info}/RECORD", "")
+    return path
+
+
+def wrong_entry(**changes):
+    """An entry for the planted fault `wrong`, as a campaign would store it."""
+    both = layer(Cell.GRU, backward=ones(Cell.GRU))
+    expected = np.full((1, 2, 1, 1), (1 - 1 / (1 + np.exp(-1))) * np.tanh(1))
+    values = {"expected": expected, "actual": 1.5 * expected, "budget": expected * 0 + 1e-6}
+    entry = entry_of(
+        id="fedc9876",
+        title="onnxruntime returns wrong values for a bidirectional GRU",
+        features=closure([F.GRU, F.BIDIRECTIONAL]),
+        routes={"onnx/onnxruntime": Verdict.MISMATCH, "torch": Verdict.AGREE},
+        failure=Outcome(Verdict.MISMATCH, Wrong.VALUES, 0, "y is wrong", "y", **values),
+        case=case_of([both], infer(1)),
+    )
+    return attrs.evolve(entry, **changes)
+
+
+def store(folder, *entries):
+    """Return the path of the last."""
+    for entry in entries:
+        write_document(path := new_path(folder, entry), entry)
+    return path
+
+
+def in_process(*arguments):
+    """As `seqfuzz`, without the cost of starting Python."""
+    out, err = (io.TextIOWrapper(io.BytesIO(), "utf-8", write_through=True) for _ in range(2))
+    with (
+        contextlib.redirect_stdout(out),
+        contextlib.redirect_stderr(err),
+        pytest.raises(SystemExit) as exited,
+    ):
+        main(list(map(str, arguments)))
+    stdout, stderr = (stream.buffer.getvalue().decode() for stream in (out, err))
+    assert "Traceback" not in stderr, stderr
+    return subprocess.CompletedProcess(arguments, exited.value.code or 0, stdout, stderr)

@@ -1,5 +1,6 @@
 """The flags that commands share, and what they stand for."""
 
+import contextlib
 import json
 import os
 import secrets
@@ -98,14 +99,24 @@ def request_of(given: Given, python: str | None) -> "Request":
         unwanted=inputs.parse_features(",".join(given["unwanted"])),
         settings=settings_of(given, python),
         corpus=given["corpus"],
-        out=given["out"] or _free_run_folder(seed),
+        out=given["out"] or _claim_run_folder(seed),
     )
 
 
-def _free_run_folder(seed: int) -> Path:
-    """The process id keeps apart two campaigns that start together with one seed."""
+def _claim_run_folder(seed: int) -> Path:
+    """Two campaigns may start in the same second, with the same seed."""
     folder = Path("runs", f"{time.strftime('%Y%m%d-%H%M%S')}-{seed}")
-    return folder.with_name(f"{folder.name}-{os.getpid()}") if folder.exists() else folder
+    try:
+        folder.mkdir(parents=True)
+    except OSError:  # If it is not taken but cannot be made, the campaign will say why.
+        return folder.with_name(f"{folder.name}-{os.getpid()}")
+
+    @click.get_current_context().call_on_close
+    def remove_if_unused() -> None:
+        with contextlib.suppress(OSError):
+            os.removedirs(folder)
+
+    return folder
 
 
 def settings_of(given: Given, python: str | None) -> "WorkerSettings":

@@ -29,7 +29,10 @@ def array_words(values: Array) -> str:
 
 
 def input_words(model: Model) -> str:
-    return f"{'int8' if model.quantisation else model.dtype} {shape_words(model.input_shape)}"
+    shape = shape_words(model.input_shape)
+    if model.layers:
+        shape = "[time {}, batch {}, input {}]".format(*model.input_shape)
+    return f"{'int8' if model.quantisation else model.dtype} {shape}"
 
 
 def block_words(block: Block) -> tuple[str, list[str]]:

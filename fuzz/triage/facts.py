@@ -10,7 +10,7 @@ import numpy as np
 from seqfuzz.fuzz.entry import Bisection, Entry, Status
 from seqfuzz.fuzz.text import clipped, counted, one_line
 from seqfuzz.fuzz.triage.describe import model_words, step_words
-from seqfuzz.oracles.verdict import Outcome, Verdict, Wrong, beyond_budget
+from seqfuzz.oracles.verdict import Outcome, Verdict, Wrong, beyond_budget, excess_of
 
 SHOWN_STEPS = 4
 NAMED_ROUTES = 6
@@ -104,6 +104,11 @@ def _failure(failure: Outcome) -> Iterator[str]:
     more = f", and {wrong.sum() - 1:,} more of {wrong.size:,}" if wrong.sum() > 1 else ""
     yield f"{where}: {failure.tensor}{list(at)}{more}"
     yield f"expected {expected[at]:.7g}, actual {actual[at]:.7g}, budget ±{budget[at]:.1g}"
+    # An error that grows is first wrong by a hair, which would pass for rounding.
+    excess = excess_of(actual, expected, budget)
+    if excess.max() > 10 * excess[at]:
+        at = tuple(map(int, np.unravel_index(excess.argmax(), excess.shape)))
+        yield f"worst at {list(at)}: expected {expected[at]:.7g}, actual {actual[at]:.7g}"
 
 
 def _diagnosis(entry: Entry) -> Iterator[str]:

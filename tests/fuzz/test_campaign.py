@@ -97,8 +97,9 @@ def test_an_interrupt_ends_it_with_a_summary(tmp_path, number):
         os.killpg(process.pid, number)
         out, err = process.communicate(timeout=120)
     assert process.returncode == 1 and "Traceback" not in err and "\x1b" not in out + err
-    for part in ("Interrupted after", "seed 3", "onnx/onnxruntime", "1 new finding", "repro"):
+    for part in ("Interrupted after", "seed 3", "onnx/onnxruntime", "1 new finding", "triage"):
         assert part in out
+    assert "Interrupted after" in (tmp_path / "run/report.html").read_text()
     wait_until(lambda: not alive(family))
 
 

@@ -60,12 +60,24 @@ def test_devices_and_routes_ignore_case_and_a_star_crosses_slashes():
         ("repro 1234 --corpus damaged", "has no finding '1234'"),
         ("repro nowhere.json", "nowhere.json: cannot be read"),
         ("list --corpus damaged", "a.json"),
+        ("list --corpus empty --status opne", "Did you mean open?"),
+        ("list --corpus empty --stage openvinno", "Did you mean openvino?"),
+        ("list --corpus empty --feature peephole", "Did you mean peepholes?"),
+        ("list --corpus empty --bundled", "Give one of them"),
+        ("replay", "use --bundled"),
+        ("replay empty --summary empty", "--summary takes a file"),
+        ("report --corpus empty --out empty", "--out takes a file"),
+        ("mark 1234 --corpus empty", "give a status"),
+        ("mark 1234 closed --corpus empty", "Choose from: new, open"),
+        ("diff --python sh", "give --python twice"),
+        ("diff --python sh --python sh --corpus damaged", "a.json"),
         ("rum", "rum"),
     ],
 )
 def test_bad_input_exits_2_and_names_the_cause(tmp_path, monkeypatch, capsys, arguments, message):
     monkeypatch.chdir(tmp_path)
     (tmp_path / "file").touch()
+    (tmp_path / "empty").mkdir()
     (tmp_path / "damaged").mkdir()
     (tmp_path / "damaged/a.json").write_text("{")
     (tmp_path / "damaged/b.json").write_text('{"format": 9}')
@@ -73,7 +85,7 @@ def test_bad_input_exits_2_and_names_the_cause(tmp_path, monkeypatch, capsys, ar
         main(arguments.split())
     error = capsys.readouterr().err
     assert exited.value.code == 2
-    assert error.startswith("error: ") and message in error
+    assert any(line.startswith("error: ") for line in error.splitlines()) and message in error
 
 
 def make(*arguments):

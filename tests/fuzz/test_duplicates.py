@@ -88,7 +88,7 @@ def test_one_bug_on_several_routes_is_one_entry_that_lists_them(tmp_path):
     findings = Findings(tmp_path, tmp_path)
     findings.add(entry_of())
     findings.add(entry_of(route="onnx/polygraphy-onnxrt"))
-    findings.count_hit("0123abcd", "torch/onnx-dynamo/onnxruntime", {})
+    findings.count_hit("0123abcd", "torch/onnx-dynamo/onnxruntime", Verdict.CRASH, {})
     [entry] = load_corpus([tmp_path]).entries.values()
     assert len(entry.routes) == 3 and set(entry.routes.values()) == {Verdict.CRASH}
 
@@ -112,7 +112,7 @@ def test_a_broader_entry_replaces_this_campaigns_narrower_one_but_no_older_one(t
     findings = Findings(corpus, merged)
     findings.add(entry_of(id="narrower", features=closure([F.GRU, F.CLIP])))
     broader = findings.add(entry_of())
-    findings.count_hit("narrower", "onnx/onnxruntime", {})
+    findings.count_hit("narrower", "onnx/onnxruntime", Verdict.CRASH, {})
     assert (findings.hit, broader.hits, broader.absorbed) == ([broader], 3, ["narrower"])
     assert {e.id for e in load_corpus([corpus]).entries.values()} == {"older", "0123abcd"}
     assert [e.id for e in load_corpus([merged]).entries.values()] == ["narrower"]

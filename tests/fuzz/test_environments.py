@@ -1,9 +1,9 @@
 """Environments are built from a wheel made here, so that nothing is downloaded."""
 
+import functools
 import json
 import signal
 import subprocess
-import zipfile
 
 import pytest
 
@@ -11,7 +11,7 @@ from seqfuzz.fuzz import environments
 from seqfuzz.fuzz.errors import BadInput
 from seqfuzz.fuzz.selection import parse_interpreter, select_routes
 from seqfuzz.oracles.routes import ROUTES
-from tests.support import SEQFUZZ, campaign, seqfuzz, wait_until
+from tests.support import SEQFUZZ, campaign, seqfuzz, wait_until, wheel
 
 
 @pytest.fixture(autouse=True)
@@ -19,17 +19,6 @@ def home(tmp_path, monkeypatch):
     monkeypatch.setenv("SEQFUZZ_ENVIRONMENTS", str(tmp_path / "environments"))
     monkeypatch.setenv("PIP_NO_INDEX", "1")
     return tmp_path / "environments"
-
-
-def wheel(folder, name, code):
-    path = folder / f"{name}-0.1-py3-none-any.whl"
-    with zipfile.ZipFile(path, "w") as archive:
-        archive.writestr(f"{name}/__init__.py", code)
-        info = f"{name}-0.1.dist-info"
-        archive.writestr(f"{info}/METADATA", f"Metadata-Version: 2.1\nName: {name}\nVersion: 0.1\n")
-        archive.writestr(f"{info}/WHEEL", "Wheel-Version: 1.0\nRoot-Is-Purelib: true\n")
-        archive.writestr(f"{info}/RECORD", "")
-    return path
 
 
 def register(home, name):
@@ -68,7 +57,10 @@ def test_an_interrupted_build_is_no_environment(tmp_path, home, number):
     slow = tmp_path / "python"
     slow.write_text('#!/bin/sh\nmkdir -p "$3/bin"\nexec sleep 600\n')
     slow.chmod(0o755)
-    with subprocess.Popen([*SEQFUZZ, "env", "create", "old", "a", "--python", slow]) as process:
+    command = [*SEQFUZZ, "env", "create", "old", "a", "--python", slow]
+    # A shell's background job starts with SIGINT ignored.
+    heed = functools.partial(signal.signal, signal.SIGINT, signal.SIG_DFL)
+    with subprocess.Popen(command, preexec_fn=heed) as process:
         wait_until(lambda: list(home.glob(".*/bin")))
         process.send_signal(number)
     assert environments.names() == []

@@ -31,8 +31,8 @@ PLAINER += ",feedforward,misuse,batched,half,dynamic_axes,fed_weights,sequence_o
     ("fault", "verdict", "what"),
     [
         ("wrong", "mismatch", "returns wrong values"),
-        ("dtype", "mismatch", "returns wrong dtype"),
-        ("error", "error", "raises"),
+        ("dtype", "mismatch", "returns the wrong dtype"),
+        ("error", "error", "raises RuntimeError"),
         ("crash", "crash", "crashes"),
         ("hang", "timeout", "hangs"),
         ("memory", "crash", "runs out of memory"),
@@ -46,7 +46,7 @@ def test_a_planted_fault_is_caught_shrunk_and_replayed(tmp_path, fault, verdict,
     code, summary = campaign(tmp_path, *ON_ORT, "--cases=3", "--python", python, *limits, *plainer)
     [finding] = summary["findings"]
     assert (code, finding["new"], finding["verdict"]) == (1, True, verdict)
-    assert finding["title"] == f"onnxruntime {what} with gru, bidirectional"
+    assert finding["title"] == f"onnxruntime {what} for a bidirectional GRU"
     counts = summary["routes"]["onnx/onnxruntime"]
     assert summary["cases"] == 3 and 1 <= finding["hits"] <= counts[verdict]
 
@@ -54,6 +54,7 @@ def test_a_planted_fault_is_caught_shrunk_and_replayed(tmp_path, fault, verdict,
     [block] = entry.case.model.blocks
     assert (entry.case.model.input_shape, block.hidden_size) == ((1, 1, 1), 1)
     assert len(entry.case.script) == 1 and not entry.case.options
+    assert entry.signature.diagnosis == ("output_scaled_1.5" if fault == "wrong" else "")
 
     replayed = seqfuzz("replay", finding["path"], "--json", "--python", python, *limits)
     assert replayed.returncode == 0

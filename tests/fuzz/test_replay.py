@@ -3,18 +3,33 @@ from xml.etree import ElementTree
 
 import attrs
 import pytest
+from markdown_it import MarkdownIt
 
 from seqfuzz.fuzz.documents import write_document
-from seqfuzz.fuzz.entry import Status, this_hardware
+from seqfuzz.fuzz.entry import Bisection, Diagnosis, Status, this_hardware
 from seqfuzz.fuzz.replay import Result, decide
 from seqfuzz.oracles.verdict import Outcome, Verdict
-from tests.support import entry_of, seqfuzz
+from tests.support import (
+    HOSTILE,
+    ROOT,
+    entry_of,
+    in_process,
+    interpreter,
+    seqfuzz,
+    store,
+    wrong_entry,
+)
 
 SAME, OTHER, AGREES = (Outcome(v) for v in (Verdict.CRASH, Verdict.TIMEOUT, Verdict.AGREE))
 HERE = this_hardware(None)
 RECORDED = ({"onnxruntime": "0.1"}, HERE)
 NEWER = ({"onnxruntime": "0.2"}, HERE)
 OTHER_CPU = ({"onnxruntime": "0.1"}, attrs.evolve(HERE, cpu_features="other"))
+
+
+def fixed_in(version):
+    releases = Bisection("0.1", "0.1", first_fixed=version)
+    return {"status": Status.FIXED, "releases": {"onnxruntime": releases}}
 
 
 @pytest.mark.parametrize(
@@ -32,6 +47,11 @@ OTHER_CPU = ({"onnxruntime": "0.1"}, attrs.evolve(HERE, cpu_features="other"))
         ({"status": Status.FIXED}, SAME, NEWER, Result.FAILED),
         ({"status": Status.FIXED}, SAME, RECORDED, Result.EXPECTED_FAILURE),
         ({"status": Status.FIXED}, OTHER, RECORDED, Result.FAILED),
+        (fixed_in("0.3"), SAME, NEWER, Result.EXPECTED_FAILURE),
+        (fixed_in("0.2"), SAME, NEWER, Result.FAILED),
+        ({"status": Status.IGNORED}, OTHER, RECORDED, Result.IGNORED),
+        ({"status": Status.DUPLICATE}, SAME, NEWER, Result.EXPECTED_FAILURE),
+        ({"status": Status.DUPLICATE}, OTHER, NEWER, Result.FAILED),
     ],
 )
 def test_the_replay_table(changes, outcome, where, result):
@@ -53,3 +73,54 @@ def test_a_damaged_entry_hides_no_other_and_text_stays_text(tmp_path):
     [suite] = ElementTree.parse(junit).getroot()
     assert [suite.get(key) for key in ("tests", "errors", "skipped")] == ["3", "1", "1"]
     assert '<b>&"' in suite[0].get("name")
+
+
+@pytest.mark.parametrize(
+    ("name", "result"),
+    [
+        ("output_scaled_1.5", Result.EXPECTED_FAILURE),
+        ("output_scaled_2", Result.FAILED),
+        ("from_a_later_seqfuzz", Result.EXPECTED_FAILURE),
+    ],
+)
+def test_other_wrong_values_than_the_diagnosis_gives_are_another_failure(name, result):
+    entry = wrong_entry(diagnosis=Diagnosis(name, "", 3))
+    assert decide(entry, entry.failure, *RECORDED)[0] is result
+
+
+def test_strict_fails_on_an_untriaged_entry_and_the_summary_says_so_as_text(tmp_path):
+    corpus, summary = tmp_path / "corpus", tmp_path / "summary.md"
+    ignored = entry_of(id="b", status=Status.IGNORED, reason=HOSTILE)
+    store(corpus, entry_of(status=Status.NEW, title=HOSTILE), ignored, entry_of(id="c"))
+    summary.write_text("From an earlier step\n\n")
+    assert in_process("replay", corpus, "--workers=1").returncode == 0
+    flags = ["--strict", "--workers=2", "--json", "--summary", summary, "--junit", tmp_path / "x"]
+    done = in_process("replay", corpus, *flags)
+    results = {entry["id"]: entry["result"] for entry in json.loads(done.stdout)["entries"]}
+    assert (done.returncode, results) == (
+        1,
+        {"0123abcd": "failed", "b": "ignored", "c": "possibly_fixed"},
+    )
+    assert "untriaged" in ElementTree.parse(tmp_path / "x").find(".//failure").get("message")
+
+    page = ElementTree.fromstring(
+        f"<x>{MarkdownIt().enable('table').render(summary.read_text())}</x>"
+    )
+    assert [page[0].text, page[1].text] == ["From an earlier step", "seqfuzz replay failed"]
+    cells = page.findall(".//td")
+    assert len(cells) == 3 * 4 and not any(map(len, cells))
+    assert cells[2].text.startswith(HOSTILE[:60])
+
+
+def test_the_bundled_corpus_says_which_bugs_an_installation_has(tmp_path, monkeypatch):
+    others = ("torch", "keras", "openvino", "tensorflow", "ai_edge_litert", "polygraphy")
+    (tmp_path / "sitecustomize.py").write_text(
+        f"import sys; sys.modules.update(dict.fromkeys({others}))"
+    )
+    python = interpreter(tmp_path / "python", PYTHONPATH=tmp_path)
+    monkeypatch.chdir(tmp_path)
+    done = in_process("replay", "--bundled", "--json", "--python", python)
+    bugs = {entry["id"]: entry["bug"] for entry in json.loads(done.stdout)["entries"]}
+    assert len(bugs) == len(list(ROOT.glob("corpus/*/*.json")))
+    assert bugs["320f5f6e"] == "unknown" and "unknown" not in (bugs["709e13bf"], bugs["8aceb71b"])
+    assert f"Your runtimes have {list(bugs.values()).count('present')} of" in done.stderr

@@ -1,16 +1,23 @@
+import ast
+import copy
 import json
 import os
+import zipfile
 
+import hypothesis
 import numpy as np
 import pytest
+from hypothesis import strategies as st
 
 from seqfuzz.fuzz.atomic import write_atomically
 from seqfuzz.fuzz.documents import write_document
 from seqfuzz.fuzz.errors import BadInput
-from seqfuzz.fuzz.store import find_entry, load_entry
+from seqfuzz.fuzz.page.finding import finding_content
+from seqfuzz.fuzz.store import find_entry, load_corpus, load_entry
+from seqfuzz.fuzz.triage.screen import show_lines
 from seqfuzz.strategies.codec import digest
 from seqfuzz.strategies.layers import Cell
-from tests.support import case_of, entry_of, infer, layer
+from tests.support import ROOT, case_of, entry_of, in_process, infer, layer
 
 
 @pytest.fixture
@@ -31,9 +38,51 @@ def test_large_arrays_go_beside_the_entry_and_come_back(path):
         load_entry(path)
 
 
-def test_an_editors_byte_order_mark_and_line_ends_change_nothing(path):
-    path.write_bytes(b"\xef\xbb\xbf" + path.read_bytes().replace(b"\n", b"\r\n"))
+@pytest.mark.parametrize(
+    "save",
+    [
+        lambda text: b"\xef\xbb\xbf" + text.replace("\n", "\r\n").encode(),
+        lambda text: text.encode("utf-16"),
+        lambda text: json.dumps(json.loads(text), sort_keys=True, indent="\t").encode(),
+        lambda text: text.replace('"open"', '"Open "').replace('"CPU"', '"cpu"').encode(),
+    ],
+)
+def test_how_an_editor_or_a_person_saves_it_changes_nothing(path, save):
+    path.write_bytes(save(path.read_text()))
     assert digest(load_entry(path)) == digest(entry_of())
+
+
+def test_an_entry_from_before_triage_fields_existed_opens_whole(tmp_path):
+    stored = ROOT / "tests/fuzz/format-1.json"
+    write_document(tmp_path / "again.json", load_entry(stored))
+    assert (tmp_path / "again.json").read_text() == stored.read_text()
+
+
+@pytest.mark.parametrize(
+    ("header", "problem"),
+    [
+        ({"shape": (10**6, 10**6), "descr": "<f8"}, "declares the shape"),
+        ({"shape": (1,), "descr": "|O"}, "the type object"),
+        ({"shape": (2**24,), "descr": "|b1"}, "more than 256 MiB"),
+    ],
+)
+def test_arrays_are_refused_by_what_they_declare(path, header, problem):
+    with zipfile.ZipFile(path.with_suffix(".npz"), "w") as archive:
+        for index in range(3):
+            with archive.open(f"array{index}.npy", "w") as file:
+                np.lib.format.write_array_header_1_0(file, header | {"fortran_order": False})
+    with pytest.raises(BadInput, match=problem):
+        load_entry(path)
+
+
+def test_a_pipe_is_not_waited_for_and_a_link_is_not_written_through(path, tmp_path):
+    corpus, before = tmp_path / "corpus", path.read_text()
+    corpus.mkdir()
+    os.mkfifo(corpus / "pipe.json")
+    (corpus / "link.json").symlink_to(path)
+    assert "not a plain file" in load_corpus([corpus]).damaged[0]
+    assert in_process("mark", "0123", "fixed", "--corpus", corpus).returncode == 0
+    assert path.read_text() == before
 
 
 @pytest.mark.parametrize(
@@ -41,11 +90,26 @@ def test_an_editors_byte_order_mark_and_line_ends_change_nothing(path):
     [
         ('"format": 1', '"format": 2', "has format 2, and this seqfuzz reads up to 1"),
         ('"format": 1,', "", "not a corpus entry"),
-        ('"open"', '"opne"', "opne.* at status"),
-        ('"status"', '"flaky": "no", "status"', "not of type bool at flaky"),
-        ('"title"', '"titel"', "titel"),
+        ('"open"', '"opne"', 'status: "opne" is not a known value. Did you mean open'),
+        ('"open"', '"ignored"', "reason: an ignored entry needs one"),
+        ('"open"', '"duplicate"', "duplicate_of: a duplicate names another"),
+        ('"open"', "open", "line 5, column 13, after the field status. Text goes in double"),
+        ('"open",', '"open"', "Add a comma"),
+        ('"open",', '"open", "status": "fixed",', "status: this field is given twice"),
+        ('  "status"', '<<<<<<< HEAD\n  "status"', "git conflict at line 5"),
+        ('"status": "open",', "", "status: this field is missing"),
+        ('"status"', '"flaky": "no", "status"', "flaky: .* Write true or false"),
+        ('"status"', '"also": "crash", "status"', "also: .* Write a list"),
+        ('"status"', '"upstream": "javascript:alert(1)", "status"', "upstream: write a link"),
+        ('"title"', '"titel"', 'no field "titel". Did you mean title'),
+        ('"0123abcd"', '"../../up"', "id: use up to 64"),
+        ('["gru"', '["grue"', r"features\[0\]: .* Did you mean gru"),
+        ('"x": [[[1]]]', '"x": [[[0.1]]]', "For 0.1, write 0.10000000149"),
+        ('"x": [[[1]]]', '"x": {"empty": [0, 99999999, 1]}', "more than 16777216 elements"),
+        ('"x": [[[1]]]', '"x": ' + "[" * 40 + "]" * 40, "the limit is 32 levels"),
+        ('"title": "', '"title": "' + "a" * 2**23, "the limit is 8 MiB"),
         ('"cell": "gru"', '"cell": "lstm"', r"blocks\[0\].input has shape"),
-        ('"kind": "infer"', '"kind": "exec"', "kind is 'exec'"),
+        ('"kind": "infer"', '"kind": "exec"', 'the kind "exec" is not a known'),
         ('"x": [[[1]]]', '"x": [[[1], [1, 2]]]', r"script\[0\].x"),
         ('"x": [[[1]]]', '"x": {"empty": [99999999, 99999999]}', r"script\[0\].x"),
         ("[1, 1, 1]", "[99999999, 99999999, 1]", "more than"),
@@ -82,9 +146,52 @@ def test_no_single_wrong_value_escapes_as_another_exception(path):
     assert refused > 300
 
 
+SAMPLES = [json.loads(path.read_text()) for path in sorted(ROOT.glob("corpus/*/*.json"))]
+JUNK = st.recursive(
+    st.one_of(st.none(), st.booleans(), st.integers(), st.integers(-1, 3), st.floats(), st.text()),
+    lambda inner: (
+        st.lists(inner, max_size=3)
+        | st.dictionaries(st.sampled_from(["empty", "npz", "kind"]), inner)
+    ),
+    max_leaves=4,
+)
+
+
+def places_in(node):
+    for key in (
+        node if isinstance(node, dict) else range(len(node)) if isinstance(node, list) else ()
+    ):
+        yield node, key
+        yield from places_in(node[key])
+
+
+@hypothesis.settings(max_examples=400)
+@hypothesis.given(st.data())
+def test_a_mutated_entry_is_refused_or_else_works_everywhere(tmp_path_factory, data):
+    plain, donor = (copy.deepcopy(data.draw(st.sampled_from(SAMPLES))) for _ in range(2))
+    node, key = data.draw(st.sampled_from(list(places_in(plain))))
+    grafts = [other[name] for other, name in places_in(donor) if name == key]
+    node[key] = data.draw(st.sampled_from(grafts) | JUNK if grafts else JUNK)
+    if data.draw(st.integers(0, 5)) == 5:
+        del node[key]
+    path = tmp_path_factory.getbasetemp() / "mutated.json"
+    path.write_text(json.dumps(plain))
+    try:
+        entry = load_entry(path)
+    except BadInput as error:
+        assert str(error).startswith(f"{path}: ")
+        return
+    write_document(path, entry)
+    assert digest(load_entry(path)) == digest(entry)
+    assert list(show_lines(path, entry, {}))
+    content = finding_content(path, entry, ())
+    json.dumps(content, allow_nan=False)
+    ast.parse(content["reproducer"])
+
+
 def test_a_finding_is_found_by_id_prefix_or_path(path):
     for name in ("0123abcd", "012", str(path)):
-        assert find_entry(name, path.parent).id == "0123abcd"
+        assert find_entry(name, path.parent)[1].id == "0123abcd"
     with pytest.raises(BadInput, match="Did you mean 0123abcd"):
         find_entry("0123abcf", path.parent)
 

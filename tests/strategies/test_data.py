@@ -9,6 +9,7 @@ from seqfuzz.strategies import codec
 from seqfuzz.strategies.arrays import DType
 from seqfuzz.strategies.case import Case
 from seqfuzz.strategies.cases import CaseSource, cases
+from seqfuzz.strategies.decoding import decode
 from seqfuzz.strategies.features import F, Feature, closure
 from seqfuzz.strategies.feedforward import Embedding, Linear, Squeeze, Transpose
 from seqfuzz.strategies.layers import Cell
@@ -25,7 +26,7 @@ from tests.support import case_of, infer, layer, ones
 def test_a_case_survives_the_codec(case):
     large = {}
     text = codec.dumps(codec.encode(case, large))
-    assert codec.digest(codec.decode(json.loads(text), Case, large)) == codec.digest(case)
+    assert codec.digest(decode(json.loads(text), Case, large)) == codec.digest(case)
 
 
 def test_defaults_are_left_out():

@@ -1,0 +1,132 @@
+"""The real ONNX Runtime is handed another model than the one that it is judged on."""
+
+import attrs
+import numpy as np
+import pytest
+
+from seqfuzz.fuzz.diagnose import diagnose
+from seqfuzz.fuzz.entry import Diagnosis, Status
+from seqfuzz.fuzz.findings import Findings
+from seqfuzz.fuzz.investigate import Investigator
+from seqfuzz.fuzz.known import Failure
+from seqfuzz.fuzz.store import load_corpus, load_entry
+from seqfuzz.oracles.compare import compare
+from seqfuzz.oracles.differential import Runner, Target
+from seqfuzz.oracles.explain import explanations
+from seqfuzz.oracles.pool import WorkerSettings
+from seqfuzz.oracles.routes import ROUTES
+from seqfuzz.oracles.trace import trace_of
+from seqfuzz.oracles.verdict import Verdict
+from seqfuzz.strategies import edits
+from seqfuzz.strategies.features import F, closure
+from seqfuzz.strategies.layers import Cell
+from seqfuzz.strategies.switch_off import switch_off
+from tests.support import (
+    case_of,
+    in_process,
+    infer,
+    layer,
+    ones,
+    planted,
+    store,
+    summing,
+    wrong_entry,
+)
+
+ON_ORT = Target(ROUTES["onnx/onnxruntime"])
+PEEPING = case_of([layer(Cell.LSTM, forward=ones(Cell.LSTM, peepholes=np.ones((3, 1))))], infer(1))
+
+
+@pytest.fixture
+def misreading(runner):
+    def make(edit=lambda case: case, spoil=lambda values: values):
+        def observe(case):
+            seen = runner.observe(edit(case), ON_ORT)
+            results = [{name: spoil(v) for name, v in step.items()} for step in seen.results]
+            return attrs.evolve(
+                seen, case=case, results=results, outcome=compare(case, results, seen.present)
+            )
+
+        return observe
+
+    return make
+
+
+def test_an_ignored_feature_is_named(misreading):
+    observe = misreading(lambda case: switch_off(case, F.PEEPHOLES))
+    found = diagnose(observe(PEEPING), observe)
+    assert found.finding == "The output equals the model without its peepholes."
+    assert found.fresh_inputs >= 3
+
+
+def test_a_coincidence_on_the_stored_values_is_not_reported(misreading):
+    def less_one(side):
+        return attrs.evolve(side, peepholes=side.peepholes - 1)
+
+    observe = misreading(lambda c: edits.map_layers(c, lambda r: r.map_directions(less_one)))
+    assert "ignores_peepholes" in [m.name for m in explanations(observe(PEEPING))]
+    assert diagnose(observe(PEEPING), observe) is None
+
+
+def test_lower_precision_is_named(misreading):
+    observe = misreading(spoil=lambda values: values.astype(np.float16).astype(np.float32))
+    assert diagnose(observe(PEEPING), observe).name == "output_in_float16"
+
+
+def test_the_trace_shows_the_time_step_at_which_it_goes_wrong(misreading):
+    observe = misreading(spoil=lambda values: np.minimum(values, 4))
+    trace = trace_of(observe(case_of([summing()], infer(1, 2, 4), options=[F.DYNAMIC_TIME])))
+    assert trace[:, :3].tolist() == [[0, 0, 0], [0, 1, 0], [0, 2, 3], [0, -1, 3]]
+    assert (trace[:, 3] < 1e-4).all()
+
+
+def test_the_command_stores_the_diagnosis_and_other_routes_verdicts(tmp_path):
+    path, python = store(tmp_path / "corpus", wrong_entry()), planted(tmp_path, "wrong")
+    unplanted = in_process("diagnose", path)
+    assert unplanted.returncode == 3 and "does not fail here" in unplanted.stdout
+    done = in_process("diagnose", path, "--python", python, "--routes=onnx/reference")
+    entry = load_entry(path)
+    assert "times 1.5" in done.stdout and entry.diagnosis.name == "output_scaled_1.5"
+    assert entry.routes["onnx/reference"] is Verdict.AGREE and len(entry.trace) == 2
+
+
+def diagnosed(name, *features, **changes):
+    wanted = {"features": closure(features)} if features else {}
+    return wrong_entry(diagnosis=Diagnosis(name, name, 3), status=Status.NEW, **wanted, **changes)
+
+
+def test_a_failure_with_a_known_trigger_and_other_values_is_not_put_down_to_it(tmp_path):
+    case = wrong_entry().case
+    with Runner(WorkerSettings(str(planted(tmp_path, "wrong")))) as runner:
+        failure = Failure(case, runner.check(case, ON_ORT))
+
+        def attributed(name):
+            known = {"known": diagnosed(name).signature}
+            return Investigator(runner, ON_ORT, None, [], known, lambda: False).attribute(failure)
+
+        assert attributed("output_scaled_1.5") == "known"
+        assert attributed("directions_swapped") is failure
+
+
+def test_two_diagnoses_under_one_trigger_are_two_entries(tmp_path):
+    findings = Findings(tmp_path, tmp_path)
+    names = ["halves_swapped", "directions_swapped"] * 2
+    assert [bool(findings.add(diagnosed(name))) for name in names] == [True, True, False, False]
+    assert len({entry.id for entry in load_corpus([tmp_path]).entries.values()}) == 2
+
+
+@pytest.mark.parametrize(
+    ("name", "first", "entries"),
+    [
+        ("cell_clipped_10", [F.LSTM, F.LONG, F.BIAS], 1),
+        ("cell_clipped_10", [F.LSTM, F.UNROLL], 2),
+        ("output_zero", [F.LSTM, F.LONG, F.BIAS], 2),
+    ],
+)
+def test_one_cause_reached_through_other_sizes_is_one_entry(tmp_path, name, first, entries):
+    findings = Findings(tmp_path, tmp_path)
+    findings.add(diagnosed(name, *first, id="first"))
+    findings.add(diagnosed(name, F.LSTM, F.LARGE_VALUES, id="second"))
+    findings.count_hit("second", "onnx/onnxruntime", Verdict.MISMATCH, {})
+    assert len(load_corpus([tmp_path]).entries) == entries
+    assert sum(finding.hits for finding in findings.hit) == 3
