@@ -8,8 +8,9 @@ import attrs
 from seqfuzz.fuzz.entry import Diagnosis
 from seqfuzz.fuzz.known import Failure
 from seqfuzz.fuzz.probe import Probe
+from seqfuzz.fuzz.signature import names_a_cause
 from seqfuzz.oracles.explain import Observation, explanations, reproduces
-from seqfuzz.oracles.misreadings import misreading_named
+from seqfuzz.oracles.misreadings import catalogue
 from seqfuzz.oracles.program import write_program
 from seqfuzz.oracles.route import Route
 from seqfuzz.oracles.stage import Device
@@ -96,8 +97,9 @@ def wrong_tensor(case: Case, outcome: Outcome, route: Route) -> Observation | No
 
 
 def contradicts(diagnosis: str, case: Case, outcome: Outcome, route: Route) -> bool:
-    """Whether the outcome has wrong values, and other ones than the diagnosis gives."""
-    if (misreading := misreading_named(diagnosis)) is None:
+    """Whether the outcome has wrong values, and other ones than the diagnosed cause gives."""
+    if not names_a_cause(diagnosis) or (seen := wrong_tensor(case, outcome, route)) is None:
         return False
-    seen = wrong_tensor(case, outcome, route)
-    return seen is not None and not reproduces(misreading, seen)
+    assert outcome.expected is not None and outcome.actual is not None
+    named = [m for m in catalogue(outcome.expected, outcome.actual) if m.name == diagnosis]
+    return any(not reproduces(misreading, seen) for misreading in named)

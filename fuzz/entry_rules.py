@@ -13,13 +13,17 @@ _ID = re.compile(r"[A-Za-z0-9][A-Za-z0-9_-]{0,63}")
 _LINK = re.compile(r"https?://[^\s<>\"]+", re.IGNORECASE)
 
 
-def validate_entry(entry: Entry) -> None:
-    """A ValueError names the field."""
+def validate_cases(entry: Entry) -> None:
+    """Nothing may build or run a case that has not passed this."""
     for field, case in (("case", entry.case), *(("history", case) for case in entry.history)):
         try:
             validate(case)
         except InvalidCase as error:
             raise ValueError(f"{field}: invalid case: {error}") from None
+
+
+def validate_entry(entry: Entry) -> None:
+    """All but the cases. A ValueError names the field."""
     _validate_triage(entry)
     _validate_failure(entry.failure, len(entry.case.script))
     if not entry.also <= {Verdict.ERROR, Verdict.CRASH, Verdict.TIMEOUT}:

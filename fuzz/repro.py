@@ -2,6 +2,7 @@
 
 import json
 import math
+import re
 import textwrap
 from collections.abc import Iterator
 
@@ -82,8 +83,8 @@ def _heading(entry: Entry) -> str:
 
 def _guard(entry: Entry) -> tuple[list[str], str]:
     """Imports and code that stand in for the worker's timeout, poison and memory cap."""
-    numbers = (word for word in entry.failure.message.split() if word.isdecimal())
-    limit = next((int(word) for word in numbers if len(word) < 10), None)
+    number = re.search(r" ([0-9]{1,9}(?:\.[0-9]+)?) ", entry.failure.message)
+    limit = math.ceil(float(number[1])) if number else None
     if entry.failure.verdict is Verdict.TIMEOUT:
         # The wait covers every step here, and not just one.
         seconds = 2 * (limit or math.ceil(WorkerSettings().timeout))

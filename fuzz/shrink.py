@@ -38,7 +38,8 @@ class Shrinker:
             return self.must_hurry() or time.monotonic() > give_up
 
         # One warm process is quickest, but what earlier tries left in it can mislead.
-        for fresh in (False, True):
+        repeats_when_warm = hangs or self._still_fails(failure, fresh=False)(failure.case)
+        for fresh in (False, True) if repeats_when_warm else (True,):
             case = reduce(failure.case, self._still_fails(failure, fresh), should_stop)
             smallest = attrs.evolve(failure, case=case)
             for position in range(len(failure.history)):

@@ -78,7 +78,7 @@ def trigger_of(needed: Features) -> Features:
 
 
 def names_a_cause(diagnosis: str) -> bool:
-    """Some diagnoses only describe the output, in words that unrelated bugs would share."""
+    """Others only describe the output. Two bugs can share those, and one bug can have two."""
     return bool(diagnosis) and not diagnosis.startswith("output_")
 
 
@@ -113,7 +113,7 @@ class Signature:
         return same_mistake and self.trigger - other.trigger <= _INCIDENTAL | _BASIC
 
     def differs_in_diagnosis(self, other: "Signature") -> bool:
-        return bool(self.diagnosis and other.diagnosis) and self.diagnosis != other.diagnosis
+        return names_a_cause(self.diagnosis) and other.diagnosis not in ("", self.diagnosis)
 
     @property
     def id(self) -> str:

@@ -12,7 +12,7 @@ import attrs
 
 from seqfuzz.fuzz.documents import read_arrays, read_fields, write_document
 from seqfuzz.fuzz.entry import Entry, Status
-from seqfuzz.fuzz.entry_rules import validate_entry
+from seqfuzz.fuzz.entry_rules import validate_cases, validate_entry
 from seqfuzz.fuzz.errors import BadInput
 from seqfuzz.fuzz.text import one_line
 from seqfuzz.strategies.decoding import decode
@@ -20,6 +20,7 @@ from seqfuzz.strategies.spelling import suggestion
 
 # Beside this package in a checkout, and in the wheel too.
 BUNDLED = Path(__file__).resolve().parent.parent / "corpus"
+CHECKED_IN_A_LISTING = 100
 
 
 @attrs.frozen
@@ -36,9 +37,11 @@ def new_path(folder: Path, entry: Entry) -> Path:
     return folder / entry.stage / f"{slug[:70].rstrip('-')}-{secrets.token_hex(2)}-{entry.id}.json"
 
 
-def load_entry(path: Path) -> Entry:
+def load_entry(path: Path, check_cases: bool = True) -> Entry:
     try:
         entry = decode(read_fields(path), Entry, read_arrays(path))
+        if check_cases:
+            validate_cases(entry)
         validate_entry(entry)
     except OSError as error:
         raise BadInput(one_line(f"{path}: cannot be read: {error.strerror}")) from None
@@ -47,12 +50,19 @@ def load_entry(path: Path) -> Entry:
     return entry
 
 
-def load_corpus(paths: Iterable[Path]) -> Corpus:
-    """Read the files, and every entry under the folders. A damaged one hides no other."""
+def load_corpus(paths: Iterable[Path], listing: bool = False) -> Corpus:
+    """Read the files, and every entry under the folders. A damaged one hides no other.
+
+    Checking that a case's parts fit together is half of the work, and a listing shows no case. So
+    it checks only those in the files that were changed last, where a slip would be.
+    """
     corpus = Corpus({}, [])
-    for path in dict.fromkeys(file for given in paths for file in entry_files(given)):
+    files = list(dict.fromkeys(file for given in paths for file in entry_files(given)))
+    by_age = sorted(files, key=lambda file: -file.lstat().st_mtime) if listing else []
+    unchecked = set(by_age[CHECKED_IN_A_LISTING:])
+    for path in files:
         try:
-            corpus.entries[path] = load_entry(path)
+            corpus.entries[path] = load_entry(path, path not in unchecked)
         except BadInput as error:
             corpus.damaged.append(str(error))
     return corpus

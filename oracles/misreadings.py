@@ -236,18 +236,18 @@ def _lower_precisions() -> Iterator[Misreading]:
 def _clipped(bound: float) -> Misreading:
     finding = f"The output equals the right one clipped to ±{bound:g}."
     reference = quirks.with_results(lambda values: np.clip(values, -bound, bound))
-    return Misreading(f"output_clipped_{bound:g}", finding, reference=reference)
+    return Misreading("output_clipped", finding, reference=reference)
 
 
 def _softplus_capped(bound: float) -> Misreading:
     how, reference = f"with softplus capped at {bound:g}", quirks.softplus_capped(bound)
-    return _as_quirk(f"softplus_capped_{bound:g}", how, F.SOFTPLUS, reference)
+    return _as_quirk("softplus_capped", how, F.SOFTPLUS, reference)
 
 
 def _scaled(factor: float) -> Misreading:
     finding = f"The output equals the right one times {factor:g}."
     reference = quirks.with_results(lambda values: values * factor)
-    return Misreading(f"output_scaled_{factor:g}", finding, reference=reference)
+    return Misreading("output_scaled", finding, reference=reference)
 
 
 _SHARP = tuple(
@@ -262,12 +262,6 @@ _SHARP = tuple(
     )
 )
 _BLUNT = tuple(_lower_precisions())
-_BY_NAME = {misreading.name: misreading for misreading in (*_SHARP, *_BLUNT)}
-_FITTED = {
-    "softplus_capped": _softplus_capped,
-    "output_clipped": _clipped,
-    "output_scaled": _scaled,
-}
 
 
 def catalogue(expected: Array, actual: Array) -> Iterator[Misreading]:
@@ -280,11 +274,3 @@ def catalogue(expected: Array, actual: Array) -> Iterator[Misreading]:
         yield _clipped(bound)
         yield _scaled(float(f"{actual.flat[largest] / expected.flat[largest]:.5g}"))
     yield from _BLUNT
-
-
-def misreading_named(name: str) -> Misreading | None:
-    family, _, number = name.rpartition("_")
-    try:
-        return _FITTED[family](float(number)) if family in _FITTED else _BY_NAME.get(name)
-    except ValueError:
-        return None

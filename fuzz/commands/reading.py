@@ -65,7 +65,7 @@ def list_entries(**given: Any) -> ExitCode:
     from seqfuzz.fuzz.store import load_corpus
     from seqfuzz.fuzz.triage.listing import status_counts, summary_json
 
-    corpus = load_corpus([options.corpus_of(given)])
+    corpus = load_corpus([options.corpus_of(given)], listing=True)
     shown = selected(given, corpus)
     if given["as_json"]:
         findings = [summary_json(*item) for item in shown]

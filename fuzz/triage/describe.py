@@ -1,5 +1,7 @@
 """A case in a few words: each block, and each step."""
 
+import itertools
+
 import numpy as np
 
 from seqfuzz.fuzz.text import counted
@@ -24,6 +26,9 @@ def array_words(values: Array) -> str:
         return f"empty {shape_words(values.shape)}"
     if len(flat) > 2 and (flat == flat[0]).all():
         return f"all {flat[0]:g}"
+    if len(flat) > SHOWN_VALUES and np.count_nonzero(np.diff(flat)) < SHOWN_VALUES // 2:
+        runs = (f"{value:.4g} for {len(list(run))}" for value, run in itertools.groupby(flat))
+        return f"[{', then '.join(runs)}]"
     rest = f", … ({len(flat):,} values)" if len(flat) > SHOWN_VALUES else ""
     return f"[{', '.join(f'{value:.4g}' for value in flat[:SHOWN_VALUES])}{rest}]"
 

@@ -22,7 +22,7 @@ def draft(entry: Entry) -> str:
         present = (label for label in labels if label in facts)
         return "\n".join(f"- **{n}:** {markdown.text('; '.join(facts[n]))}" for n in present)
 
-    hardware = f"{device_words(entry)} {entry.hardware.cpu_features}"
+    hardware = f"{device_words(entry)}, {entry.hardware.architecture} {entry.hardware.cpu_features}"
     sections = [
         f"# {markdown.text(entry.title)}",
         "## Summary",

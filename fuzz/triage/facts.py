@@ -56,7 +56,7 @@ def device_words(entry: Entry) -> str:
     if hardware.gpu:
         on_cpu = "but not on the CPU" if entry.gpu_only else "and on the CPU too"
         return f"{entry.device} ({hardware.gpu}), {on_cpu}"
-    return f"{entry.device} ({', '.join(filter(None, [hardware.cpu, hardware.architecture]))})"
+    return f"{entry.device} ({hardware.cpu or hardware.architecture})"
 
 
 def releases_words(package: str, releases: Bisection) -> str:

@@ -9,6 +9,14 @@ from seqfuzz.fuzz.errors import BadInput
 from seqfuzz.fuzz.signature import names_a_cause
 from seqfuzz.fuzz.store import Index, find_copies, find_entry, load_corpus, update_entry
 
+MOST_ALIKE = 3
+
+_GROUNDS = _SAME_CAUSE, _SAME_TRIGGER, MARKED = (
+    "has the same stage and diagnosis",
+    "has the same stage and needs the same features",
+    "is marked as its duplicate",
+)
+
 
 @attrs.frozen
 class Mark:
@@ -59,23 +67,21 @@ def _original(name: str, duplicate: Entry, folder: Path) -> str:
 
 def alike(entry: Entry, index: Index) -> dict[str, str]:
     """Other entries that may be the same bug, by id, each with the grounds."""
+    grounds = {path: _grounds(entry, fields) for path, fields in index.fields.items()}
+    paths = sorted(filter(grounds.get, grounds), key=lambda path: _GROUNDS.index(grounds[path]))
+    others = load_corpus(paths[:MOST_ALIKE]).entries
+    return {other.id: grounds[path] for path, other in others.items()}
 
-    def diagnosis(fields: dict[str, object]) -> object:
-        given = fields.get("diagnosis")
-        return given.get("name") if isinstance(given, dict) else None
 
-    ours = entry.signature.diagnosis
-    paths = [
-        path
-        for path, fields in index.fields.items()
-        if fields.get("duplicate_of") == entry.id
-        or (names_a_cause(ours) and (fields.get("stage"), diagnosis(fields)) == (entry.stage, ours))
-    ]
-    others = [other for other in load_corpus(paths[:20]).entries.values() if other.id != entry.id]
-    return {
-        other.id: "is marked as its duplicate"
-        if other.duplicate_of == entry.id
-        else "has the same stage and diagnosis"
-        for other in others[:3]
-        if other.id != entry.duplicate_of
-    }
+def _grounds(entry: Entry, fields: dict[str, object]) -> str:
+    """`fields` are another entry's, straight from its file."""
+    if fields.get("id") in (entry.id, entry.duplicate_of):
+        return ""
+    if fields.get("duplicate_of") == entry.id:
+        return MARKED
+    if fields.get("stage") != entry.stage or fields.get("duplicate_of"):
+        return ""
+    ours, theirs = entry.diagnosis, fields.get("diagnosis")
+    if ours and names_a_cause(ours.name) and isinstance(theirs, dict):
+        return _SAME_CAUSE if theirs.get("name") == ours.name else ""
+    return _SAME_TRIGGER if fields.get("features") == sorted(entry.features) else ""

@@ -102,7 +102,7 @@ def reduce_entry(path: Path, entry: Entry, folder: Path, places: Places, seconds
         if entry.shrunk and size_of(smallest) >= size_of(failure):
             return entry
         better = investigator.write_up(smallest)
-    if better.signature.differs_in_diagnosis(entry.signature):
+    if entry.signature.differs_in_diagnosis(better.signature):
         raise BadInput(f"the smaller case shows another bug, so {entry.id} stays as it is")
     if entry.shrunk:  # People may have corrected what the campaign blamed and named.
         features = entry.features & features_of(better.case)

@@ -16,7 +16,7 @@ from seqfuzz.fuzz.store import Index, load_entry, update_entry
 from seqfuzz.fuzz.text import one_line
 from seqfuzz.fuzz.triage.draft import draft
 from seqfuzz.fuzz.triage.facts import status_words
-from seqfuzz.fuzz.triage.marking import Mark, alike, mark
+from seqfuzz.fuzz.triage.marking import MARKED, Mark, alike, mark
 from seqfuzz.fuzz.triage.screen import show_lines
 from seqfuzz.oracles.differential import Runner
 from seqfuzz.oracles.pool import WorkerSettings
@@ -102,7 +102,7 @@ class Walk:
             self._mark(entry, make(answer))
 
     def _duplicate(self, entry: Entry) -> None:
-        likely = next(iter(alike(entry, self.index)), "")
+        likely = next((i for i, why in alike(entry, self.index).items() if why != MARKED), "")
         click.echo("\n")
         question = (
             f"Duplicate of which id ({f'Enter for {likely}' if likely else 'Enter cancels'}): "

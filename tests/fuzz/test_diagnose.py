@@ -86,7 +86,7 @@ def test_the_command_stores_the_diagnosis_and_other_routes_verdicts(tmp_path):
     assert unplanted.returncode == 3 and "does not fail here" in unplanted.stdout
     done = in_process("diagnose", path, "--python", python, "--routes=onnx/reference")
     entry = load_entry(path)
-    assert "times 1.5" in done.stdout and entry.diagnosis.name == "output_scaled_1.5"
+    assert "times 1.5" in done.stdout and entry.diagnosis.name == "output_scaled"
     assert entry.routes["onnx/reference"] is Verdict.AGREE and len(entry.trace) == 2
 
 
@@ -104,7 +104,7 @@ def test_a_failure_with_a_known_trigger_and_other_values_is_not_put_down_to_it(t
             known = {"known": diagnosed(name).signature}
             return Investigator(runner, ON_ORT, None, [], known, lambda: False).attribute(failure)
 
-        assert attributed("output_scaled_1.5") == "known"
+        assert attributed("output_scaled") == "known"
         assert attributed("directions_swapped") is failure
 
 

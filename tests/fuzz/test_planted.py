@@ -54,7 +54,7 @@ def test_a_planted_fault_is_caught_shrunk_and_replayed(tmp_path, fault, verdict,
     [block] = entry.case.model.blocks
     assert (entry.case.model.input_shape, block.hidden_size) == ((1, 1, 1), 1)
     assert len(entry.case.script) == 1 and not entry.case.options
-    assert entry.signature.diagnosis == ("output_scaled_1.5" if fault == "wrong" else "")
+    assert entry.signature.diagnosis == ("output_scaled" if fault == "wrong" else "")
 
     replayed = seqfuzz("replay", finding["path"], "--json", "--python", python, *limits)
     assert replayed.returncode == 0

@@ -78,8 +78,8 @@ def test_a_damaged_entry_hides_no_other_and_text_stays_text(tmp_path):
 @pytest.mark.parametrize(
     ("name", "result"),
     [
-        ("output_scaled_1.5", Result.EXPECTED_FAILURE),
-        ("output_scaled_2", Result.FAILED),
+        ("output_zero", Result.EXPECTED_FAILURE),
+        ("update_gate_inverted", Result.FAILED),
         ("from_a_later_seqfuzz", Result.EXPECTED_FAILURE),
     ],
 )

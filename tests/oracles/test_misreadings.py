@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 from seqfuzz.oracles.budget import Expectation
-from seqfuzz.oracles.misreadings import catalogue, misreading_named
+from seqfuzz.oracles.misreadings import catalogue
 from seqfuzz.oracles.routes import ROUTES
 from seqfuzz.oracles.stage import Device
 from seqfuzz.strategies.activations import Activation, Function
@@ -37,7 +37,8 @@ def stateful(block, *script):
 
 
 def outputs(name, case):
-    misreading = misreading_named(name)
+    # Those that take a number get the bound 90, or the factor -0.5.
+    [misreading] = (m for m in catalogue(np.array([180.0]), np.array([-90.0])) if m.name == name)
     exact = Expectation(misreading.edit(case), frozenset(), misreading.reference).exact
     return [value for step in exact if step for value in step["y"].ravel().tolist()]
 
@@ -71,10 +72,10 @@ def outputs(name, case):
         ("cell_left_out", LSTM, [7, 7]),
         ("candidate_for_cell", LSTM, [35, 35]),
         ("cell_clipped_16", LSTM, [70, 112]),
-        ("output_clipped_100", LSTM, [70, 100]),
-        ("output_scaled_-0.5", LSTM, [-35, -140]),
+        ("output_clipped", LSTM, [70, 90]),
+        ("output_scaled", LSTM, [-35, -140]),
         ("softplus_overflows", case_of([SOFTPLUS], infer(80, 20)), [80, np.inf]),
-        ("softplus_capped_90", case_of([SOFTPLUS], infer(80, 20)), [80, 90]),
+        ("softplus_capped", case_of([SOFTPLUS], infer(80, 20)), [80, 90]),
     ],
     ids=lambda value: value if isinstance(value, str) else "",
 )
@@ -84,9 +85,6 @@ def test_a_misreading_gives_its_own_wrong_values(name, case, wrong):
 
 def test_each_has_its_own_name_and_keeps_the_shapes_of_any_case():
     misreadings = list(catalogue(np.ones(1), np.full(1, 2.0)))
-    assert [misreading_named(m.name).finding for m in misreadings] == [
-        m.finding for m in misreadings
-    ]
     assert (
         len({m.name for m in misreadings})
         == len({m.finding for m in misreadings})
