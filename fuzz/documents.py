@@ -70,7 +70,7 @@ def read_fields(path: Path) -> dict[str, Any]:
         raise ValueError("not UTF-8 text. Save it as UTF-8.") from None
     version = fields.pop("format", None) if isinstance(fields, dict) else None
     if type(version) is not int or version < 1:
-        raise ValueError(f'not a corpus entry: it has no "format" number, such as {FORMAT}')
+        raise ValueError(f'not a corpus entry: it has no "format" number. Write "format": {FORMAT}')
     if version > FORMAT:
         raise ValueError(f"has format {version}, and this seqfuzz reads up to {FORMAT}: upgrade it")
     return dict(fields)
@@ -123,6 +123,8 @@ def _syntax_problem(error: json.JSONDecodeError) -> str:
     fix = next((fix for start, fix in _JSON_FIXES.items() if error.msg.startswith(start)), "")
     if not error.doc[error.pos :].strip():
         fix = "The file ends too early."
+    if error.doc.startswith(("//", "/*", "#", "```"), error.pos):
+        fix = "Remove that line: JSON has no comments. Remarks go in the field note."
     before = re.findall(r'"(\w+)"\s*:', error.doc[max(0, error.pos - 2000) : error.pos])
     near = f", after the field {before[-1]}" if before else ""
     problem = error.msg.removesuffix(" at")

@@ -34,21 +34,16 @@ class Kind(StrEnum):
     """How a bug hurts, worst first. What goes unnoticed is worse than what stops the program."""
 
     VALUES = "wrong values"
-    FORM = "wrong form"  # A shape, a type or a name.
-    ACCEPTED = "no refusal"
+    SHAPE = "wrong shape"
+    DTYPE = "wrong dtype"
+    NAMES = "wrong names"
+    ACCEPTED = "accepts misuse"
     CRASH = "crash"
     HANG = "hang"
     ERROR = "error"
 
 
-_KINDS: dict[str, Kind] = {
-    Wrong.VALUES: Kind.VALUES,
-    Wrong.ACCEPTED: Kind.ACCEPTED,
-    Verdict.MISMATCH: Kind.FORM,
-    Verdict.CRASH: Kind.CRASH,
-    Verdict.TIMEOUT: Kind.HANG,
-    Verdict.ERROR: Kind.ERROR,
-}
+_ENDINGS = {Verdict.CRASH: Kind.CRASH, Verdict.TIMEOUT: Kind.HANG, Verdict.ERROR: Kind.ERROR}
 
 
 @attrs.frozen
@@ -136,7 +131,7 @@ class Entry:
     @property
     def kind(self) -> Kind:
         failure = self.failure
-        return _KINDS.get(failure.wrong or failure.verdict) or _KINDS[failure.verdict]
+        return _ENDINGS.get(failure.verdict) or Kind[(failure.wrong or Wrong.VALUES).name]
 
     @property
     def signature(self) -> Signature:

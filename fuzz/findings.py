@@ -35,7 +35,8 @@ class Finding:
 
 class Findings:
     def __init__(self, folder: Path, merged_folder: Path) -> None:
-        corpus = load_corpus([folder])
+        with locked(folder):
+            corpus = load_corpus([folder])
         if corpus.damaged:
             headline = f"{counted(len(corpus.damaged), 'file')} in {folder} cannot be read"
             advice = "A campaign would report those bugs as new. Mend or remove the files."
@@ -59,10 +60,6 @@ class Findings:
         found = (finding for finding in self._all.values() if finding.hits)
         return sorted(found, key=lambda finding: (not finding.new, finding.entry.title))
 
-    @property
-    def added(self) -> list[Finding]:
-        return [finding for finding in self.hit if finding.entry.id in self._added]
-
     def count_hit(
         self, identifier: str, route: str, verdict: Verdict, versions: dict[str, str]
     ) -> None:
@@ -76,6 +73,7 @@ class Findings:
 
     def add(self, entry: Entry) -> Finding | None:
         """Store the entry and return it, unless its bug has one already."""
+        self._folder.mkdir(parents=True, exist_ok=True)
         with locked(self._folder):
             self._learn_from_others()
             entry = self._with_own_id(entry)

@@ -140,7 +140,9 @@ class Investigator:
                 # A broken route reports itself when its own turn comes.
                 with contextlib.suppress(HarnessFault):
                     target = Target(route, self.target.device)
-                    facts.elsewhere[route] = self.runner.check_fresh(failure.case, target)
+                    self.runner.restart(target)
+                    # Not `check`, which in a comparison hides what fails on both sides.
+                    facts.elsewhere[route] = self.runner.observe(failure.case, target).outcome
             return facts.elsewhere.get(route)
 
         for route in self.routes:

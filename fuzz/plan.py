@@ -101,8 +101,7 @@ def make_plan(request: Request) -> Plan:
     if not routes:
         raise refusal("no route has such cases", left_out, "Loosen --with or --without.")
     installed = tuple(route for route in ROUTES.values() if not installation.missing(route))
-    anywhere = request.device is Device.CPU and request.baseline is None
-    witnesses = installed if anywhere else tuple(routes)
+    witnesses = installed if request.device is Device.CPU else tuple(routes)
     return Plan(request, routes, left_out, witnesses)
 
 

@@ -33,8 +33,12 @@ def new_path(folder: Path, entry: Entry) -> Path:
     """The random tag keeps two branches that each found the bug from conflicting in git."""
     signature = entry.signature
     what = signature.what.removeprefix("returns ").removeprefix("the ")
-    slug = re.sub(r"[^a-z0-9]+", "-", " ".join([what, *signature.named_features]))
-    return folder / entry.stage / f"{slug[:70].rstrip('-')}-{secrets.token_hex(2)}-{entry.id}.json"
+    slug = _slug(" ".join([what, *signature.named_features]))
+    return folder / _slug(entry.stage) / f"{slug}-{secrets.token_hex(2)}-{entry.id}.json"
+
+
+def _slug(text: str) -> str:
+    return re.sub(r"[^a-z0-9]+", "-", text)[:70].strip("-")
 
 
 def load_entry(path: Path, check_cases: bool = True) -> Entry:

@@ -6,7 +6,7 @@ import numpy as np
 
 from seqfuzz.strategies.activations import PARAMETER_COUNT
 from seqfuzz.strategies.arrays import MAX_ELEMENTS, Array, Shape, is_absurd
-from seqfuzz.strategies.case import Case, Model, flat_values
+from seqfuzz.strategies.case import TIME, Case, Model, flat_values
 from seqfuzz.strategies.features import CONFLICTS, IMPLIES, OPTIONS, F, ordered
 from seqfuzz.strategies.feedforward import (
     SEQUENCE,
@@ -21,6 +21,8 @@ from seqfuzz.strategies.quantisation import CELL_EXPONENTS
 from seqfuzz.strategies.refit import applicable_options
 from seqfuzz.strategies.script import Infer, Misuse, Reset, Set
 from seqfuzz.strategies.traits import features_of
+
+MAX_TIME = 2**16
 
 
 class InvalidCase(ValueError):
@@ -147,6 +149,12 @@ def _validate_infer(case: Case, infer: Infer, where: str) -> None:
     _require(infer.x.ndim == len(shape), f"{where}.x has shape {infer.x.shape}, not {shape}")
     shape = tuple(infer.x.shape[i] if i in case.free_axes else n for i, n in enumerate(shape))
     _require_shape(infer.x, shape, f"{where}.x")
+    if case.model.layers:
+        _require(shape[TIME] <= MAX_TIME, f"{where}.x has more than {MAX_TIME} time steps")
+    flowing = shape
+    for block in case.model.blocks if shape != case.model.input_shape else ():
+        flowing = block.output_shape(flowing)
+        _require_sane(flowing, f"a tensor of {where}")
     if embedding := case.model.embedding:
         known = np.isin(infer.x, np.arange(len(embedding.table))).all()
         _require(bool(known), f"{where}.x must hold indices below {len(embedding.table)}")

@@ -144,6 +144,8 @@ def corpus_of(given: Given) -> Path:
 
     if given["bundled"] and given["corpus"] != Path("corpus"):
         raise BadInput("--bundled and --corpus each name a corpus. Give one of them.")
+    if not given["bundled"] and not given["corpus"].exists():
+        raise BadInput(f"{given['corpus']} does not exist. Use --corpus DIR, or --bundled.")
     return BUNDLED if given["bundled"] else Path(given["corpus"])
 
 

@@ -44,6 +44,15 @@ def selected(given: options.Given, corpus: "Corpus") -> list[tuple[Path, "Entry"
     return worst_first({path: e for path, e in corpus.entries.items() if wanted.admits(e)})
 
 
+def _named_entry(given: options.Given) -> "Entry":
+    from seqfuzz.fuzz.store import find_entry, is_path, load_entry
+
+    name = given["finding"]
+    if is_path(name):
+        return load_entry(Path(name))
+    return find_entry(name, options.corpus_of(given))[1]
+
+
 def print_list(shown: list[tuple[Path, "Entry"]], corpus: "Corpus") -> None:
     from seqfuzz.fuzz.triage.listing import counts_words
     from seqfuzz.fuzz.triage.screen import list_lines
@@ -107,21 +116,17 @@ def show(**given: Any) -> None:
 def repro(**given: Any) -> None:
     """Print a standalone script for FINDING."""
     from seqfuzz.fuzz.repro import reproducer
-    from seqfuzz.fuzz.store import find_entry
 
-    _, entry = find_entry(given["finding"], options.corpus_of(given))
-    click.echo(reproducer(entry).encode(), nl=False)
+    click.echo(reproducer(_named_entry(given)).encode(), nl=False)
 
 
 @click.command()
 @finding_options
 def draft(**given: Any) -> None:
     """Print a Markdown bug report for FINDING. Nothing is sent."""
-    from seqfuzz.fuzz.store import find_entry
     from seqfuzz.fuzz.triage.draft import draft as drafted
 
-    _, entry = find_entry(given["finding"], options.corpus_of(given))
-    click.echo(drafted(entry).encode(), nl=False)
+    click.echo(drafted(_named_entry(given)).encode(), nl=False)
 
 
 @click.command()

@@ -28,7 +28,8 @@ def bisect(**given: Any) -> None:
     """Find the releases in which FINDING began and was fixed."""
     import attrs
 
-    from seqfuzz.fuzz.releases.bisect import Bisector, choose_package
+    from seqfuzz.fuzz.entry import Status
+    from seqfuzz.fuzz.releases.bisect import Bisector, choose_package, with_earlier
     from seqfuzz.fuzz.store import find_entry, update_entry
     from seqfuzz.fuzz.triage.facts import releases_words
 
@@ -43,10 +44,13 @@ def bisect(**given: Any) -> None:
 
     bisector = Bisector(entry, package, options.settings_of(given, None), report)
     found = bisector.run(_version(given["oldest"]), _version(given["newest"]))
+    found = with_earlier(found, (entry.releases or {}).get(package.module))
     click.secho(releases_words(package.name, found), bold=True, err=given["as_json"])
     update_entry(
         path, lambda e: attrs.evolve(e, releases={**(e.releases or {}), package.module: found})
     )
+    if found.first_fixed and entry.status in (Status.NEW, Status.OPEN):
+        click.echo(f"Next: seqfuzz mark {entry.id} fixed", err=True)
     if given["as_json"]:
         tried = {
             str(version): {"result": _TRIAL_WORDS[trial.bad][0], "reason": trial.reason}

@@ -20,6 +20,8 @@ from seqfuzz.strategies.traits import features_of
 
 Cells = Mapping[tuple[str, Feature], int]
 
+_OTHER_SILENT = (Kind.SHAPE, Kind.DTYPE, Kind.NAMES, Kind.ACCEPTED)
+
 
 def campaign_content(tally: Tally) -> dict[str, Any]:
     request, found = tally.plan.request, {finding.path: finding for finding in tally.findings.hit}
@@ -75,7 +77,7 @@ def corpus_content(corpus: Corpus) -> dict[str, Any]:
         "subtitle": f"{counts_words(entries)}. The figures count those that are new or open.",
         "figures": [
             [alive[Kind.VALUES], "wrong values"],
-            [alive[Kind.FORM] + alive[Kind.ACCEPTED], "other silent faults"],
+            [sum(alive[kind] for kind in _OTHER_SILENT), "other silent faults"],
             [alive[Kind.CRASH] + alive[Kind.HANG], "crashes and hangs"],
             [alive[Kind.ERROR], "errors"],
         ],

@@ -1,6 +1,6 @@
 // One finding in full. It is built only when it is opened, so that a thousand cost nothing.
 
-const kindBadge = (finding) => html("span", { class: `badge severity-${finding.severity}` }, finding.kind);
+const kindBadge = (finding) => html("span", { class: `badge kind ${finding.kind}` }, finding.kind);
 
 function statusBadge(finding, words = finding.status) {
   const back = finding.isNew && finding.status === "fixed";

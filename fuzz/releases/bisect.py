@@ -61,6 +61,18 @@ def choose_package(entry: Entry, given: str | None) -> Package:
     return candidates[0]
 
 
+def with_earlier(found: Bisection, earlier: Bisection | None) -> Bisection:
+    """A search of a narrow range keeps the ends that an earlier one found outside it."""
+    if earlier is None or not earlier.includes(found.first_bad):
+        return found
+    first, last = parse_version(earlier.first_bad), parse_version(earlier.last_bad)
+    if not found.last_good and first and first <= Version(found.first_bad):
+        found = attrs.evolve(found, first_bad=earlier.first_bad, last_good=earlier.last_good)
+    if not found.first_fixed and last and last >= Version(found.last_bad):
+        found = attrs.evolve(found, last_bad=earlier.last_bad, first_fixed=earlier.first_fixed)
+    return found
+
+
 @attrs.define
 class Bisector:
     entry: Entry
@@ -104,6 +116,8 @@ class Bisector:
             if self._is_bad(version):
                 return version
         tried = listed(map(str, self.trials))
+        if all(trial.bad is None for trial in self.trials.values()):
+            raise BadInput(f"{self.package.name} {tried} could not be judged, so nothing is known")
         raise BadInput(
             f"the bug does not show here with {self.package.name} {tried}, so there is nothing to "
             "bisect. It may need other hardware, or other versions of the other packages."

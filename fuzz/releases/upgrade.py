@@ -15,6 +15,7 @@ from seqfuzz.fuzz.plan import Request
 from seqfuzz.fuzz.replay import Bug, Replayed, Replayer, Result
 from seqfuzz.fuzz.store import new_path
 from seqfuzz.fuzz.tally import Tally
+from seqfuzz.fuzz.text import counted
 from seqfuzz.oracles.route import Route
 
 # The second campaign runs the first one's cases, and may need longer for them.
@@ -107,7 +108,12 @@ class Comparison:
         upgrade.on_new = self._fuzz(upgrade, Change.BROKE, routes, observer)
         if not upgrade.on_new.interrupted and upgrade.on_new.cases:
             upgrade.on_old = self._fuzz(upgrade, Change.FIXED, routes, observer)
-        found = {f.path: f.entry for t in upgrade.tallies for f in t.findings.added}
+        found = {
+            finding.path: finding.entry
+            for change, tally in zip((Change.BROKE, Change.FIXED), upgrade.tallies, strict=False)
+            for finding in tally.findings.hit
+            if finding.entry.id not in {c.new.entry.id for c in upgrade.having(change)}
+        }
         upgrade.compared += [attrs.evolve(c, fuzzed=True) for c in self._replay(found)]
         return upgrade
 
@@ -122,7 +128,8 @@ class Comparison:
         sides = []
         for label, places in (("old", self.old), ("new", self.new)):
             if entries:
-                self.say(f"Replaying {len(entries)} on the {label} one")
+                count = counted(len(entries), "entry", "entries")
+                self.say(f"Replaying {count} on the {label} one")
             replayed = Replayer(places).replay_all(entries, self.request.workers)
             sides.append({result.path: result for result in replayed})
         return [Compared(sides[0][path], sides[1][path]) for path in entries]

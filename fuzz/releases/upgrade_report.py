@@ -9,6 +9,7 @@ from seqfuzz.fuzz.documents import FORMAT
 from seqfuzz.fuzz.errors import ExitCode
 from seqfuzz.fuzz.plan import Request
 from seqfuzz.fuzz.releases.upgrade import Change, Compared, Upgrade
+from seqfuzz.fuzz.replay import Bug, Result
 from seqfuzz.fuzz.text import clipped, counted, one_line
 from seqfuzz.fuzz.triage.listing import summary_json
 
@@ -74,7 +75,9 @@ def _not_compared(upgrade: Upgrade) -> Iterator[str]:
 
 
 def _why_not(compared: Compared) -> str:
-    unknown = (side.reason for side in (compared.new, compared.old) if side.bug == "unknown")
+    if compared.old.result is compared.new.result is Result.SKIPPED:
+        return "neither has their runtime or device"
+    unknown = (side.reason for side in (compared.new, compared.old) if side.bug is Bug.UNKNOWN)
     return clipped(one_line(next(unknown, "it is flaky, and failed on one only")), 200)
 
 

@@ -113,6 +113,7 @@ class Walk:
     def _mark(self, entry: Entry, wanted: Mark) -> None:
         before = self.index.copies(entry.id)
         _, marked = mark(entry.id, self.index.folder, wanted)
+        self.index = Index(self.index.folder)
         self._undoable.append((self._position, before))
         self._remark = f"{entry.id} is {status_words(marked) if wanted.status else 'saved'}."
         self._move(wanted.status is not None)
@@ -125,7 +126,7 @@ class Walk:
         for path, old in before.items():
             fields = {name: getattr(old, name) for name in _DECISION}
             update_entry(path, lambda entry, fields=fields: attrs.evolve(entry, **fields))  # type: ignore[misc]
-        self._remark = "Undone."
+        self.index, self._remark = Index(self.index.folder), "Undone."
 
     def _execute(self, entry: Entry) -> None:
         click.echo("\n\nRunning it in a fresh process…")

@@ -7,8 +7,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from seqfuzz.fuzz.entry import Bisection
 from seqfuzz.fuzz.errors import BadInput
-from seqfuzz.fuzz.releases.bisect import choose_package
+from seqfuzz.fuzz.releases.bisect import choose_package, with_earlier
 from seqfuzz.fuzz.releases.search import edge
 from seqfuzz.fuzz.store import load_corpus, load_entry
 from tests.support import ROOT, entry_of, in_process, planted, seqfuzz, store, wheel, wrong_entry
@@ -48,6 +49,13 @@ def test_the_search_does_not_try_every_ancient_release():
     asked = []
     assert edge(range(100), lambda r: asked.append(r) or (r < 20 or None), False) == (19, None)
     assert len(asked) < 15
+
+
+def test_a_narrower_search_does_not_lose_what_a_wider_one_found():
+    wide = Bisection("2", "5", last_good="1", first_fixed="6")
+    assert with_earlier(Bisection("3", "4"), wide) == wide
+    assert with_earlier(Bisection("3", "4", "2"), wide) == Bisection("3", "5", "2", "6")
+    assert with_earlier(Bisection("7", "8"), wide) == Bisection("7", "8")
 
 
 def test_the_package_is_the_blamed_stages_and_never_one_that_an_entry_names():

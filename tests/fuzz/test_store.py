@@ -13,11 +13,11 @@ from seqfuzz.fuzz.atomic import write_atomically
 from seqfuzz.fuzz.documents import write_document
 from seqfuzz.fuzz.errors import BadInput
 from seqfuzz.fuzz.page.finding import finding_content
-from seqfuzz.fuzz.store import find_entry, load_corpus, load_entry
+from seqfuzz.fuzz.store import CHECKED_IN_A_LISTING, find_entry, load_corpus, load_entry, new_path
 from seqfuzz.fuzz.triage.screen import show_lines
 from seqfuzz.strategies.codec import digest
 from seqfuzz.strategies.layers import Cell
-from tests.support import ROOT, case_of, entry_of, in_process, infer, layer
+from tests.support import ROOT, case_of, entry_of, in_process, infer, layer, store
 
 
 @pytest.fixture
@@ -73,6 +73,18 @@ def test_arrays_are_refused_by_what_they_declare(path, header, problem):
                 np.lib.format.write_array_header_1_0(file, header | {"fortran_order": False})
     with pytest.raises(BadInput, match=problem):
         load_entry(path)
+
+
+def test_no_field_leads_a_copy_out_of_its_folder(tmp_path):
+    for stage in ("../../up", "/root", ".."):
+        assert new_path(tmp_path, entry_of(stage=stage)).resolve().is_relative_to(tmp_path)
+
+
+def test_a_listing_of_many_still_checks_the_case_that_was_edited_last(path):
+    store(path.parent, *(entry_of(id=f"a{index}") for index in range(CHECKED_IN_A_LISTING + 1)))
+    path.write_text(path.read_text().replace('"cell": "gru"', '"cell": "lstm"'))
+    listed = in_process("list", "--corpus", path.parent)
+    assert listed.returncode == 2 and "entry.json: case: invalid case" in listed.stderr
 
 
 def test_a_pipe_is_not_waited_for_and_a_link_is_not_written_through(path, tmp_path):
