@@ -18,6 +18,7 @@ from seqfuzz.oracles.trace import trace_of
 from seqfuzz.oracles.verdict import Outcome, Verdict, Wrong
 from seqfuzz.strategies.arrays import Array
 from seqfuzz.strategies.case import Case
+from seqfuzz.strategies.script import Mistake, Misuse
 from seqfuzz.strategies.variants import variants
 
 LEAST_TRIES, MOST_TRIES = 5, 15
@@ -92,6 +93,8 @@ def wrong_tensor(case: Case, outcome: Outcome, route: Route) -> Observation | No
     """What can be told from an outcome alone, if it is of wrong values."""
     if outcome.wrong is not Wrong.VALUES or outcome.actual is None:
         return None
+    if route.runtime.converts_dtypes and Misuse(Mistake.WRONG_DTYPE) in case.script:
+        return None  # The outcome does not say whether that step ran as an inference.
     present = write_program(case, route, Device.CPU)[1].present_all
     return Observation.of_failure(case, outcome, present)
 

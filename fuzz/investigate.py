@@ -149,11 +149,14 @@ class Investigator:
             ask(route)
         facts.blamed = blame(self.target.route, failure.outcome, self.witnesses, ask)
         facts.shrunk = finished  # Until it is blamed, a later campaign can do better.
-        facts.values = study(failure, self._probe)
+        if not self.must_hurry():
+            facts.values = study(failure, self._probe)
 
     def _differs(self, failure: Failure, identifier: str) -> bool:
         """Whether another misreading gives these values, and the known bug's does not."""
         route, diagnosis = self.target.route, self.known[identifier].diagnosis
+        if flat_values(failure.case).size > LARGEST_SECOND_LOOK:
+            return False
         if not contradicts(diagnosis, failure.case, failure.outcome, route):
             return False
         seen = wrong_tensor(failure.case, failure.outcome, route)

@@ -220,6 +220,10 @@ def _ranges() -> Iterator[Misreading]:
     for bound in ROUND_BOUNDS:
         how = f"with its cell clipped to ±{bound}"
         yield _as_quirk(f"cell_clipped_{bound}", how, F.LSTM, quirks.cell_clipped(bound))
+
+
+def _zeros() -> Iterator[Misreading]:
+    """These come before the gates, since a gate that is stuck gives zeros too."""
     yield Misreading(
         "output_zero", "The output is all zeros.", reference=quirks.with_results(np.zeros_like)
     )
@@ -255,6 +259,7 @@ _SHARP = tuple(
         _ignored_features(),
         _padding(),
         _state(),
+        _zeros(),
         _activations(),
         _directions(),
         _gates(),

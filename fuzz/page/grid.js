@@ -10,11 +10,12 @@ function showGrid({ features, rows, unit }, findings, choose) {
 
   function cell(route, feature, tried, failed) {
     const needed = needing.get(`${route} ${feature}`) ?? 0;
-    const kind = needed ? "needed" : failed ? "failed" : tried ? "tried" : "";
+    let [kind, shown] = [tried ? "tried" : "", ""];
+    if (failed) [kind, shown] = 5 * failed < tried ? ["failed seldom", "·"] : ["failed", "•"];
+    if (needed) [kind, shown] = ["needed", needed > 99 ? "+" : String(needed)];
     const words = [tried ? `${counted(tried, unit)} judged, ${number(failed)} failed` : "not tried"];
     if (needed) words.push(`needed by ${counted(needed, "finding")}`);
     const label = `${route} with ${feature}: ${words.join("; ")}`;
-    const shown = needed ? (needed > 99 ? "+" : String(needed)) : failed ? "·" : "";
     return html("td", { class: kind, "aria-label": label }, shown);
   }
 

@@ -4,7 +4,7 @@ import attrs
 import numpy as np
 import pytest
 
-from seqfuzz.fuzz.diagnose import diagnose
+from seqfuzz.fuzz.diagnose import contradicts, diagnose
 from seqfuzz.fuzz.entry import Diagnosis, Status
 from seqfuzz.fuzz.findings import Findings
 from seqfuzz.fuzz.investigate import Investigator
@@ -20,6 +20,7 @@ from seqfuzz.oracles.verdict import Verdict
 from seqfuzz.strategies import edits
 from seqfuzz.strategies.features import F, closure
 from seqfuzz.strategies.layers import Cell
+from seqfuzz.strategies.script import Mistake, Misuse
 from seqfuzz.strategies.switch_off import switch_off
 from tests.support import (
     case_of,
@@ -106,6 +107,13 @@ def test_a_failure_with_a_known_trigger_and_other_values_is_not_put_down_to_it(t
 
         assert attributed("output_scaled") == "known"
         assert attributed("directions_swapped") is failure
+
+
+def test_a_mistake_that_may_have_run_as_an_inference_contradicts_nothing():
+    entry = wrong_entry()
+    case = attrs.evolve(entry.case, script=(Misuse(Mistake.WRONG_DTYPE), *entry.case.script))
+    assert contradicts("update_gate_inverted", entry.case, entry.failure, ROUTES["onnx/openvino"])
+    assert not contradicts("update_gate_inverted", case, entry.failure, ROUTES["onnx/openvino"])
 
 
 def test_two_diagnoses_under_one_trigger_are_two_entries(tmp_path):
