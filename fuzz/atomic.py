@@ -25,6 +25,14 @@ def ensure_writable_file(path: Path, flag: str) -> None:
         ensure_writable(path.parent, "folder")
 
 
+def write_output(path: Path, content: bytes) -> None:
+    """To a path that the user named. A device, a pipe or a link is written to, and not replaced."""
+    if path.is_symlink() or (path.exists() and not path.is_file()):
+        path.write_bytes(content)
+    else:
+        write_atomically(path, content)
+
+
 def write_atomically(path: Path, content: bytes) -> None:
     path.parent.mkdir(parents=True, exist_ok=True)
     staged = path.with_name(f".{uuid.uuid4().hex}.tmp")

@@ -21,7 +21,7 @@ from seqfuzz.strategies.case import Case
 from seqfuzz.strategies.script import Mistake, Misuse
 from seqfuzz.strategies.variants import variants
 
-LEAST_TRIES, MOST_TRIES = 5, 15
+LEAST_TRIES = 5
 ENOUGH_EVIDENCE = 3  # Fresh inputs on which the runtime is wrong, and in the same way.
 
 
@@ -60,7 +60,7 @@ def study(failure: Failure, probe: Probe) -> WrongValues:
 def diagnose(seen: Observation, observe: Callable[[Case], Observation]) -> Diagnosis | None:
     """A misreading has to predict every fresh input, also those that the runtime gets right."""
     candidates, evidence = list(explanations(seen)), 0
-    for tries, case in enumerate(itertools.islice(variants(seen.case), MOST_TRIES), 1):
+    for tries, case in enumerate(variants(seen.case), 1):
         if not candidates:
             break
         fresh = observe(case)
@@ -79,14 +79,10 @@ def _diagnose_uninitialised(case: Case, follows_fill: Callable[[Case], bool]) ->
     """`follows_fill` tells whether a case's wrong value changes with what new memory holds."""
     fresh = itertools.islice(variants(case), LEAST_TRIES)
     evidence = sum(map(follows_fill, fresh))
-    finding = (
-        "The output comes from memory that was never written: it changes with the heap's fill."
-    )
-    return (
-        Diagnosis("output_uninitialised", finding, evidence)
-        if evidence >= ENOUGH_EVIDENCE
-        else None
-    )
+    if evidence < ENOUGH_EVIDENCE:
+        return None
+    finding = "The output comes from memory that was never written, and changes with its fill."
+    return Diagnosis("output_uninitialised", finding, evidence)
 
 
 def wrong_tensor(case: Case, outcome: Outcome, route: Route) -> Observation | None:

@@ -1,4 +1,4 @@
-"""From a failure to an entry: attribute, confirm, shrink, generalise, diagnose, blame."""
+"""From a failure to an entry: attribute, confirm, shrink, generalise, blame, diagnose."""
 
 import contextlib
 import datetime
@@ -21,8 +21,12 @@ from seqfuzz.oracles.route import Route
 from seqfuzz.oracles.stage import Device
 from seqfuzz.oracles.verdict import HarnessFault, Outcome, Verdict
 from seqfuzz.oracles.zygote import OutOfTime
+from seqfuzz.strategies.case import flat_values
 from seqfuzz.strategies.features import Features
 from seqfuzz.strategies.traits import features_of
+
+# Values in a case. On a larger one, the catalogue of misreadings takes seconds.
+LARGEST_SECOND_LOOK = 5000
 
 
 @attrs.define

@@ -1,6 +1,5 @@
 """Cases like a given one, with fresh weights, states and inputs."""
 
-import itertools
 from collections.abc import Iterator
 
 import numpy as np
@@ -12,9 +11,11 @@ from seqfuzz.strategies.codec import digest
 from seqfuzz.strategies.refit import refit
 from seqfuzz.strategies.validate import is_valid
 
+ROUNDS = 3
+
 
 def variants(case: Case) -> Iterator[Case]:
-    """Without end, and the same each time. Some are near the case, for faults that need that."""
+    """The same each time. Some are near the case, for faults that need that."""
     random = np.random.default_rng(int.from_bytes(digest(case)[:8]))
     spread = 5 if case.model.dtype.is_integer else 1
 
@@ -27,11 +28,11 @@ def variants(case: Case) -> Iterator[Case]:
         return np.asarray(random.uniform(-1.5, 1.5, values.shape) * scale)
 
     larger = _larger(case)
-    for base, change in itertools.cycle(
-        [(case, nearby), (larger, nearby), (case, anew), (larger, anew), (case, nearby)]
-    ):
+    kinds = [(case, nearby), (larger, nearby), (case, anew), (larger, anew), (case, nearby)]
+    for base, change in kinds * ROUNDS:
         fresh = refit(map_values(base, change))
-        yield fresh if is_valid(fresh) else case
+        if is_valid(fresh):
+            yield fresh
 
 
 def _larger(case: Case) -> Case:

@@ -78,7 +78,7 @@ def _version(text: str | None) -> "Version | None":
 )
 @options.campaign_options
 def diff(pythons: tuple[str, ...], **given: Any) -> ExitCode:
-    """Say what an upgrade breaks and fixes, by replaying and fuzzing both sides."""
+    """Say what an upgrade breaks and fixes. It replays and fuzzes both sides."""
     import attrs
 
     from seqfuzz.fuzz import report

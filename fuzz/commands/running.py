@@ -68,7 +68,7 @@ def replay(**given: Any) -> ExitCode:
         out.print(results.bugs_summary, style="bold")
     options.print_errors(corpus.damaged)
     if given["junit"]:
-        atomic.write_atomically(given["junit"], results.as_junit())
+        atomic.write_output(given["junit"], results.as_junit())
     if given["summary"]:
         with given["summary"].open("a", encoding="utf-8") as file:
             file.write(results.as_markdown())

@@ -8,7 +8,7 @@ from importlib import resources
 from pathlib import Path
 from typing import Any
 
-from seqfuzz.fuzz.atomic import write_atomically
+from seqfuzz.fuzz.atomic import write_output
 
 _SCRIPTS = ("dom.js", "charts.js", "grid.js", "finding.js", "table.js", "main.js")
 
@@ -26,7 +26,7 @@ def write_page(path: Path, content: dict[str, Any]) -> None:
         # Without a "<", nothing in it can end the element.
         content=json.dumps(content, separators=(",", ":"), allow_nan=False).replace("<", "\\u003c"),
     )
-    write_atomically(path, page.encode())
+    write_output(path, page.encode())
 
 
 def _hash(text: str) -> str:

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import attrs
 
-from seqfuzz.fuzz.diagnose import study
+from seqfuzz.fuzz.diagnose import contradicts, study
 from seqfuzz.fuzz.entry import Entry, Kind, Status
 from seqfuzz.fuzz.errors import BadInput
 from seqfuzz.fuzz.investigate import Investigator
@@ -102,8 +102,15 @@ def reduce_entry(path: Path, entry: Entry, folder: Path, places: Places, seconds
         if entry.shrunk and size_of(smallest) >= size_of(failure):
             return entry
         better = investigator.write_up(smallest)
-    if entry.signature.differs_in_diagnosis(better.signature):
+        if better.trace is None:  # Time ran out before it, but the entry must not lose its own.
+            studied = study(
+                Failure(better.case, better.failure, better.history), investigator.shrinker.probe
+            )
+            better = attrs.evolve(better, **attrs.asdict(studied, recurse=False))
+    cause = entry.signature.diagnosis
+    if contradicts(cause, better.case, better.failure, place.target.route):
         raise BadInput(f"the smaller case shows another bug, so {entry.id} stays as it is")
+    better = attrs.evolve(better, diagnosis=better.diagnosis or entry.diagnosis)
     if entry.shrunk:  # People may have corrected what the campaign blamed and named.
         features = entry.features & features_of(better.case)
         better = attrs.evolve(

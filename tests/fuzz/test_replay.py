@@ -1,4 +1,5 @@
 import json
+import os
 from xml.etree import ElementTree
 
 import attrs
@@ -110,6 +111,14 @@ def test_strict_fails_on_an_untriaged_entry_and_the_summary_says_so_as_text(tmp_
     cells = page.findall(".//td")
     assert len(cells) == 3 * 4 and not any(map(len, cells))
     assert cells[2].text.startswith(HOSTILE[:60])
+
+
+def test_a_report_goes_into_a_pipe_and_does_not_replace_it(tmp_path):
+    os.mkfifo(pipe := tmp_path / "pipe")
+    reader = os.open(pipe, os.O_RDONLY | os.O_NONBLOCK)
+    in_process("replay", store(tmp_path, entry_of(gpu_only=True)), "--device=cpu", "--junit", pipe)
+    assert pipe.is_fifo() and b"<testsuites>" in os.read(reader, 4096)
+    os.close(reader)
 
 
 def test_the_bundled_corpus_says_which_bugs_an_installation_has(tmp_path, monkeypatch):
