@@ -16,7 +16,7 @@ from seqfuzz.fuzz.parallel import map_by_route
 from seqfuzz.fuzz.places import CannotRun, Place, Places
 from seqfuzz.fuzz.probe import FRESH_TRIES, Probe
 from seqfuzz.fuzz.replay import happened
-from seqfuzz.fuzz.signature import Symptom
+from seqfuzz.fuzz.signature import Symptom, names_a_cause
 from seqfuzz.fuzz.simpler import complexity
 from seqfuzz.fuzz.store import load_corpus, update_entry
 from seqfuzz.fuzz.text import one_line
@@ -110,7 +110,8 @@ def reduce_entry(path: Path, entry: Entry, folder: Path, places: Places, seconds
     cause = entry.signature.diagnosis
     if contradicts(cause, better.case, better.failure, place.target.route):
         raise BadInput(f"the smaller case shows another bug, so {entry.id} stays as it is")
-    better = attrs.evolve(better, diagnosis=better.diagnosis or entry.diagnosis)
+    if better.diagnosis is None and names_a_cause(cause):
+        better = attrs.evolve(better, diagnosis=entry.diagnosis)
     if entry.shrunk:  # People may have corrected what the campaign blamed and named.
         features = entry.features & features_of(better.case)
         better = attrs.evolve(
