@@ -1,5 +1,6 @@
 """The command line: its commands, and how each way of ending becomes an exit code."""
 
+import gc
 import io
 import sys
 from typing import NoReturn
@@ -35,6 +36,8 @@ def commands() -> None:
 
 
 def main(arguments: list[str] | None = None) -> NoReturn:
+    # Reading a corpus makes many objects that stay, and the default would search them all the time.
+    gc.set_threshold(50_000)
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # Titles may not fit its encoding.
     try:

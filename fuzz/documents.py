@@ -25,6 +25,7 @@ MAX_DEPTH = 32
 
 _STRINGS = re.compile(rb'"[^"\\]*(?:\\.[^"\\]*)*"?')
 _NESTING = bytes(1 if byte in b"[{" else 255 if byte in b"]}" else 0 for byte in range(256))
+_NO_BRACKETS = bytes(byte for byte in range(256) if byte not in b"[]{}")
 _CONFLICT = re.compile(r"^<{7} ", re.MULTILINE)
 _JSON_FIXES = {
     "Expecting ',' delimiter": 'Add a comma before it, or write a quote inside text as \\".',
@@ -58,13 +59,15 @@ def read_fields(path: Path) -> dict[str, Any]:
     """The file's JSON object, less its format. A ValueError says what is wrong with it."""
     _require_plain_file(path, MAX_TEXT)
     content = path.read_bytes()
-    if _depth(content) > MAX_DEPTH:
+    # Brackets in text count for nothing, but taking the text out is slow and seldom needed. Nesting
+    # that closing brackets in text conceal is refused later, since no field has such a type.
+    if _depth(content) > MAX_DEPTH and _depth(_STRINGS.sub(b"", content)) > MAX_DEPTH:
         raise ValueError(f"nested too deeply: the limit is {MAX_DEPTH} levels")
     try:
         fields = json.loads(content, object_pairs_hook=_without_repeats)
     except json.JSONDecodeError as error:
         raise ValueError(_syntax_problem(error)) from None
-    except RecursionError:  # In UTF-16, brackets can hide from the count.
+    except RecursionError:
         raise ValueError(f"nested too deeply: the limit is {MAX_DEPTH} levels") from None
     except UnicodeError:
         raise ValueError("not UTF-8 text. Save it as UTF-8.") from None
@@ -102,7 +105,7 @@ def _require_plain_file(path: Path, limit: int) -> None:
 
 
 def _depth(content: bytes) -> int:
-    steps = np.frombuffer(_STRINGS.sub(b"", content).translate(_NESTING), np.int8)
+    steps = np.frombuffer(content.translate(_NESTING, _NO_BRACKETS), np.int8)
     return int(steps.cumsum(dtype=np.int32).max(initial=0))
 
 

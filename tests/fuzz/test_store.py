@@ -75,6 +75,11 @@ def test_arrays_are_refused_by_what_they_declare(path, header, problem):
         load_entry(path)
 
 
+def test_brackets_in_text_are_no_nesting(path):
+    write_document(path, entry_of(note="[" * 100))
+    assert load_entry(path).note == "[" * 100
+
+
 def test_no_field_leads_a_copy_out_of_its_folder(tmp_path):
     for stage in ("../../up", "/root", ".."):
         assert new_path(tmp_path, entry_of(stage=stage)).resolve().is_relative_to(tmp_path)
