@@ -150,6 +150,6 @@ class Signature:
     @property
     def title(self) -> str:
         what = f"{self.what} {self.symptom.exception.removesuffix(': ')}".strip()
-        where = ", on a GPU only" if self.gpu_only else ""
+        where = ", on GPU only" if self.gpu_only else ""
         where += f", after {self.via}" if self.via else ""
         return f"{self.stage} {what} for {in_words(self.trigger)}{where}"
