@@ -188,19 +188,26 @@ def _site_packages(python: str) -> str:
     return _run([python, "-I", "-c", code], f"asking {python} for its packages")
 
 
-def _run(command: list[str], what: str) -> str:
+def run_quietly(
+    command: list[str], timeout: float | None = None
+) -> subprocess.CompletedProcess[str]:
     from seqfuzz.oracles.worker import die_with_parent
 
     parent = os.getpid()
-    done = subprocess.run(
+    return subprocess.run(
         command,
         stdin=subprocess.DEVNULL,
         capture_output=True,
         text=True,
         errors="replace",
+        timeout=timeout,
         check=False,
         preexec_fn=lambda: die_with_parent(parent),
     )
+
+
+def _run(command: list[str], what: str) -> str:
+    done = run_quietly(command)
     if done.returncode:
         lines = (done.stderr or done.stdout).strip().splitlines()[-3:]
         said = "".join(f"\n  {one_line(line)[:300]}" for line in lines)

@@ -80,9 +80,10 @@ class _Lane:
                 settings, folder=self._request.out.resolve() / f"lane-{os.getpid()}"
             )
         self._doubted: set[tuple[str, str]] = set()
-        self.runner = Runner(settings, self._out_of_time)
         if baseline := plan.request.baseline:
-            self.runner = ContrastRunner(settings, baseline, self._out_of_time)
+            self.runner: Runner = ContrastRunner(settings, baseline, self._out_of_time)
+        else:
+            self.runner = Runner(settings, self._out_of_time)
 
     def _out_of_time(self) -> bool:
         return self._deadline.passed(self._grace)

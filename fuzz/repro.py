@@ -10,9 +10,10 @@ import numpy as np
 
 from seqfuzz.fuzz.entry import Entry
 from seqfuzz.fuzz.errors import BadInput
-from seqfuzz.fuzz.text import one_line, printable
+from seqfuzz.fuzz.text import one_line, printable, versions_words
 from seqfuzz.oracles.pool import POISON, WorkerSettings
 from seqfuzz.oracles.program import Program, write_program
+from seqfuzz.oracles.route import Route
 from seqfuzz.oracles.routes import ROUTES
 from seqfuzz.oracles.verdict import Verdict, Wrong
 from seqfuzz.oracles.worker import M_PERTURB
@@ -33,11 +34,15 @@ def watch_memory():
 threading.Thread(target=watch_memory, daemon=True).start()"""
 
 
-def reproducer(entry: Entry) -> str:
-    """The script exits non-zero while the fault is there, and 0 once it is fixed."""
+def route_of(entry: Entry) -> Route:
     if entry.route not in ROUTES:
         raise BadInput(f"this seqfuzz has no route {entry.route!r}, which the finding needs")
-    route, failure = ROUTES[entry.route], entry.failure
+    return ROUTES[entry.route]
+
+
+def reproducer(entry: Entry) -> str:
+    """The script exits non-zero while the fault is there, and 0 once it is fixed."""
+    route, failure = route_of(entry), entry.failure
     programs = [write_program(c, route, entry.device)[0] for c in (*entry.history, entry.case)]
     environment = route.environment(entry.device)
     guard_imports, guard = _guard(entry)
@@ -62,7 +67,7 @@ def reproducer(entry: Entry) -> str:
 
 
 def _heading(entry: Entry) -> str:
-    versions = ", ".join(f"{name} {version}" for name, version in sorted(entry.versions.items()))
+    versions = versions_words(entry.versions)
     where = entry.hardware.gpu or entry.hardware.architecture
     varies = entry.uninitialised and not entry.diagnosis
     paragraphs = [

@@ -6,12 +6,13 @@ from typing import Any
 
 import attrs
 
+from seqfuzz.fuzz.coverage import Coverage
 from seqfuzz.fuzz.documents import FORMAT
 from seqfuzz.fuzz.errors import ExitCode
 from seqfuzz.fuzz.findings import Findings
 from seqfuzz.fuzz.plan import Plan
 from seqfuzz.oracles.verdict import Verdict
-from seqfuzz.strategies.features import Feature, Features, ordered
+from seqfuzz.strategies.features import Features, ordered
 
 MOST_MOMENTS = 600
 
@@ -38,9 +39,7 @@ class Tally:
     shrinking: list[str] = attrs.field(factory=list)  # The routes of failures being shrunk.
     unconfirmed: list[Path] = attrs.field(factory=list)
     faults: collections.Counter[str] = attrs.field(factory=collections.Counter)
-    # Judged cases by route and feature, and those of them that failed.
-    tried: collections.Counter[tuple[str, Feature]] = attrs.field(factory=collections.Counter)
-    failed: collections.Counter[tuple[str, Feature]] = attrs.field(factory=collections.Counter)
+    coverage: Coverage = attrs.field(factory=Coverage)
     timeline: list[Moment] = attrs.field(factory=lambda: [Moment(0, 0, 0, 0)])
     _moment_seconds: float = 0.25
 
@@ -50,11 +49,7 @@ class Tally:
     def count(self, route: str, verdict: Verdict, features: Features) -> None:
         self.verdicts[route][verdict] += 1
         self.recent[route] = self.recent.pop(route, None)
-        cells = [(route, feature) for feature in features]
-        if verdict is Verdict.AGREE or verdict.is_failure:
-            self.tried.update(cells)
-        if verdict.is_failure:
-            self.failed.update(cells)
+        self.coverage.count(route, verdict, features)
 
     def advance(self, seconds: float) -> None:
         """Note the time. A long campaign keeps its moments further apart."""

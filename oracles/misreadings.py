@@ -47,14 +47,6 @@ def _ignoring(feature: Feature, how: str) -> Misreading:
     return _as_model(f"ignores_{feature}", how, feature, lambda case: switch_off(case, feature))
 
 
-def _layers(change: Callable[[Recurrent], Recurrent]) -> Edit:
-    return lambda case: edits.map_layers(case, change)
-
-
-def _sides(change: Callable[[Weights], Weights]) -> Edit:
-    return _layers(lambda layer: layer.map_directions(change))
-
-
 def _parameters(change: Callable[[Activation], tuple[float, ...]]) -> Edit:
     def changed(_: int, given: Activation) -> Activation:
         return Activation(given.function, change(given))
@@ -81,13 +73,15 @@ def _ignored_features() -> Iterator[Misreading]:
         "ignores_initial_cell",
         "with its initial h, but with c started from zero",
         F.INITIAL_STATE,
-        _layers(lambda layer: attrs.evolve(layer, initial_c=None)),
+        edits.of_layers(lambda layer: attrs.evolve(layer, initial_c=None)),
     )
     yield _as_model(
         "ignores_recurrent_bias",
         "without the bias of its recurrent side",
         F.BIAS,
-        _sides(lambda s: s if s.bias is None else attrs.evolve(s, bias=s.bias * [[[1]], [[0]]])),
+        edits.of_sides(
+            lambda s: s if s.bias is None else attrs.evolve(s, bias=s.bias * [[[1]], [[0]]])
+        ),
     )
 
 
@@ -116,7 +110,7 @@ def _activations() -> Iterator[Misreading]:
         "cell_through_tanh",
         "with tanh, and not its own activation, on the cell's way out",
         F.ACTIVATIONS,
-        _sides(tanh_on_cell),
+        edits.of_sides(tanh_on_cell),
     )
     how = "with softplus as log(1 + exp(x)), in which exp overflows"
     yield _as_quirk("softplus_overflows", how, F.SOFTPLUS, quirks.softplus_overflows)
@@ -153,7 +147,9 @@ def _reordered(cell: Cell, rows: list[int]) -> Edit:
         bias = None if side.bias is None else side.bias[:, rows]
         return attrs.evolve(side, input=side.input[rows], recurrent=side.recurrent[rows], bias=bias)
 
-    return _layers(lambda layer: layer.map_directions(reorder) if layer.cell is cell else layer)
+    return edits.of_layers(
+        lambda layer: layer.map_directions(reorder) if layer.cell is cell else layer
+    )
 
 
 def _directions() -> Iterator[Misreading]:
@@ -168,7 +164,7 @@ def _directions() -> Iterator[Misreading]:
     how = "with the backward pass's output left in reverse order"
     yield _as_quirk("backward_left_reversed", how, F.BACKWARD, quirks.BackwardOutputReversed)
     how = "with its forward and backward weights swapped"
-    yield _as_model("directions_swapped", how, F.BIDIRECTIONAL, _layers(exchanged))
+    yield _as_model("directions_swapped", how, F.BIDIRECTIONAL, edits.of_layers(exchanged))
     how = "with the backward half of its output first"
     yield _as_quirk("halves_swapped", how, F.BIDIRECTIONAL, quirks.DirectionsJoinedBackwardFirst)
 
@@ -207,12 +203,12 @@ def _state() -> Iterator[Misreading]:
     how = "with each output one time step late"
     yield _as_quirk("sequence_late", how, F.RECURRENT, quirks.OutputOneStepLate)
     how = "with its recurrent weights transposed"
-    yield _as_model("recurrent_transposed", how, F.RECURRENT, _sides(transposed))
+    yield _as_model("recurrent_transposed", how, F.RECURRENT, edits.of_sides(transposed))
     yield _as_model(
         "ignores_recurrent_weights",
         "without its recurrent weights",
         F.RECURRENT,
-        _sides(lambda side: attrs.evolve(side, recurrent=0 * side.recurrent)),
+        edits.of_sides(lambda side: attrs.evolve(side, recurrent=0 * side.recurrent)),
     )
 
 

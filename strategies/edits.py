@@ -72,6 +72,14 @@ def map_layers(case: Case, change: Callable[[Recurrent], Recurrent]) -> Case:
     return with_blocks(case, (change(b) if isinstance(b, Recurrent) else b for b in blocks))
 
 
+def of_layers(change: Callable[[Recurrent], Recurrent]) -> Callable[[Case], Case]:
+    return lambda case: map_layers(case, change)
+
+
+def of_sides(change: Callable[[Weights], Weights]) -> Callable[[Case], Case]:
+    return of_layers(lambda layer: layer.map_directions(change))
+
+
 def map_infers(case: Case, change: Callable[[Infer], Infer]) -> Case:
     return with_script(case, (change(s) if isinstance(s, Infer) else s for s in case.script))
 

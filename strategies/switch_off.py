@@ -94,14 +94,6 @@ def _other_padding(infer: Infer) -> Infer:
     return infer if infer.lengths is None else Infer(infer.x, mask=infer.valid.astype(float))
 
 
-def _layers(change: Callable[[Recurrent], Recurrent]) -> Edit:
-    return lambda case: edits.map_layers(case, change)
-
-
-def _sides(change: Callable[[Weights], Weights]) -> Edit:
-    return _layers(lambda layer: layer.map_directions(change))
-
-
 def _activations(change: Callable[[Activation], Activation | None]) -> Edit:
     return lambda case: edits.map_activations(case, lambda _, activation: change(activation))
 
@@ -226,8 +218,8 @@ _EDITS: dict[Feature, Edit] = {
     **{function: _without_function(function) for function in FUNCTIONS},
     **{feature: _without_steps(kind) for kind, feature in STEP_FEATURES.items()},
     **dict.fromkeys((F.GRU, F.LSTM), lambda case: edits.with_cell(case, Cell.RNN)),
-    **dict.fromkeys((F.LINEAR_BEFORE_RESET, F.LINEAR_AFTER_RESET), _layers(_toggle_reset)),
-    **dict.fromkeys((F.REVERSE, F.BIDIRECTIONAL), _layers(_forward)),
+    **dict.fromkeys((F.LINEAR_BEFORE_RESET, F.LINEAR_AFTER_RESET), edits.of_layers(_toggle_reset)),
+    **dict.fromkeys((F.REVERSE, F.BIDIRECTIONAL), edits.of_layers(_forward)),
     **dict.fromkeys((F.PADDING, F.LENGTHS, F.MASK), _unpadded),
     **dict.fromkeys(
         (F.FLOAT16, F.BFLOAT16, F.FLOAT64, F.INT32, F.INT64),
@@ -245,24 +237,24 @@ _EDITS: dict[Feature, Edit] = {
     F.UNSQUEEZE: _without_moves(Unsqueeze | Squeeze),
     F.SQUEEZE: _without_moves(Squeeze),
     F.TRANSPOSE: _without_moves(Transpose),
-    F.GATE_ACTIVATIONS: _sides(_default_gates),
+    F.GATE_ACTIVATIONS: edits.of_sides(_default_gates),
     F.RECURRENT: _keep_blocks(Recurrent, 0),
     F.STACKED: _keep_blocks(Recurrent, 1),
     F.MEMORY: _keep_blocks(Memory, 0),
     F.CHAIN: _keep_blocks(Memory, 1),
     F.DELAY: lambda case: edits.with_topology(case, Topology.ACCUMULATE),
     F.ACCUMULATE: lambda case: edits.with_topology(case, Topology.DELAY),
-    F.BIAS: _sides(lambda side: attrs.evolve(side, bias=None)),
-    F.PROJECTION: _sides(lambda side: attrs.evolve(side, projection=None)),
-    F.PEEPHOLES: _sides(lambda side: attrs.evolve(side, peepholes=None)),
-    F.CLIP: _layers(lambda layer: attrs.evolve(layer, clip=None)),
-    F.INPUT_FORGET: _layers(lambda layer: attrs.evolve(layer, input_forget=False)),
+    F.BIAS: edits.of_sides(lambda side: attrs.evolve(side, bias=None)),
+    F.PROJECTION: edits.of_sides(lambda side: attrs.evolve(side, projection=None)),
+    F.PEEPHOLES: edits.of_sides(lambda side: attrs.evolve(side, peepholes=None)),
+    F.CLIP: edits.of_layers(lambda layer: attrs.evolve(layer, clip=None)),
+    F.INPUT_FORGET: edits.of_layers(lambda layer: attrs.evolve(layer, input_forget=False)),
     F.INITIAL_STATE: lambda c: edits.with_blocks(c, (with_initial(b, {}) for b in c.model.blocks)),
     F.ACTIVATIONS: _activations(lambda _: None),
     F.GIVEN_PARAMETERS: _activations(lambda given: None if given.parameters else given),
     F.DEFAULT_PARAMETERS: _activations(lambda a: Activation(a.function, a.effective_parameters)),
-    F.SPLIT_ACTIVATIONS: _sides(_one_candidate_function),
-    F.DIRECTIONAL_ACTIVATIONS: _layers(_same_activations),
+    F.SPLIT_ACTIVATIONS: edits.of_sides(_one_candidate_function),
+    F.DIRECTIONAL_ACTIVATIONS: edits.of_layers(_same_activations),
     F.RAGGED: _with_lengths(lambda infer: np.full(infer.x.shape[BATCH], len(infer.x))),
     F.ZERO_LENGTH: _no_empty_rows,
     F.ALL_SHORT: _one_full_row,

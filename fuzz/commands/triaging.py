@@ -54,13 +54,14 @@ def triage(**given: Any) -> ExitCode:
 def mark(finding: str, status: str | None, corpus: Path, **texts: str | None) -> None:
     """Record a decision on FINDING."""
     from seqfuzz.fuzz.inputs import parse_status
+    from seqfuzz.fuzz.store import find_copies
     from seqfuzz.fuzz.triage import marking
     from seqfuzz.fuzz.triage.facts import status_words
 
     if status is None and all(text is None for text in texts.values()):
         raise click.UsageError("give a status: open, fixed, ignored, duplicate or new")
     wanted = marking.Mark(None if status is None else parse_status(status), **texts)
-    _, entry = marking.mark(finding, corpus, wanted)
+    _, entry = marking.mark(finding, lambda name: find_copies(name, corpus), wanted)
     click.echo(f"{entry.id} is {status_words(entry)}")
 
 

@@ -2,11 +2,12 @@
 
 import collections
 import datetime
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from typing import Any
 
 import attrs
 
+from seqfuzz.fuzz.coverage import Coverage
 from seqfuzz.fuzz.entry import Entry, Kind, Status
 from seqfuzz.fuzz.page.finding import finding_content
 from seqfuzz.fuzz.store import Corpus
@@ -14,11 +15,8 @@ from seqfuzz.fuzz.tally import Tally
 from seqfuzz.fuzz.text import clock, counted, one_line
 from seqfuzz.fuzz.triage.listing import counts_words, worst_first
 from seqfuzz.oracles.routes import ROUTES
-from seqfuzz.oracles.verdict import Verdict
-from seqfuzz.strategies.features import Feature, closure, ordered
+from seqfuzz.strategies.features import closure, ordered
 from seqfuzz.strategies.traits import features_of
-
-Cells = Mapping[tuple[str, Feature], int]
 
 _OTHER_SILENT = (Kind.SHAPE, Kind.DTYPE, Kind.NAMES, Kind.ACCEPTED)
 
@@ -50,7 +48,7 @@ def campaign_content(tally: Tally) -> dict[str, Any]:
             [round(tally.cpu_seconds), "CPU seconds"],
         ],
         "notices": list(map(one_line, notices)),
-        "grid": _grid(tally.verdicts, tally.tried, tally.failed, "case"),
+        "grid": _grid(tally.verdicts, tally.coverage, "case"),
         "timeline": {
             "dates": False,
             "moments": [attrs.asdict(moment) for moment in (*tally.timeline, tally.now)],
@@ -61,15 +59,12 @@ def campaign_content(tally: Tally) -> dict[str, Any]:
 
 def corpus_content(corpus: Corpus) -> dict[str, Any]:
     entries = list(corpus.entries.values())
-    tried: collections.Counter[tuple[str, Feature]] = collections.Counter()
-    failed: collections.Counter[tuple[str, Feature]] = collections.Counter()
+    coverage = Coverage()
     for entry in entries:
         features = features_of(entry.case) | closure(entry.features)
         for route, verdict in (entry.routes | {entry.route: entry.failure.verdict}).items():
-            cells = [(route, feature) for feature in features]
-            tried.update(cells if verdict is Verdict.AGREE or verdict.is_failure else ())
-            failed.update(cells if verdict.is_failure else ())
-    present = {route for route, _ in tried}
+            coverage.count(route, verdict, features)
+    present = {route for route, _ in coverage.tried}
     routes = [*(name for name in ROUTES if name in present), *sorted(present - ROUTES.keys())]
     alive = collections.Counter(e.kind for e in entries if e.status in (Status.NEW, Status.OPEN))
     return {
@@ -82,16 +77,17 @@ def corpus_content(corpus: Corpus) -> dict[str, Any]:
             [alive[Kind.ERROR], "errors"],
         ],
         "notices": [f"Unreadable: {message}" for message in corpus.damaged],
-        "grid": _grid(routes, tried, failed, "stored case"),
+        "grid": _grid(routes, coverage, "stored case"),
         "timeline": {"dates": True, "moments": _arrivals(entries)},
         "findings": [finding_content(path, e, ()) for path, e in worst_first(corpus.entries)],
     }
 
 
-def _grid(routes: Iterable[str], tried: Cells, failed: Cells, unit: str) -> dict[str, Any]:
+def _grid(routes: Iterable[str], coverage: Coverage, unit: str) -> dict[str, Any]:
+    tried, failed = coverage.tried, coverage.failed
     features = ordered(feature for _, feature in tried)
     rows = [
-        [one_line(route), [[tried.get((route, f), 0), failed.get((route, f), 0)] for f in features]]
+        [one_line(route), [[tried[route, f], failed[route, f]] for f in features]]
         for route in routes
     ]
     return {"features": features, "rows": rows, "unit": unit}

@@ -14,12 +14,12 @@ from seqfuzz.fuzz.probe import FRESH_TRIES
 from seqfuzz.fuzz.releases.index import environment_for, parse_version, releases_of
 from seqfuzz.fuzz.releases.search import edge
 from seqfuzz.fuzz.replay import Bug, bug_in, happened
+from seqfuzz.fuzz.repro import route_of
 from seqfuzz.fuzz.text import clipped, listed, one_line
 from seqfuzz.oracles.availability import distribution
 from seqfuzz.oracles.differential import Runner
 from seqfuzz.oracles.pool import WorkerSettings
 from seqfuzz.oracles.route import Route
-from seqfuzz.oracles.routes import ROUTES
 from seqfuzz.oracles.verdict import HarnessFault
 
 
@@ -34,12 +34,6 @@ class Trial:
     version: Version
     bad: bool | None  # None if the release was skipped.
     reason: str
-
-
-def route_of(entry: Entry) -> Route:
-    if entry.route not in ROUTES:
-        raise BadInput(f"this seqfuzz has no route {entry.route!r}, which the finding needs")
-    return ROUTES[entry.route]
 
 
 def choose_package(entry: Entry, given: str | None) -> Package:

@@ -30,14 +30,14 @@ def environment_for(package: str, version: str, base: str = sys.executable) -> E
     """The release over the packages of `base`. It is kept, so the next use costs nothing."""
     name = f"{canonicalize_name(package)}-{re.sub(r'[+!]', '_', version)}"
     name += "" if base == sys.executable else f"-{environments.LEGACY}"
-    kept = environments.load(name)
-    if kept and kept.packages == (f"{package}=={version}",) and not kept.lies_over(base):
+    packages, kept = (f"{package}=={version}",), environments.load(name)
+    if kept and kept.packages == packages:
+        if kept.lies_over(base):
+            return kept
         environments.remove(name)  # Another installation of seqfuzz made it.
-    elif kept and kept.packages == (f"{package}=={version}",):
-        return kept
     # Compiling a runtime can take hours, so source is only for packages that never have a wheel.
     wheels_only = package if _ask_pip(base, package, wheels=True)[0] else None
-    recipe = environments.Recipe((f"{package}=={version}",), base, True, wheels_only)
+    recipe = environments.Recipe(packages, base, layered=True, wheels_only=wheels_only)
     return environments.make(name, recipe)
 
 
@@ -46,15 +46,7 @@ def _ask_pip(python: str, package: str, wheels: bool) -> tuple[list[Version], st
     command = [python, "-I", "-m", "pip", "index", "versions", "--disable-pip-version-check"]
     command += [*["--only-binary=:all:"] * wheels, "--", package]
     try:
-        done = subprocess.run(
-            command,
-            stdin=subprocess.DEVNULL,
-            capture_output=True,
-            text=True,
-            errors="replace",
-            timeout=ANSWER_SECONDS,
-            check=False,
-        )
+        done = environments.run_quietly(command, ANSWER_SECONDS)
     except subprocess.TimeoutExpired:
         raise BadInput(f"pip's index gave no answer in {ANSWER_SECONDS} s") from None
     listing = re.search(r"Available versions: (.*)", done.stdout)

@@ -21,9 +21,8 @@ def edge(releases: Sequence[T], is_bad: IsBad[T], far_end_first: bool) -> tuple[
         skipped = sorted(at for at in answers if at > last_bad)
         if good < len(releases):
             choice = untried[len(untried) // 2] if untried else None
-        elif far_end_first:
-            choice = untried[-1] if untried and len(skipped) < SKIPS_IN_A_ROW else None
-            choice = _outwards(last_bad, untried, skipped) if choice is None else choice
+        elif far_end_first and untried and len(skipped) < SKIPS_IN_A_ROW:
+            choice = untried[-1]
         else:
             choice = _outwards(last_bad, untried, skipped)
         if choice is None:

@@ -5,7 +5,6 @@ from typing import Any
 
 import click
 
-from seqfuzz.fuzz.documents import FORMAT
 from seqfuzz.fuzz.errors import ExitCode
 from seqfuzz.fuzz.plan import Request
 from seqfuzz.fuzz.releases.upgrade import Change, Compared, Upgrade
@@ -87,7 +86,6 @@ def upgrade_json(upgrade: Upgrade, request: Request) -> dict[str, Any]:
         return summary_json(compared.new.path, compared.new.entry) | sides
 
     return {
-        "format": FORMAT,
         "seed": request.seed,
         "versions": {name: {"old": o, "new": n} for name, (o, n) in upgrade.versions.items()},
         **{change.value: list(map(described, upgrade.having(change))) for change in Change},

@@ -7,8 +7,8 @@ import numpy as np
 from seqfuzz.fuzz import markdown
 from seqfuzz.fuzz.entry import Entry
 from seqfuzz.fuzz.repro import reproducer
-from seqfuzz.fuzz.text import one_line, printable
-from seqfuzz.fuzz.triage.facts import device_words, facts_of, versions_words
+from seqfuzz.fuzz.text import one_line, printable, versions_words
+from seqfuzz.fuzz.triage.facts import device_words, facts_of
 from seqfuzz.oracles.verdict import Verdict, Wrong
 from seqfuzz.strategies.arrays import Array
 from seqfuzz.strategies.features import F

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from seqfuzz.fuzz.entry import Bisection, Entry, Status
-from seqfuzz.fuzz.text import clipped, counted, one_line
+from seqfuzz.fuzz.text import clipped, counted, one_line, versions_words
 from seqfuzz.fuzz.triage.describe import model_words, step_words
 from seqfuzz.oracles.verdict import Outcome, Verdict, Wrong, beyond_budget, excess_of
 
@@ -45,10 +45,6 @@ def facts_of(entry: Entry) -> Facts:
 def status_words(entry: Entry) -> str:
     original = f" of {entry.duplicate_of}" if entry.status is Status.DUPLICATE else ""
     return one_line(f"{entry.status}{original}{': ' if entry.reason else ''}{entry.reason}")
-
-
-def versions_words(versions: dict[str, str]) -> str:
-    return ", ".join(f"{name} {version}" for name, version in sorted(versions.items()))
 
 
 def device_words(entry: Entry) -> str:

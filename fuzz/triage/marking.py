@@ -1,5 +1,6 @@
 """Recording a decision on an entry, and finding the entries that it may duplicate."""
 
+from collections.abc import Callable
 from pathlib import Path
 
 import attrs
@@ -7,7 +8,9 @@ import attrs
 from seqfuzz.fuzz.entry import Entry, Status
 from seqfuzz.fuzz.errors import BadInput
 from seqfuzz.fuzz.signature import names_a_cause
-from seqfuzz.fuzz.store import Index, find_copies, find_entry, load_corpus, update_entry
+from seqfuzz.fuzz.store import Index, load_corpus, update_entry
+
+Find = Callable[[str], dict[Path, Entry]]  # The files of the entry with that name.
 
 MOST_ALIKE = 3
 
@@ -30,9 +33,9 @@ class Mark:
     note: str | None = None
 
 
-def mark(name: str, folder: Path, wanted: Mark) -> tuple[Path, Entry]:
+def mark(name: str, find: Find, wanted: Mark) -> tuple[Path, Entry]:
     """Every file of the entry gets the mark."""
-    copies = find_copies(name, folder)
+    copies = find(name)
     first = next(iter(copies.values()))
     status = wanted.status or first.status
     changes: dict[str, object] = {"status": status}
@@ -43,7 +46,7 @@ def mark(name: str, folder: Path, wanted: Mark) -> tuple[Path, Entry]:
     if wanted.original is not None:
         if status is not Status.DUPLICATE:
             raise BadInput("--of goes with the status duplicate")
-        changes["duplicate_of"] = _original(wanted.original, first, folder)
+        changes["duplicate_of"] = _original(wanted.original, first, find)
     if status is Status.DUPLICATE and not changes.get("duplicate_of", first.duplicate_of):
         raise BadInput("a duplicate needs --of ID, the entry that it repeats")
     if status is Status.IGNORED and not changes.get("reason", first.reason):
@@ -54,10 +57,10 @@ def mark(name: str, folder: Path, wanted: Mark) -> tuple[Path, Entry]:
     return marked[0]
 
 
-def _original(name: str, duplicate: Entry, folder: Path) -> str:
+def _original(name: str, duplicate: Entry, find: Find) -> str:
     """The end of the chain of duplicates that starts at `name`."""
     passed = {duplicate.id}
-    while (entry := find_entry(name, folder)[1]).id not in passed:
+    while (entry := next(iter(find(name).values()))).id not in passed:
         if entry.status is not Status.DUPLICATE:
             return entry.id
         passed.add(entry.id)

@@ -112,7 +112,7 @@ class Walk:
 
     def _mark(self, entry: Entry, wanted: Mark) -> None:
         before = self.index.copies(entry.id)
-        _, marked = mark(entry.id, self.index.folder, wanted)
+        _, marked = mark(entry.id, self.index.copies, wanted)
         self.index = Index(self.index.folder)
         self._undoable.append((self._position, before))
         self._remark = f"{entry.id} is {status_words(marked) if wanted.status else 'saved'}."
