@@ -30,13 +30,13 @@ def blame(route: Route, ours: Outcome, witnesses: Sequence[Route], ask: Ask) -> 
     # The framework that built the model fails by itself.
     if any(_alike(ours, o) for o in answers(other for other in plain if other.name == builder)):
         return Blame(builder)
-    if ours.during:
-        return Blame(ours.during)
     # The runtime fails on the same model, written without the converter or the wrapper.
     if route.converters or route.runtime.wraps:
         direct = (other for other in plain if other.runtime.stage.name == runtime)
         if any(_alike(ours, outcome) for outcome in answers(direct)):
             return Blame(runtime)
+    if ours.during:
+        return Blame(ours.during)
     if not route.converters:
         return Blame(route.runtime.stage.name)
     # Another runtime gets the converter's output right.

@@ -7,7 +7,7 @@ import os
 import signal
 import tempfile
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from multiprocessing.connection import Connection, wait
 from multiprocessing.process import BaseProcess
 from typing import Protocol
@@ -17,16 +17,20 @@ import psutil
 
 from seqfuzz.fuzz import events
 from seqfuzz.fuzz.atomic import ensure_writable
+from seqfuzz.fuzz.dispatch import Dispatcher
 from seqfuzz.fuzz.documents import write_document
 from seqfuzz.fuzz.findings import Finding, Findings
+from seqfuzz.fuzz.journal import Drawing, Journal
 from seqfuzz.fuzz.lane import STOP_EVERYTHING, STOP_SHRINKING, Deadline, run_lane
 from seqfuzz.fuzz.page.content import campaign_content
 from seqfuzz.fuzz.page.render import write_page
 from seqfuzz.fuzz.plan import Plan, Request, make_plan
-from seqfuzz.fuzz.schedule import Schedule, Task
+from seqfuzz.fuzz.schedule import Task
+from seqfuzz.fuzz.steering import Recipe, Steer
 from seqfuzz.fuzz.tally import Tally
-from seqfuzz.oracles.footprint import teams
 from seqfuzz.oracles.verdict import Verdict
+from seqfuzz.strategies.case import Case
+from seqfuzz.strategies.features import Features
 
 KILL_LANES = STOP_EVERYTHING + 1.0
 FRUITLESS_TURNS = 25  # In a row, before a route is given up.
@@ -45,25 +49,34 @@ class _Seat:
     process: BaseProcess
     pipe: Connection
     task: Task | None = None
+    recipe: Recipe = attrs.field(factory=Recipe)
     signatures_sent: int = 0
     shrinking: str | None = None
 
 
 def run_campaign(request: Request, observer: Observer) -> Tally:
-    started, cpu_before = time.monotonic(), _cpu_seconds()
+    started, cpu_before = time.monotonic(), cpu_seconds()
     deadline = Deadline(request.duration)
     plan = make_plan(request)
     ensure_writable(request.corpus, "corpus")
     tally = Tally(plan, Findings(request.corpus, request.out / "merged"))
     ensure_writable(request.out, "run folder")
     write_document(request.out / "run.json", tally.as_json())
-    with _stop_on_signals(deadline, tally), _lanes(plan, deadline) as seats:
+    parents = request.repeat.drawing.parents if request.repeat else tally.findings.cases
+    parents = parents if Steer.CORPUS in request.steer else {}
+    drawing = Drawing(request.seed, request.device, request.required, request.unwanted, parents)
+    with (
+        _stop_on_signals(deadline, tally),
+        _lanes(plan, parents, deadline) as seats,
+        Journal(request.out, drawing) as journal,
+    ):
         observer.started(tally)
-        coordinator = _Coordinator(tally, deadline, observer, seats)
+        dispatcher = Dispatcher(plan, parents, journal)
+        coordinator = _Coordinator(tally, deadline, observer, seats, dispatcher)
         while coordinator.step():
             tally.advance(time.monotonic() - started)
             observer.progressed(tally)
-        tally.cpu_seconds = _cpu_seconds() - cpu_before
+        tally.cpu_seconds = cpu_seconds() - cpu_before
     tally.advance(time.monotonic() - started)
     write_document(request.out / "run.json", tally.as_json())
     write_page(tally.page, campaign_content(tally))
@@ -72,21 +85,26 @@ def run_campaign(request: Request, observer: Observer) -> Tally:
 
 class _Coordinator:
     def __init__(
-        self, tally: Tally, deadline: Deadline, observer: Observer, seats: list[_Seat]
+        self,
+        tally: Tally,
+        deadline: Deadline,
+        observer: Observer,
+        seats: list[_Seat],
+        dispatcher: Dispatcher,
     ) -> None:
         self._tally, self._deadline, self._observer = tally, deadline, observer
         self._seats = list(seats)
-        names = ([route.name for route in team] for team in teams(tally.plan.routes))
-        request = tally.plan.request
-        self._schedule = Schedule(names, request.quotas or request.cases, len(seats))
+        self._dispatcher, self._schedule = dispatcher, dispatcher.schedule
         self._fruitless: collections.Counter[str] = collections.Counter()
         self._faulty: set[str] = set()
 
     def step(self) -> bool:
         """Give idle lanes work and take in their news. Return whether there is more to do."""
-        for seat in self._seats:
-            if seat.task is None and not self._deadline.passed():
-                self._assign(seat)
+        # A task may wait for an earlier one to be handed out, so go round until none is.
+        while not self._deadline.passed() and any(
+            self._assign(seat) for seat in self._seats if seat.task is None
+        ):
+            pass
         busy = {seat.pipe: seat for seat in self._seats if seat.task is not None}
         if not busy or self._deadline.passed(KILL_LANES):
             self._close_accounts()
@@ -97,19 +115,26 @@ class _Coordinator:
                 event = seat.pipe.recv()
             except (EOFError, OSError):
                 self._tally.faults["a lane's process died; the system may be out of memory"] += 1
+                self._settle(seat)
                 self._seats.remove(seat)
             else:
                 self._take(seat, event)
         self._tally.shrinking = [seat.shrinking for seat in self._seats if seat.shrinking]
         return True
 
-    def _assign(self, seat: _Seat) -> None:
-        seat.task = self._schedule.next_task(seat.pipe, self._deadline.seconds_left)
-        if seat.task is not None:
-            signatures = self._tally.findings.signatures
-            with contextlib.suppress(ConnectionError):  # Reading will tell that it died.
-                seat.pipe.send((seat.task, dict(signatures[seat.signatures_sent :])))
-            seat.signatures_sent = len(signatures)
+    def _assign(self, seat: _Seat) -> bool:
+        if (work := self._dispatcher.next(seat.pipe, self._deadline.seconds_left)) is None:
+            return False
+        seat.task, seat.recipe = work
+        signatures = self._tally.findings.signatures
+        with contextlib.suppress(ConnectionError):  # Reading will tell that it died.
+            seat.pipe.send((*work, dict(signatures[seat.signatures_sent :])))
+        seat.signatures_sent = len(signatures)
+        return True
+
+    def _settle(self, seat: _Seat, judged: Features = frozenset()) -> None:
+        assert seat.task is not None
+        self._dispatcher.settle(seat.task, seat.recipe, judged)
 
     def _take(self, seat: _Seat, event: events.Event) -> None:
         tally = self._tally
@@ -117,6 +142,8 @@ class _Coordinator:
         match event:
             case events.Judged(route, verdict, own, features):
                 tally.count(route, verdict, features)
+                if own:
+                    self._settle(seat, features if verdict.is_decided else frozenset())
                 if verdict is not Verdict.UNSUPPORTED:
                     tally.cases += own
                     self._fruitless[route] = 0
@@ -135,6 +162,7 @@ class _Coordinator:
                 self._note_fruitless(route)
             case events.Finished(seconds):
                 assert seat.task is not None
+                self._settle(seat)
                 self._schedule.charge(seat.pipe, seat.task, seconds)
                 tally.route_seconds.update(seconds)
                 seat.task = None
@@ -155,7 +183,7 @@ class _Coordinator:
 
 
 @contextlib.contextmanager
-def _lanes(plan: Plan, deadline: Deadline) -> Iterator[list[_Seat]]:
+def _lanes(plan: Plan, parents: Mapping[str, Case], deadline: Deadline) -> Iterator[list[_Seat]]:
     context = multiprocessing.get_context("fork")
     seats = []
     # A lane that has to be killed cannot remove its workers' temporary files.
@@ -164,7 +192,7 @@ def _lanes(plan: Plan, deadline: Deadline) -> Iterator[list[_Seat]]:
         for _ in range(plan.request.workers):
             ours, theirs = context.Pipe()
             process = context.Process(
-                target=run_lane, args=(plan, deadline, theirs, os.getpid(), scratch.name)
+                target=run_lane, args=(plan, parents, deadline, theirs, os.getpid(), scratch.name)
             )
             process.start()
             theirs.close()
@@ -200,7 +228,7 @@ def _stop_on_signals(deadline: Deadline, tally: Tally) -> Iterator[None]:
             signal.signal(number, handler)
 
 
-def _cpu_seconds() -> float:
+def cpu_seconds() -> float:
     """Of this process and all that it started, alive or ended."""
     total = 0.0
     for process in (psutil.Process(), *psutil.Process().children(recursive=True)):

@@ -15,7 +15,7 @@ class Coverage:
 
     def count(self, route: str, verdict: Verdict, features: Features) -> None:
         cells = [(route, feature) for feature in features]
-        if verdict is Verdict.AGREE or verdict.is_failure:
+        if verdict.is_decided:
             self.tried.update(cells)
         if verdict.is_failure:
             self.failed.update(cells)

@@ -34,6 +34,7 @@ class Kind(StrEnum):
     """How a bug hurts, worst first. What goes unnoticed is worse than what stops the program."""
 
     VALUES = "wrong values"
+    INCONSISTENT = "inconsistent"
     SHAPE = "wrong shape"
     DTYPE = "wrong dtype"
     NAMES = "wrong names"

@@ -61,13 +61,16 @@ def _validate_failure(failure: Outcome, steps: int) -> None:
         raise ValueError("a mismatch needs failure.wrong, and a failure.step within the script")
     if failure.wrong in (Wrong.NAMES, Wrong.ACCEPTED):
         return
+    if failure.wrong is Wrong.INCONSISTENT and failure.expected is None:
+        return
     if failure.expected is None:
         raise ValueError("failure.expected is missing")
-    if failure.wrong is not Wrong.VALUES:
+    if failure.wrong not in (Wrong.VALUES, Wrong.INCONSISTENT):
         return
     if failure.budget is None or failure.budget.shape != failure.expected.shape:
         raise ValueError("failure.budget must have the shape of failure.expected")
     if failure.actual is not None and failure.actual.shape != failure.expected.shape:
         raise ValueError("failure.actual must have the shape of failure.expected")
-    if not (np.isfinite(failure.expected).all() and np.isfinite(failure.budget).all()):
+    judged = ~np.isposinf(failure.budget) | (failure.wrong is Wrong.VALUES)
+    if not np.isfinite([failure.expected[judged], failure.budget[judged]]).all():
         raise ValueError("failure.expected and failure.budget must hold finite numbers")

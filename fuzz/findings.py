@@ -18,6 +18,7 @@ from seqfuzz.fuzz.store import entry_files, load_corpus, load_entry, locked, new
 from seqfuzz.fuzz.text import counted
 from seqfuzz.oracles.verdict import Verdict
 from seqfuzz.strategies import codec
+from seqfuzz.strategies.case import Case
 
 
 @attrs.define
@@ -59,6 +60,10 @@ class Findings:
     def hit(self) -> list[Finding]:
         found = (finding for finding in self._all.values() if finding.hits)
         return sorted(found, key=lambda finding: (not finding.new, finding.entry.title))
+
+    @property
+    def cases(self) -> dict[str, Case]:
+        return {identifier: finding.entry.case for identifier, finding in self._all.items()}
 
     def count_hit(
         self, identifier: str, route: str, verdict: Verdict, versions: dict[str, str]

@@ -6,6 +6,7 @@ import os
 import tempfile
 import time
 import traceback
+from collections.abc import Mapping
 from multiprocessing.connection import Connection
 from pathlib import Path
 
@@ -18,6 +19,7 @@ from seqfuzz.fuzz.known import Failure
 from seqfuzz.fuzz.plan import Plan
 from seqfuzz.fuzz.schedule import Task
 from seqfuzz.fuzz.signature import Signature
+from seqfuzz.fuzz.steering import Recipe
 from seqfuzz.oracles.contrast import ContrastRunner
 from seqfuzz.oracles.differential import Runner, Target
 from seqfuzz.oracles.verdict import HarnessFault
@@ -52,21 +54,29 @@ class Deadline:
 
 
 def run_lane(
-    plan: Plan, deadline: Deadline, pipe: Connection, coordinator: int, scratch: str
+    plan: Plan,
+    parents: Mapping[str, Case],
+    deadline: Deadline,
+    pipe: Connection,
+    coordinator: int,
+    scratch: str,
 ) -> None:
     tempfile.tempdir = scratch
     os.setsid()  # Ctrl-C is for the coordinator alone.
     die_with_parent(coordinator)
-    lane = _Lane(plan, deadline, pipe)
+    lane = _Lane(plan, parents, deadline, pipe)
     with lane.runner, contextlib.suppress(EOFError, ConnectionError):
         while (message := pipe.recv()) is not None:
-            task, learned = message
+            task, recipe, learned = message
             lane.known.update(learned)
-            lane.work(task)
+            lane.work(task, recipe)
 
 
 class _Lane:
-    def __init__(self, plan: Plan, deadline: Deadline, pipe: Connection) -> None:
+    def __init__(
+        self, plan: Plan, parents: Mapping[str, Case], deadline: Deadline, pipe: Connection
+    ) -> None:
+        self._parents = parents
         self._plan, self._request = plan, plan.request
         self._deadline, self._pipe = deadline, pipe
         self._grace = 0.0
@@ -88,7 +98,7 @@ class _Lane:
     def _out_of_time(self) -> bool:
         return self._deadline.passed(self._grace)
 
-    def work(self, task: Task) -> None:
+    def work(self, task: Task, recipe: Recipe) -> None:
         seconds: dict[str, float] = {}
         case = None
         self._team = [Target(self._routes[name], self._request.device) for name in task.team]
@@ -102,7 +112,7 @@ class _Lane:
             path = self._request.out / "failures" / f"{label}.json"
             started = time.monotonic()
             try:
-                case = case or self._draw(task)
+                case = case or self._draw(task, recipe)
                 if not target.route.refusal(features_of(case), target.device):
                     started += self._import(target)
                 started += self._examine(case, target, path, own=name == task.route)
@@ -116,8 +126,8 @@ class _Lane:
             seconds[name] = time.monotonic() - started
         self._pipe.send(events.Finished(seconds))
 
-    def _draw(self, task: Task) -> Case:
-        case = self._sources[task.route].draw(f"{self._request.seed}/{task.route}/{task.index}")
+    def _draw(self, task: Task, recipe: Recipe) -> Case:
+        case = recipe.draw(self._sources[task.route], task.key(self._request.seed), self._parents)
         if case is None:
             raise HarnessFault("cases that pass --with and --without are too rare to draw")
         return case

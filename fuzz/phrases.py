@@ -1,7 +1,15 @@
 """A set of features as plain English: "a bidirectional GRU with a dynamic time axis"."""
 
 from seqfuzz.fuzz.text import listed
-from seqfuzz.strategies.features import CELLS, FUNCTIONS, F, Features, most_specific, ordered
+from seqfuzz.strategies.features import (
+    CELLS,
+    FUNCTIONS,
+    MIXERS,
+    F,
+    Features,
+    most_specific,
+    ordered,
+)
 
 _ADJECTIVES = {
     **{f: f.value for f in (F.STATEFUL, F.STACKED, F.BIDIRECTIONAL, F.UNBATCHED, F.TRACED)},
@@ -15,10 +23,18 @@ _ADJECTIVES = {
     F.BATCH_FIRST: "batch-first",
     F.DYNAMIC_INT8: "dynamically quantised",
     F.ACCUMULATE: "accumulating",
+    F.GROW: "growing",
+    F.LOOPED: "looped",
+    F.NON_CAUSAL: "non-causal",
+    F.DILATED: "dilated",
+    F.DEPTHWISE: "depthwise",
 }
 _NOUNS = {
     **{cell: cell.upper() for cell in CELLS},
     F.RECURRENT: "recurrent layer",
+    F.ATTENTION: "attention block",
+    F.CONVOLUTION: "convolution",
+    F.STATE_SPACE: "state-space scan",
     F.DELAY: "delay line",
     F.MEMORY: "variable",
 }
@@ -91,6 +107,50 @@ _WITH = {
     F.CELL_LIST: "a list of cells",
     F.MASKING_LAYER: "a Masking layer",
     F.REFERENCE_KERNELS: "the reference kernels",
+    F.NORMALISATION: "a norm",
+    F.LAYER_NORM: "a layer norm",
+    F.RMS_NORM: "an RMS norm",
+    F.RESIDUAL: "a shortcut",
+    F.SEVERAL_HEADS: "several heads",
+    F.GROUPED_HEADS: "grouped heads",
+    F.ALIGNED_HEADS: "a head size that 8 divides",
+    F.VALUE_SIZE: "values of another size than the keys",
+    F.WINDOW: "a sliding window",
+    F.GIVEN_SCALE: "a given scale",
+    F.SOFTCAP: "a soft cap",
+    F.CHUNKED: "several steps on top of its cache",
+    F.BEAMS: "beam indices",
+    F.REORDERED: "reordered beams",
+    F.MIXED: "a second block with state",
+    F.WITHOUT_H: "no h returned",
+    F.WITHOUT_C: "no c returned",
+    F.SCAN: "a Scan or TensorIterator",
+    F.LOOP: "a Loop",
+    F.EXPLICIT_MASK: "its mask as an input",
+    F.BOOLEAN_MASK: "a boolean mask",
+    F.ADDITIVE_MASK: "an additive mask",
+    F.FLAT_HEADS: "3D inputs",
+    F.GROUP_QUERY: "GroupQueryAttention",
+    F.FUSED_CONVOLUTION: "CausalConvWithState",
+    F.FED_INITIALISER: "an input as initialiser",
+    F.COMPUTED_INITIALISER: "a computed initialiser",
+    F.INFERRED_SIZE: "no hidden_size",
+    F.STRIDED_INPUT: "an input in Fortran order",
+    F.SHARED_INPUTS: "share_inputs=True",
+    F.METAMORPHIC: "a second session",
+    F.STREAMING: "its input in chunks",
+    F.FRESH_RESET: "a reset after use",
+    F.SET_QUERIED: "its state set to itself",
+    F.SNAPSHOT: "a restored state",
+    F.TWO_REQUESTS: "two requests",
+    F.INTERLEAVED: "two requests in turns",
+    F.THREADS: "two requests in threads",
+    F.ASYNCHRONOUS: "two asynchronous requests",
+    F.INDEPENDENT_ROWS: "changes in other rows",
+    F.NAN_PADDING: "NaN in the padding",
+    F.REPEATED: "the script run twice",
+    F.INPUTS_KEPT: "its inputs read again",
+    F.RESULTS_KEPT: "its results read again",
 }
 _VOWEL_SOUNDS = ("a", "e", "i", "o", "u", "LSTM", "RNN")
 
@@ -99,7 +159,9 @@ def in_words(features: Features) -> str:
     noun = next((words for feature, words in _NOUNS.items() if feature in features), "model")
     telling = [f for f in most_specific(features) if f is not F.FLOAT32]
     # The noun is the first of its kind. Any other kind of block is named after it.
-    others = [f for f in ordered({*telling, *features.intersection(CELLS)}) if f in _NOUNS]
+    others = [
+        f for f in ordered({*telling, *features.intersection((*CELLS, *MIXERS))}) if f in _NOUNS
+    ]
     subject = " ".join([*(_ADJECTIVES[f] for f in telling if f in _ADJECTIVES), noun])
     parts = [_with_article(_NOUNS[f]) for f in others if _NOUNS[f] != noun]
     parts += [_WITH.get(f, f.value) for f in telling if f not in _ADJECTIVES and f not in _NOUNS]

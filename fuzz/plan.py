@@ -6,6 +6,8 @@ from pathlib import Path
 import attrs
 
 from seqfuzz.fuzz.errors import BadInput
+from seqfuzz.fuzz.journal import Recording
+from seqfuzz.fuzz.steering import Steer
 from seqfuzz.oracles.availability import BadInterpreter, Installation, find_gpus, survey
 from seqfuzz.oracles.differential import Runner
 from seqfuzz.oracles.pool import WorkerSettings
@@ -32,6 +34,8 @@ class Request:
     settings: WorkerSettings = attrs.field(factory=WorkerSettings)
     baseline: WorkerSettings | None = None  # If given, only what this gets right can be a failure.
     quotas: Mapping[str, int] | None = None  # Each route's number of cases, in place of `cases`.
+    steer: frozenset[Steer] = frozenset(Steer)
+    repeat: Recording | None = None  # If given, its tasks are the campaign's.
 
     def scope(self, route: Route) -> Scope:
         return route.scope(self.device, self.required, self.unwanted)

@@ -1,5 +1,6 @@
 """A campaign in the terminal: progress on stderr, and the summary."""
 
+import itertools
 import shlex
 import sys
 from collections.abc import Container
@@ -16,11 +17,13 @@ from seqfuzz.fuzz.findings import Finding
 from seqfuzz.fuzz.tally import Tally
 from seqfuzz.fuzz.text import clock, counted, one_line
 from seqfuzz.oracles.verdict import Verdict
+from seqfuzz.strategies.features import Feature
 
 LIVE_SECONDS = 0.25
 PLAIN_SECONDS = 15
 SHOWN_FAULTS = 5
 NAMED_ROUTES = 6
+NAMED_HOLES = 2
 LIVE_ROWS = 12
 
 
@@ -87,6 +90,7 @@ def print_summary(out: Console, tally: Tally) -> None:
         f"{tally.cpu_seconds:,.0f} CPU seconds, seed {request.seed}\n"
     )
     out.print(_table(tally, tally.verdicts), soft_wrap=False)
+    _print_pairs(out, tally)
     _print_left_out(out, tally)
     if tally.not_reached:
         missed = ", ".join(tally.not_reached)
@@ -108,6 +112,25 @@ def print_summary(out: Console, tally: Tally) -> None:
         for message, count in tally.faults.most_common(SHOWN_FAULTS):
             out.print(f"  {count} x {one_line(message)[:300]}")
     out.print(f"\nReport: {tally.page}\nNext: {_next_command(tally)}")
+
+
+def _print_pairs(out: Console, tally: Tally) -> None:
+    table = Table("route", "pairs judged", box=None, pad_edge=False, padding=(0, 0, 0, 1))
+    table.columns[0].no_wrap = table.columns[1].no_wrap = True
+    table.columns[1].justify = "right"
+    table.add_column("largest holes", overflow="fold")
+    for route, pairs in tally.pairs.items():
+        if tally.judged(route) and pairs.possible:
+            share = f"{100 * pairs.judged // len(pairs.possible)}% of {len(pairs.possible):,}"
+            holes = itertools.starmap(_hole_words, list(pairs.holes().items())[:NAMED_HOLES])
+            table.add_row(route, share, ", ".join(holes) or "none")
+    if table.rows:
+        out.print()
+        out.print(table, soft_wrap=False)
+
+
+def _hole_words(feature: Feature, others: list[Feature]) -> str:
+    return f"{feature} + {others[0] if len(others) == 1 else counted(len(others), 'other')}"
 
 
 def _print_left_out(out: Console, tally: Tally) -> None:

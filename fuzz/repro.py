@@ -4,7 +4,7 @@ import json
 import math
 import re
 import textwrap
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 
@@ -15,7 +15,7 @@ from seqfuzz.oracles.pool import POISON, WorkerSettings
 from seqfuzz.oracles.program import Program, write_program
 from seqfuzz.oracles.route import Route
 from seqfuzz.oracles.routes import ROUTES
-from seqfuzz.oracles.verdict import Verdict, Wrong
+from seqfuzz.oracles.verdict import Outcome, Verdict, Wrong
 from seqfuzz.oracles.worker import M_PERTURB
 from seqfuzz.strategies.arrays import Array
 from seqfuzz.strategies.features import F
@@ -60,6 +60,8 @@ def reproducer(entry: Entry) -> str:
 
     last = failure.step if failure.verdict is Verdict.MISMATCH else None
     body = _body(programs[-1], last)
+    if failure.wrong is Wrong.INCONSISTENT:
+        body = _both_passes(programs[-1], failure)
     if F.EMPTY in features_of(entry.case):
         body = _guarded(body, 'print("Refused cleanly, which is fine:", error)', "raise SystemExit")
     sections += [*programs[-1].definitions, f"{body}\n\n" + "\n".join(_check(entry))]
@@ -104,9 +106,28 @@ def _guard(entry: Entry) -> tuple[list[str], str]:
 
 
 def _body(program: Program, last_step: int | None) -> str:
-    steps = program.steps if last_step is None else program.steps[: last_step + 1]
+    if last_step is None:
+        return _with_steps(program, [*program.steps, *program.second_pass])
+    return _with_steps(program, program.steps[: last_step + 1])
+
+
+def _both_passes(program: Program, failure: Outcome) -> str:
+    """Code that binds `expected` to what the first pass gave, and ends with the second."""
+    if program.relation is None or failure.step is None:
+        raise BadInput("the finding is of a metamorphic oracle, but its case names none")
+    steps, given = list(program.steps), program.relation.given(failure.step)
+    if given is None:
+        keeping = f"expected = seen[{json.dumps(failure.tensor)}].astype(np.float64)"
+        steps.insert(failure.step + 1, keeping)
+    elif failure.tensor in given:
+        steps.insert(0, f"expected = {failure.tensor}.astype(np.float64)")
+    heading = f"\n# The same, {program.relation.promise}."
+    return _with_steps(program, [*steps, heading, *program.second_pass[: failure.step + 2]])
+
+
+def _with_steps(program: Program, steps: Sequence[str]) -> str:
     arrays = [_assignment(name, values) for name, values in program.arrays.items()]
-    running = "\n".join([*program.conversions, program.open, *steps])
+    running = "\n".join(filter(None, [*program.conversions, program.open, *steps]))
     return "\n\n".join(filter(None, ["\n".join(arrays), program.build, running]))
 
 
@@ -131,13 +152,18 @@ def _check(entry: Entry) -> Iterator[str]:
         yield f"expected, actual = {dtype!r}, {actual}.dtype.name"
     elif failure.wrong is Wrong.SHAPE:
         yield f"expected, actual = {np.shape(failure.expected)}, {actual}.shape"  # type: ignore[arg-type]
+    elif failure.budget is None:
+        yield f"expected, actual = expected.shape, {actual}.shape"
     else:
-        assert failure.expected is not None and failure.budget is not None
-        yield _assignment("expected", failure.expected)
+        assert failure.expected is not None
+        if failure.wrong is Wrong.VALUES:
+            yield _assignment("expected", failure.expected)
         yield _assignment("budget", _rounded_up(failure.budget)) + "  # for rounding"
         yield f"actual = {actual}.astype(np.float64)"
         same = "(abs(actual - expected) <= budget).all()"
-    shown = ".ravel()" if failure.wrong is Wrong.VALUES else ""
+        if np.isinf(failure.budget).any():
+            same = "(abs(actual - expected) <= budget)[np.isfinite(budget)].all()"
+    shown = "" if failure.budget is None else ".ravel()"
     yield f'print("expected", expected{shown})'
     yield f'print("actual  ", actual{shown})'
     yield f"raise SystemExit(0 if {same} else 1)"

@@ -19,6 +19,10 @@ class Task:
     guests: tuple[str, ...]
     team: Team
 
+    def key(self, seed: int) -> str:
+        """What the case is drawn from."""
+        return f"{seed}/{self.route}/{self.index}"
+
 
 @attrs.define
 class _Account:

@@ -12,6 +12,7 @@ from seqfuzz.strategies.features import (
     CELLS,
     FUNCTIONS,
     MISTAKES,
+    MIXERS,
     F,
     Features,
     closure,
@@ -23,8 +24,9 @@ from seqfuzz.strategies.features import (
 # without these, so they tell bugs apart only when nothing else does.
 _INCIDENTAL = frozenset(
     {F.BATCHED, F.LONG, F.WIDE, F.LARGE_VALUES, F.SEVERAL_INFERS, F.QUERY, F.VARYING_SHAPES}
+    | {F.CHUNKED, F.ALIGNED_HEADS}
 )
-_BASIC = frozenset({F.RECURRENT, *CELLS, F.MEMORY, F.ACCUMULATE, F.STATEFUL, F.BIAS})
+_BASIC = frozenset({F.RECURRENT, *CELLS, F.MEMORY, F.ACCUMULATE, F.STATEFUL, F.BIAS, *MIXERS})
 
 _VARIABLE_PARTS = [
     (r"0x[0-9a-fA-F]+", "N"),
@@ -74,7 +76,7 @@ def trigger_of(needed: Features) -> Features:
             F.BIAS,
         }
     telling = needed - _INCIDENTAL
-    return telling if telling - _BASIC else needed
+    return closure(telling) if telling - _BASIC else needed
 
 
 def names_a_cause(diagnosis: str) -> bool:
@@ -135,6 +137,8 @@ class Signature:
             return "runs out of memory"
         if self.symptom.wrong is Wrong.ACCEPTED:
             return "accepts a bad call"
+        if self.symptom.wrong is Wrong.INCONSISTENT:
+            return "disagrees with itself"
         if self.symptom.wrong in (Wrong.SHAPE, Wrong.DTYPE):
             return f"returns the wrong {self.symptom.wrong}"
         if self.symptom.verdict is Verdict.MISMATCH:

@@ -1,5 +1,6 @@
 """Ways to make a case simpler, and the measure of simple."""
 
+import functools
 import itertools
 from collections.abc import Callable, Iterator, Mapping
 
@@ -10,24 +11,30 @@ from seqfuzz.strategies import edits
 from seqfuzz.strategies.activations import Activation
 from seqfuzz.strategies.arrays import Array
 from seqfuzz.strategies.case import BATCH, TIME, Case, flat_values, map_values, values_of
+from seqfuzz.strategies.compatibility import TIMED
 from seqfuzz.strategies.features import SWITCHES, F, ordered
 from seqfuzz.strategies.feedforward import Linear
 from seqfuzz.strategies.layers import DEFAULT_ACTIVATIONS, Cell, Weights, with_initial
+from seqfuzz.strategies.mixers import Attention, Convolution, Mixer
 from seqfuzz.strategies.quantisation import Quantisation
 from seqfuzz.strategies.refit import refit
 from seqfuzz.strategies.script import Infer
 from seqfuzz.strategies.switch_off import switch_off
-from seqfuzz.strategies.traits import features_of
+from seqfuzz.strategies.traits import HEAD_ALIGNMENT, features_of
 
 Pass = Callable[[Case], Iterator[Case]]
 
-_PLAINEST = frozenset({F.RNN, F.ACCUMULATE, F.FLOAT32, F.LINEAR_AFTER_RESET})
+_PLAINEST = frozenset({F.RNN, F.ACCUMULATE, F.FLOAT32, F.LINEAR_AFTER_RESET, F.LAYER_NORM})
 _GRIDS = (1, 8, 128)
 
 # Where the batch, the input and the hidden units lie in each field's array.
-_STATES = ("initial_h", "initial_c", "initial_m", "value")
+_STATES = ("initial_h", "initial_c", "initial_m", "initial_k", "initial_r", "initial_s", "value")
 _BATCH_AXES = dict.fromkeys(("x", *_STATES), (1,))
-_INPUT_AXES = {"x": (2,), "input": (2,), "weight": (1,)}
+_INPUT_AXES = {
+    **dict.fromkeys(("x", "input", "queries", "keys", "values"), (2,)),
+    **dict.fromkeys(("weight", "taps"), (1,)),
+    **dict.fromkeys(("decay", "drive", "readout", "gain", "shift"), (0,)),
+}
 _HIDDEN_AXES = {
     **dict.fromkeys((*_STATES, "bias"), (2,)),
     "input": (1,),
@@ -36,7 +43,8 @@ _HIDDEN_AXES = {
     "projection": (1,),
     "weight": (0,),
     "offset": (0,),
-    "table": (1,),
+    "taps": (0,),
+    **dict.fromkeys(("table", "queries", "keys", "values", "decay", "drive", "readout"), (1,)),
 }
 
 
@@ -44,6 +52,7 @@ def complexity(case: Case) -> tuple[int, ...]:
     """Shrinking only ever lowers this, so it ends."""
     arrays, flat = values_of(case), flat_values(case)
     unusual = len(_unusual_activations(case)) + len(list(_plainer_quantisations(case)))
+    unusual += sum(map(_reach, case.model.mixers))
     return (
         len(features_of(case) - _PLAINEST - {F.LARGE_VALUES}),
         len(case.model.blocks),
@@ -54,6 +63,12 @@ def complexity(case: Case) -> tuple[int, ...]:
         sum(int((flat * grid % 1 != 0).sum()) for grid in _GRIDS),
         int(((flat != 0) & (flat != 1)).sum()),
     )
+
+
+def _reach(mixer: Mixer) -> int:
+    if isinstance(mixer, Attention):
+        return mixer.window or 0
+    return mixer.dilation if isinstance(mixer, Convolution) else 0
 
 
 def _unusual_activations(case: Case) -> list[Activation]:
@@ -110,7 +125,7 @@ def fewer_features(case: Case) -> Iterator[Case]:
     for slot in range(3):
         yield edits.map_activations(case, lambda at, given, s=slot: None if at == s else given)  # type: ignore[misc]
     yield from (edits.with_quantisation(case, plainer) for plainer in _plainer_quantisations(case))
-    for name in ("h", "c"):
+    for name in dict.fromkeys(name for block in case.model.blocks for name in block.initial):
         blocks = case.model.blocks
         yield edits.with_blocks(case, (with_initial(b, b.initial | {name: None}) for b in blocks))
 
@@ -127,12 +142,44 @@ def smaller_sizes(case: Case) -> Iterator[Case]:
     widths = [layer.hidden_size for layer in case.model.layers]
     widths += [len(block.weight) for block in case.model.blocks if isinstance(block, Linear)]
     widths += [embedding.table.shape[1]] if (embedding := case.model.embedding) else []
+    widths += [width for mixer in case.model.mixers for width in _widths(mixer)]
     for size, start in _windows(max(widths, default=0)):
         yield edits.map_hidden(_rolled(case, _HIDDEN_AXES, start), _at_most(size))
+    for size in (2, HEAD_ALIGNMENT):  # A shortcut or a kernel may tie the widths together.
+        yield edits.map_hidden(
+            edits.map_axis(case, len(shapes[0]) - 1, _at_most(size)), _at_most(size)
+        )
+
+
+def _widths(mixer: Mixer) -> tuple[int, ...]:
+    if isinstance(mixer, Attention):
+        return mixer.key_size, mixer.value_size
+    return (len(mixer.taps) if isinstance(mixer, Convolution) else mixer.modes,)
+
+
+def smaller_mixers(case: Case) -> Iterator[Case]:
+    """Fewer heads and taps, and shorter windows and caches."""
+    features = features_of(case)
+    if F.ATTENTION in features:
+        for heads, groups in ((2, 1), (2, 2), (4, 2)):
+            change = functools.partial(edits.with_heads, heads=heads, groups=groups)
+            yield edits.map_blocks(case, Attention, change)
+        yield edits.map_blocks(
+            case, Attention, lambda a: attrs.evolve(a, window=a.window and (a.window + 1) // 2)
+        )
+    if F.CONVOLUTION in features:
+        yield edits.map_blocks(case, Convolution, lambda c: attrs.evolve(c, taps=c.taps[..., 1:]))
+        yield edits.map_blocks(case, Convolution, lambda c: attrs.evolve(c, offset=None))
+        yield edits.map_blocks(
+            case, Convolution, lambda c: attrs.evolve(c, dilation=(c.dilation + 1) // 2)
+        )
+    if features & {F.ATTENTION, F.GROW}:
+        held = ("initial_k", "value")
+        yield refit(map_values(case, lambda n, v: v[: (len(v) + 1) // 2] if n in held else v))
 
 
 def _only_memory(case: Case) -> bool:
-    return not features_of(case) & {F.RECURRENT, F.FEEDFORWARD}
+    return not features_of(case) & {*TIMED, F.FEEDFORWARD}
 
 
 def _at_most(size: int) -> Callable[[int], int]:
@@ -157,10 +204,12 @@ def _starting_at(case: Case, axis: int, start: int) -> Case:
         return map_values(case, lambda _, values: np.roll(values, -start, axis))
 
     def rotate_padding(infer: Infer) -> Infer:
-        lengths, mask = infer.lengths, infer.mask
+        lengths, mask, beams = infer.lengths, infer.mask, infer.beams
         if lengths is not None:
             lengths = np.roll(lengths, -start) if axis == BATCH else np.maximum(lengths - start, 0)
-        return Infer(infer.x, lengths, None if mask is None else np.roll(mask, -start, axis))
+        if beams is not None and axis == BATCH:
+            beams = (np.roll(beams, -start) - start) % len(beams)
+        return Infer(infer.x, lengths, None if mask is None else np.roll(mask, -start, axis), beams)
 
     if axis not in (TIME, BATCH):
         return _rolled(case, _INPUT_AXES, start)
@@ -185,7 +234,13 @@ def _filled(case: Case, chosen: set[int], fill: Callable[[Array], Array]) -> Cas
     return refit(map_values(case, lambda _, v: fill(v) if next(index) in chosen else v))
 
 
-STRUCTURE: tuple[Pass, ...] = (fewer_steps, fewer_blocks, fewer_features, smaller_sizes)
+STRUCTURE: tuple[Pass, ...] = (
+    fewer_steps,
+    fewer_blocks,
+    fewer_features,
+    smaller_sizes,
+    smaller_mixers,
+)
 
 
 def with_other_values(case: Case) -> Iterator[Case]:

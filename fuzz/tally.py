@@ -10,6 +10,7 @@ from seqfuzz.fuzz.coverage import Coverage
 from seqfuzz.fuzz.documents import FORMAT
 from seqfuzz.fuzz.errors import ExitCode
 from seqfuzz.fuzz.findings import Findings
+from seqfuzz.fuzz.pair_counts import PairCounts
 from seqfuzz.fuzz.plan import Plan
 from seqfuzz.oracles.verdict import Verdict
 from seqfuzz.strategies.features import Features, ordered
@@ -30,6 +31,7 @@ class Tally:
     plan: Plan
     findings: Findings
     verdicts: dict[str, collections.Counter[Verdict]] = attrs.field(init=False)
+    pairs: dict[str, PairCounts] = attrs.field(init=False)
     route_seconds: collections.Counter[str] = attrs.field(factory=collections.Counter)
     recent: dict[str, None] = attrs.field(factory=dict)  # Routes, with the latest to judge last.
     cases: int = 0
@@ -45,11 +47,14 @@ class Tally:
 
     def __attrs_post_init__(self) -> None:
         self.verdicts = {route.name: collections.Counter() for route in self.plan.routes}
+        self.pairs = {r.name: PairCounts(self.plan.request.scope(r)) for r in self.plan.routes}
 
     def count(self, route: str, verdict: Verdict, features: Features) -> None:
         self.verdicts[route][verdict] += 1
         self.recent[route] = self.recent.pop(route, None)
         self.coverage.count(route, verdict, features)
+        if verdict.is_decided:
+            self.pairs[route].count(features)
 
     def advance(self, seconds: float) -> None:
         """Note the time. A long campaign keeps its moments further apart."""
@@ -102,6 +107,16 @@ class Tally:
             },
             "route_seconds": {
                 route: round(self.route_seconds[route], 1) for route in self.verdicts
+            },
+            "steer": sorted(request.steer),
+            "pairs": {
+                route: {
+                    "possible": len(pairs.possible),
+                    "judged": pairs.judged,
+                    "holes": pairs.holes(),
+                }
+                for route, pairs in self.pairs.items()
+                if self.judged(route)
             },
             "not_reached": self.not_reached,
             "left_out": self.plan.left_out,

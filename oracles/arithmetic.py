@@ -86,6 +86,17 @@ class Exact:
         total: Array = sum(_apply(*product) for product in products)  # type: ignore[assignment]
         return total if biases is None else total + biases.sum(axis=0)
 
+    def matmul(self, site: Hashable, a: Array, b: Array) -> Array:
+        return np.asarray(a @ b)
+
+    def weigh(self, site: Hashable, weights: Array, values: Array) -> Array:
+        """Sum the products over the last axis."""
+        return np.asarray((weights * values).sum(axis=-1))
+
+    def rounded(self, site: Hashable, value: Array, magnitude: Array) -> Array:
+        """`value`, which a runtime works out from terms as large as `magnitude`."""
+        return value
+
     def activate(self, site: Hashable, activation: Activation, x: Array) -> Array:
         return _FUNCTIONS[activation.function](x, *activation.effective_parameters)
 
@@ -135,6 +146,21 @@ class Noisy(Exact):
             spread = sum(self._quantisation_error(*product) for product in products)
             total = total + spread * self._noise((site, "int8"), (self.runs, *total.shape[1:]))
         return self._round(site, total, magnitude + summation)
+
+    def matmul(self, site: Hashable, a: Array, b: Array) -> Array:
+        return self._sum(site, a @ b, abs(a) @ abs(b), a.shape[-1])
+
+    def weigh(self, site: Hashable, weights: Array, values: Array) -> Array:
+        terms = weights * values
+        return self._sum(site, terms.sum(axis=-1), abs(terms).sum(axis=-1), terms.shape[-1])
+
+    def rounded(self, site: Hashable, value: Array, magnitude: Array) -> Array:
+        return self._round(site, value, magnitude)
+
+    def _sum(self, site: Hashable, total: Array, magnitude: Array, n: int) -> Array:
+        leaning = 1 + n / 16 if self._harsh else 1
+        summation = self._precision.summation * n**0.5 * abs(total)
+        return self._round(site, total, magnitude * leaning + summation)
 
     def activate(self, site: Hashable, activation: Activation, x: Array) -> Array:
         if activation.function is Function.THRESHOLDED_RELU:

@@ -1,5 +1,6 @@
 """The interface of a builder, and the helpers with which builders write code."""
 
+import functools
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from typing import ClassVar
@@ -10,9 +11,11 @@ from seqfuzz.oracles.reference import Tensors
 from seqfuzz.oracles.stage import Stage
 from seqfuzz.strategies.arrays import Array
 from seqfuzz.strategies.case import OUTPUT, Case, State, final
+from seqfuzz.strategies.compatibility import GROUPS
 from seqfuzz.strategies.features import SWITCHES, F, Feature, Features
 from seqfuzz.strategies.feedforward import Reshaping
 from seqfuzz.strategies.layers import GATES, Cell, GateOrder
+from seqfuzz.strategies.mixers import Attention, Mixer
 from seqfuzz.strategies.script import Infer
 
 SIDES = ("forward", "backward")
@@ -28,12 +31,16 @@ class Builder(ABC):
     imports: ClassVar[tuple[str, ...]]
     # Whether the model keeps its own state. If not, each state is an input and an output.
     holds_state: ClassVar[bool] = False
+    # Whether that state is in `model` itself, so that another session needs another model.
+    is_state: ClassVar[bool] = False
     # Whether building runs the code under test. If not, an error there is our own.
     is_tested: ClassVar[bool] = True
 
     def __init__(self, case: Case, switches: Features, state_ports: bool) -> None:
         self.case = case
-        self._options = case.options - (SWITCHES - switches)
+        options = case.options - (SWITCHES - switches)
+        self._options = options | {g for g, kinds in GROUPS.items() if options.intersection(kinds)}
+        self.takes_beams = any(infer.beams is not None for infer in case.infers)
         # Whether the model takes each state as an input, and returns its next value.
         self.carried = self.has(F.STATEFUL) and state_ports and not self.holds_state
         self.lines: list[str] = []
@@ -67,6 +74,8 @@ class Builder(ABC):
         feeds = {"x": self.input_values(infer.x)}
         if infer.lengths is not None and not self.has(F.CONSTANT_LENGTHS):
             feeds["lengths"] = infer.lengths.astype(np.int32)
+        if infer.beams is not None:
+            feeds["beams"] = infer.beams.astype(np.int32)
         return feeds
 
     def input_values(self, x: Array) -> Array:
@@ -79,8 +88,24 @@ class Builder(ABC):
     def present(self, name: str, values: Array) -> Tensors:
         """Turn one of the reference's tensors into the model's names and layout."""
 
+    def present_mixer(self, name: str, mixer: Mixer, values: Array) -> Tensors:
+        """A cache is [batch, group, position, size] twice, and other states are channels first."""
+        if not isinstance(mixer, Attention):
+            return {name: values.transpose(1, 2, 0)}
+        parts = zip(("key", "value"), mixer.split(values), strict=True)
+        return {kind + name[1:]: part.transpose(1, 2, 0, 3) for kind, part in parts}
+
+    def growing_axis(self, state: State) -> int:
+        return 2 if isinstance(state.block, Attention) else int(self.batch_first)
+
+    def _present_any(self, name: str, values: Array) -> Tensors:
+        state = self.case.model.states.get(name.partition("_")[0])
+        if state and isinstance(state.block, Mixer):
+            return self.present_mixer(name, state.block, values)
+        return self.present(name, values)
+
     def present_all(self, tensors: Tensors) -> Tensors:
-        parts = (self.present(name, values) for name, values in tensors.items())
+        parts = (self._present_any(name, values) for name, values in tensors.items())
         return {name: values for part in parts for name, values in part.items()}
 
     def output_values(self, y: Array) -> Array:
@@ -92,6 +117,12 @@ class Builder(ABC):
         finals = {final(state.name): state.initial for state in self.case.model.states.values()}
         wanted = {name: finals[name] for name in self.case.outputs if name != OUTPUT}
         return [OUTPUT] * (OUTPUT in self.case.outputs) + list(self.present_all(wanted))
+
+    @functools.cached_property
+    def returned(self) -> list[str]:
+        """Those, and the next value of each state that is carried."""
+        finals = map(final, self.all_initial if self.carried else ())
+        return list(dict.fromkeys([*self.exposed, *finals]))
 
     def has(self, option: Feature) -> bool:
         return option in self._options
@@ -120,7 +151,7 @@ class Builder(ABC):
         return variables
 
     def state_values(self, name: str, values: Array) -> Tensors:
-        return {part: self.stored(name, v) for part, v in self.present(name, values).items()}
+        return {part: self.stored(name, v) for part, v in self._present_any(name, values).items()}
 
     def initial(self, state: State) -> Tensors:
         return self.state_values(state.name, state.initial)

@@ -9,6 +9,7 @@ from seqfuzz.oracles.budget import Effort, Expectation
 from seqfuzz.oracles.reference import Tensors, possible_readings
 from seqfuzz.oracles.verdict import Outcome, Verdict, Wrong, beyond_budget
 from seqfuzz.strategies.case import Case, Model
+from seqfuzz.strategies.layers import grows
 from seqfuzz.strategies.script import Misuse
 
 # Turns the reference's tensors into a route's names and layout.
@@ -30,17 +31,20 @@ def compare(case: Case, results: Sequence[Tensors], present: Present) -> Outcome
     return max(outcomes, key=_closeness)
 
 
-def _closeness(outcome: Outcome) -> tuple[bool, int, int]:
+def _closeness(outcome: Outcome) -> tuple[bool, bool, int, int]:
     wrong = 0
     if outcome.actual is not None and outcome.expected is not None and outcome.budget is not None:
         wrong = int(beyond_budget(outcome.actual, outcome.expected, outcome.budget).sum())
-    return outcome.verdict is Verdict.INCONCLUSIVE, outcome.step or 0, -wrong
+    well_formed = outcome.wrong is Wrong.VALUES
+    return outcome.verdict is Verdict.INCONCLUSIVE, well_formed, outcome.step or 0, -wrong
 
 
 def _compare(
     case: Case, expectation: Expectation, results: Sequence[Tensors], present: Present
 ) -> Outcome:
     expected = [present(exact) for exact in expectation.exact[: len(results)]]
+    if any(map(grows, case.model.blocks)):
+        results = list(map(_with_empty_shapes, expected, results))
     for step, (wanted, actual) in enumerate(zip(expected, results, strict=True)):
         if isinstance(misuse := case.script[step], Misuse) and actual:
             message = f"a call with the mistake {misuse.mistake} was not refused"
@@ -56,6 +60,12 @@ def _compare(
     if len(budgets) < len(results):
         return Outcome(Verdict.INCONCLUSIVE, step=len(budgets))
     return Outcome(Verdict.AGREE)
+
+
+def _with_empty_shapes(expected: Tensors, actual: Tensors) -> Tensors:
+    """A state of no length may give any size to its other axes, which no inference has fixed."""
+    empty = (n for n in expected.keys() & actual.keys() if not expected[n].size + actual[n].size)
+    return actual | {name: actual[name].reshape(expected[name].shape) for name in empty}
 
 
 def _malformed(step: int, expected: Tensors, actual: Tensors, model: Model) -> Outcome | None:

@@ -12,8 +12,9 @@ from seqfuzz.oracles.compare import compare
 from seqfuzz.oracles.contract import as_converted
 from seqfuzz.oracles.explain import Observation
 from seqfuzz.oracles.footprint import LANE_MEMORY, footprint
+from seqfuzz.oracles.metamorphic.passes import compare_passes
 from seqfuzz.oracles.pool import MIB, POISON, Execution, Worker, WorkerSettings
-from seqfuzz.oracles.program import write_program
+from seqfuzz.oracles.program import Program, write_program
 from seqfuzz.oracles.route import Route
 from seqfuzz.oracles.stage import Device, Stage
 from seqfuzz.oracles.verdict import HarnessFault, Outcome, Verdict, Wrong
@@ -41,27 +42,38 @@ class Target:
     device: Device = Device.CPU
 
 
-def judge(builder: Builder, route: Route, execution: Execution) -> Outcome:
-    outcome = _judge(builder, route, execution)
+def judge(program: Program, builder: Builder, route: Route, execution: Execution) -> Outcome:
+    outcome = _judge(program, builder, route, execution)
     remarks = (item for seen in execution.results[: len(route.stages)] for item in seen.items())
     details = tuple(f"{name}: {', '.join(map(str, values))}" for name, values in remarks)
     return attrs.evolve(outcome, details=details) if details else outcome
 
 
-def _judge(builder: Builder, route: Route, execution: Execution) -> Outcome:
-    stages, finished = route.stages, len(execution.results)
-    results = execution.results[len(stages) :]
+def _judge(program: Program, builder: Builder, route: Route, execution: Execution) -> Outcome:
+    stages, finished, steps = route.stages, len(execution.results), len(program.steps)
+    results, second = (
+        execution.results[len(stages) :][:steps],
+        execution.results[len(stages) + steps + 1 :],
+    )
     stage = stages[min(finished, len(stages) - 1)]
     ending = None
     if execution.failed in _ENDINGS:
-        step = len(results) if finished >= len(stages) else None
+        # Each pass opens its session in the segment before its first step.
+        step = (finished - len(stages) + 1) % (steps + 1) - 1 if finished >= len(stages) else -1
         during = stage.name if route.converters and finished < len(stages) - 1 else ""
-        ending = Outcome(*_ENDINGS[execution.failed], step, execution.message, during=during)
+        ending = Outcome(
+            *_ENDINGS[execution.failed],
+            None if step < 0 else step,
+            execution.message,
+            during=during,
+        )
         if ending.verdict in (Verdict.CRASH, Verdict.TIMEOUT):
             return ending
     # A wrong result comes before an error, which it may have caused.
     case = as_converted(builder.case, route.runtime, results)
     outcome = compare(case, results, builder.present_all)
+    if program.relation and outcome.verdict is not Verdict.MISMATCH:
+        outcome = compare_passes(program.relation, results, second) or outcome
     if execution.failed is None or outcome.verdict is Verdict.MISMATCH:
         return outcome
     if ending is None or (finished == 0 and not builder.is_tested):
@@ -146,9 +158,9 @@ class Runner:
         history.append(case)
         program, builder = write_program(case, target.route, target.device)
         execution = worker.run(program.segments, program.arrays, timeout)
-        results = execution.results[len(target.route.stages) :]
+        results = execution.results[len(target.route.stages) :][: len(case.script)]
         as_run = as_converted(case, target.route.runtime, results)
-        outcome = judge(builder, target.route, execution)
+        outcome = judge(program, builder, target.route, execution)
         return Observation(as_run, outcome, results, builder.present_all)
 
     def check_fresh(self, case: Case, target: Target, history: Sequence[Case] = ()) -> Outcome:

@@ -7,8 +7,10 @@ from seqfuzz.oracles.builder import Builder, mapping
 from seqfuzz.oracles.reference import Tensors
 from seqfuzz.strategies.case import BATCH, TIME
 from seqfuzz.strategies.features import F
+from seqfuzz.strategies.layers import grows
 from seqfuzz.strategies.script import Infer
 
+EXAMPLE_PAST = 6
 _DYNAMIC = {F.DYNAMIC_TIME: (TIME, "time"), F.DYNAMIC_BATCH: (BATCH, "batch")}
 
 
@@ -29,6 +31,10 @@ def dynamic_axes(builder: Builder) -> dict[str, dict[int, str]]:
         for name, values in _inputs(builder, [axis]).items():
             differing = np.flatnonzero(np.subtract(values.shape, plain[name].shape))
             found[name] |= dict.fromkeys(differing.tolist(), label)
+    # A carried cache is longer in each inference, and each block's may have its own length.
+    for state in builder.case.model.states.values():
+        for name in builder.initial(state) if builder.carried and grows(state.block) else ():
+            found[name][builder.growing_axis(state)] = f"past{state.name[1:]}"
     return found
 
 
@@ -39,8 +45,11 @@ def _inputs(builder: Builder, grown: list[int]) -> Tensors:
     infer = Infer(np.zeros(shape))
     if any(step.lengths is not None for step in case.infers):
         infer = Infer(infer.x, lengths=np.full(shape[BATCH], shape[TIME]))
+    if builder.takes_beams:
+        infer = Infer(infer.x, beams=np.arange(shape[BATCH]))
     inputs = builder.feeds(infer)
     if builder.carried or builder.fed:
         for state in attrs.evolve(case.model, input_shape=shape).states.values():
-            inputs |= builder.state_values(state.name, np.zeros(state.shape))
+            held = state.shape_for(np.zeros(EXAMPLE_PAST)) if builder.carried else state.shape
+            inputs |= builder.state_values(state.name, np.zeros(held))
     return inputs

@@ -1,18 +1,18 @@
 """The program for a case on a route. A worker executes it, and a reproducer prints it."""
 
-from collections.abc import Iterator
-
 import attrs
 
 from seqfuzz.oracles.builder import Builder, mapping
-from seqfuzz.oracles.contract import write_misuse
+from seqfuzz.oracles.metamorphic.relation import Relation, Sessions
+from seqfuzz.oracles.metamorphic.relations import relation_for
 from seqfuzz.oracles.paste import paste
 from seqfuzz.oracles.reference import Tensors
 from seqfuzz.oracles.route import Route
 from seqfuzz.oracles.runtimes import carried
 from seqfuzz.oracles.stage import Device
+from seqfuzz.oracles.steps import StepWriter
 from seqfuzz.strategies.case import Case
-from seqfuzz.strategies.script import Infer, Misuse, Query, Reset, ResetAll, Set, Step
+from seqfuzz.strategies.features import F
 
 
 @attrs.frozen(eq=False)
@@ -26,12 +26,14 @@ class Program:
     conversions: tuple[str, ...]
     open: str
     steps: tuple[str, ...]
+    relation: Relation | None
+    second_pass: tuple[str, ...]  # The relation's: code that opens a session, and then each step.
 
     @property
     def segments(self) -> list[str]:
         """One for each of the route's stages, and then one for each step."""
         preamble = "\n".join([*self.imports, *self.definitions, self.build])
-        return [preamble, *self.conversions, self.open, *self.steps]
+        return [preamble, *self.conversions, self.open, *self.steps, *self.second_pass]
 
 
 def write_program(case: Case, route: Route, device: Device) -> tuple[Program, Builder]:
@@ -41,23 +43,32 @@ def write_program(case: Case, route: Route, device: Device) -> tuple[Program, Bu
     builder.write()
     build = "\n".join(builder.lines)
     conversions = tuple(converter.write(builder) for converter in route.converters)
-    opening = [route.runtime.open(builder, device)]
-    opening += [converter.wrap(builder) for converter in route.converters if converter.wrap]
-    wrapped = builder.carried and not any(c.holds_state for c in route.converters)
-    if wrapped:
-        initial = mapping(builder.named("{}_initial", builder.all_initial))
-        carrying = f"session = Carried(session, {initial}, {builder.exposed})"
-        opening.append(carrying.replace("'", '"'))
-    steps = ["\n".join(_write_step(builder, i, s, wrapped)) for i, s in enumerate(case.script)]
+    writer = StepWriter(
+        builder, builder.carried and not any(c.holds_state for c in route.converters)
+    )
+    opening = _wrapped(route.runtime.open(builder, device), route, writer)
+    relation, script = relation_for(writer), list(enumerate(case.script))
+    steps = [(relation.first if relation else writer.step)(*step) for step in script]
+    second_pass = []
+    if relation:
+        reloaded = (
+            f"{build}\n{opening}" if builder.is_state and builder.has(F.STATEFUL) else opening
+        )
+        another = route.runtime.another
+        sessions = Sessions(
+            _wrapped(another(builder), route, writer) if another else reloaded, reloaded
+        )
+        second_pass = [relation.open(sessions), *(relation.second(*step) for step in script)]
     if route.runtime.close:
-        steps[-1] += f"\n{route.runtime.close}"
+        (second_pass or steps)[-1] += f"\n{route.runtime.close}"
 
     # The wrapper answers the script's calls by itself, except for infer.
-    calls = "\n".join([*opening, *steps])
-    direct = "\n".join([*opening, "infer(", route.runtime.close]) if wrapped else calls
+    openings = "\n".join([opening, *second_pass[:1]])
+    calls = "\n".join([openings, *steps, *second_pass[1:]])
+    direct = "\n".join([openings, "infer(", route.runtime.close]) if writer.wrapped else calls
     pasted = [
         paste(route.sources, "\n".join([build, *conversions, direct])),
-        paste((carried.__file__,), calls),
+        paste((carried.__file__, *(relation.sources if relation else ())), calls),
     ]
     imports = ("import numpy as np", *builder.imports, *(i for p in pasted for i in p.imports))
     program = Program(
@@ -66,27 +77,21 @@ def write_program(case: Case, route: Route, device: Device) -> tuple[Program, Bu
         arrays=builder.arrays,
         build=build,
         conversions=conversions,
-        open="\n".join(opening),
+        open=opening,
         steps=tuple(steps),
+        relation=relation,
+        second_pass=tuple(second_pass),
     )
     return program, builder
 
 
-def _write_step(builder: Builder, index: int, step: Step, wrapped: bool) -> Iterator[str]:
-    match step:
-        case Infer():
-            feeds = builder.named(f"{{}}_{index}", builder.feeds(step))
-            feeds |= builder.named("{}_fed", builder.fed)
-            yield f"seen = session.infer({mapping(feeds)})"
-        case Query():
-            yield "seen = session.query()"
-        case Set(state, value):
-            parts = builder.named(f"{{}}_{index}", builder.state_values(state, value))
-            yield from (f'session.set("{name}", {variable})' for name, variable in parts.items())
-        case Reset(state):
-            for name in builder.initial(builder.case.model.states[state]):
-                yield f'session.reset("{name}")'
-        case ResetAll():
-            yield "session.reset_all()"
-        case Misuse(mistake):
-            yield write_misuse(builder, index, mistake, state_is_input=wrapped)
+def _wrapped(opening: str, route: Route, writer: StepWriter) -> str:
+    builder = writer.builder
+    lines = [
+        opening,
+        *(converter.wrap(builder) for converter in route.converters if converter.wrap),
+    ]
+    if writer.wrapped:
+        initial = mapping(builder.named("{}_initial", builder.all_initial))
+        lines.append(f"session = Carried(session, {initial}, {builder.exposed})".replace("'", '"'))
+    return "\n".join(lines)

@@ -9,11 +9,20 @@ import numpy as np
 from seqfuzz.oracles.arithmetic import Exact
 from seqfuzz.oracles.cells import Direction
 from seqfuzz.oracles.integer_lstm import IntegerDirection, IntegerWeights, input_grid
+from seqfuzz.oracles.mixing import mix, normalise
 from seqfuzz.strategies.arrays import Array, Shape
 from seqfuzz.strategies.case import OUTPUT, Case, final
 from seqfuzz.strategies.features import F
-from seqfuzz.strategies.feedforward import Embedding, Feedforward, Linear, Transpose
-from seqfuzz.strategies.layers import Memory, Recurrent, Topology, Weights
+from seqfuzz.strategies.feedforward import (
+    Embedding,
+    Feedforward,
+    Linear,
+    Normalisation,
+    Residual,
+    Transpose,
+)
+from seqfuzz.strategies.layers import Memory, Recurrent, Topology, Weights, grows
+from seqfuzz.strategies.mixers import Attention, Mixer
 from seqfuzz.strategies.script import Infer, Query, Reset, ResetAll, Set, Step
 from seqfuzz.strategies.traits import features_of
 
@@ -26,7 +35,7 @@ class Reading(Enum):
     EMPTY_ROW_IS_ZERO = auto()  # A row of length 0 ends with zero state, not its initial one.
     CLIP_CELL = auto()  # `clip` also bounds the cell on its way into the output activation.
     REPEATS_STATE = auto()  # Padding before a row's first step repeats its initial h, not zero.
-    LATE_INITIALISER = auto()  # A state reads zero until an inference runs its initialiser.
+    LATE_INITIALISER = auto()  # A state reads zero, or empty, until its initialiser has run.
 
 
 Readings = frozenset[Reading]
@@ -35,7 +44,7 @@ _ARISES_WITH = {
     Reading.EMPTY_ROW_IS_ZERO: [{F.ZERO_LENGTH}, {F.ZERO_TIME}],
     Reading.CLIP_CELL: [{F.CLIP, F.LSTM}],
     Reading.REPEATS_STATE: [{F.REPEAT_PADDING, F.INITIAL_STATE}, {F.REPEAT_PADDING, F.STATEFUL}],
-    Reading.LATE_INITIALISER: [{F.QUERY, F.INITIAL_STATE}],
+    Reading.LATE_INITIALISER: [{F.QUERY, F.INITIAL_STATE}, {F.QUERY, F.GROW}],
 }
 
 
@@ -89,7 +98,8 @@ class Reference:
     def _query(self, name: str) -> Array:
         shape = self._states[name].shape
         if name not in self._written and Reading.LATE_INITIALISER in self._readings:
-            return self._for_each_run(np.zeros(shape))
+            empty = (0, *shape[1:])
+            return self._for_each_run(np.zeros(empty if grows(self._states[name].block) else shape))
         return self._read(name, shape)
 
     def _read(self, name: str, shape: Shape) -> Array:
@@ -101,13 +111,19 @@ class Reference:
     def _infer(self, infer: Infer) -> Tensors:
         flow = self._given("x", infer.x)
         written: Tensors = {}
+        inputs: list[Array] = []
         for index, block in enumerate(self._case.model.blocks):
+            inputs.append(flow)
             shapes = block.state_shapes(flow.shape[1:])
             state = {name: self._read(f"{name}{index}", shapes[name]) for name in shapes}
             if isinstance(block, Memory):
                 flow, state = self._memory(index, block, flow, state)
             elif isinstance(block, Recurrent):
                 flow, state = self._recurrent(index, block, flow, state, infer.valid)
+            elif isinstance(block, Mixer):
+                flow, state = self._mixer(index, block, flow, state, infer.beams)
+            elif isinstance(block, Residual):
+                flow = self._math.add(index, flow, inputs[index - block.span])
             else:
                 flow = self._feedforward(index, block, flow)
             written |= {f"{name}{index}": values for name, values in state.items()}
@@ -124,6 +140,8 @@ class Reference:
                 return self._math.dot(index, [(weight[None], x)], offsets)[..., 0, :]
             case Embedding(table):
                 return np.asarray(table[x[..., 0].astype(int)])
+            case Normalisation():
+                return normalise(self._math, index, block, x)
             case Transpose(first, second):
                 return x.swapaxes(first + 1, second + 1)
         return x.reshape(len(x), *block.output_shape(x.shape[1:]))
@@ -131,8 +149,21 @@ class Reference:
     def _memory(self, index: int, block: Memory, x: Array, state: Tensors) -> tuple[Array, Tensors]:
         if block.topology is Topology.DELAY:
             return state["m"], {"m": x}
+        if block.topology is Topology.GROW:
+            rows = self._math.weigh((index, "rows"), np.ones(1), np.moveaxis(state["m"], 1, -1))
+            grown = np.concatenate([state["m"], x], axis=1)
+            return self._math.add(index, rows[:, None], x), {"m": grown}
         total = self._math.add(index, state["m"], x)
         return total, {"m": total}
+
+    def _mixer(
+        self, index: int, block: Mixer, x: Array, state: Tensors, beams: Array | None
+    ) -> tuple[Array, Tensors]:
+        [(name, held)] = state.items()
+        if beams is not None and isinstance(block, Attention):
+            held = held[:, :, beams.astype(int)]
+        y, held = mix(self._math, index, block, x, held)
+        return y, {name: held}
 
     def _recurrent(
         self, index: int, layer: Recurrent, x: Array, state: Tensors, valid: Array

@@ -6,11 +6,16 @@ import attrs
 
 from seqfuzz.oracles.builder import Builder
 from seqfuzz.oracles.stage import Converter, Device, Limit, Runtime, Stage
-from seqfuzz.strategies.features import SPECIALITIES, Features, ordered
+from seqfuzz.strategies.features import SPECIALITIES, F, Features, ordered
 from seqfuzz.strategies.scope import Scope
 
 # From here on a stage converts, and its model costs far more than an inference on it.
 COSTLY_PATIENCE = 3
+
+_ANY_SESSION = (
+    *(F.STRIDED_INPUT, F.INTERLEAVED, F.INDEPENDENT_ROWS, F.NAN_PADDING),
+    *(F.REPEATED, F.INPUTS_KEPT, F.RESULTS_KEPT),
+)
 
 
 @attrs.frozen(cache_hash=True)
@@ -69,9 +74,16 @@ class Route:
     def needs(self) -> Features:
         return frozenset(feature for stage in self.stages for feature in stage.needs)
 
-    @property
+    @functools.cached_property
     def switches(self) -> Features:
-        return frozenset(switch for stage in self.stages for switch in stage.switches)
+        """Those of its stages, and the ways of calling that any such session allows."""
+        own = frozenset(switch for stage in self.stages for switch in stage.switches)
+        general = {*_ANY_SESSION, *([F.STREAMING] if F.DYNAMIC_TIME in own else [])}
+        # On a state that seqfuzz carries, these would only test seqfuzz.
+        if self.builder.holds_state or any(c.holds_state for c in self.converters):
+            settable = not self.limit_on(frozenset({F.SET}), Device.CPU)
+            general |= {F.FRESH_RESET, *([F.SET_QUERIED, F.SNAPSHOT] if settable else [])}
+        return own | general
 
     def environment(self, device: Device) -> dict[str, str]:
         shared = {key: value for stage in self.stages for key, value in stage.environment}

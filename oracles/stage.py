@@ -75,6 +75,8 @@ class Runtime:
     stage: Stage
     open: Callable[["Builder", Device], str]  # Code that binds `session`, given `model`.
     device_environment: Mapping[Device, Mapping[str, str]] = attrs.field(factory=dict, hash=False)
+    # Code that binds `session` anew, on the model that `open` has loaded. None opens it again.
+    another: Callable[["Builder"], str] | None = None
     needs_cuda: bool = True
     converts_dtypes: bool = False  # Whether it documents converting an input of another type.
     wraps: str = ""  # The runtime that does its work, and whose bugs it shows.

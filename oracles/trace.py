@@ -11,7 +11,7 @@ from seqfuzz.oracles.reference import possible_readings
 from seqfuzz.oracles.verdict import excess_of
 from seqfuzz.strategies.arrays import Array
 from seqfuzz.strategies.case import OUTPUT
-from seqfuzz.strategies.feedforward import SEQUENCE, Axis, axes_after
+from seqfuzz.strategies.feedforward import Axis
 
 NO_TIME = -1  # Of a state, or of the output of a model without a time axis.
 MOST_ROWS = 128
@@ -62,9 +62,6 @@ def _rows(seen: Observation, expectation: Expectation) -> Iterator[tuple[int, in
 
 def _times(seen: Observation, name: str, values: Array) -> Array:
     """The time step of each element. It goes through the route's layout like any tensor."""
-    if name != OUTPUT or not seen.case.model.layers:
+    if name != OUTPUT or not seen.case.model.is_timed:
         return np.full(values.shape, NO_TIME)
-    axes = SEQUENCE
-    for block in seen.case.model.blocks:
-        axes = axes_after(block, axes)
-    return np.asarray(np.indices(values.shape)[axes.index(Axis.TIME)])
+    return np.asarray(np.indices(values.shape)[seen.case.model.output_axes.index(Axis.TIME)])

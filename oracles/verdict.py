@@ -21,6 +21,10 @@ class Verdict(StrEnum):
     def is_failure(self) -> bool:
         return self in (Verdict.MISMATCH, Verdict.ERROR, Verdict.CRASH, Verdict.TIMEOUT)
 
+    @property
+    def is_decided(self) -> bool:
+        return self is Verdict.AGREE or self.is_failure
+
 
 class Wrong(StrEnum):
     """What was wrong in a mismatch, or that a crash was a worker passing its memory cap."""
@@ -29,6 +33,7 @@ class Wrong(StrEnum):
     SHAPE = auto()
     DTYPE = auto()
     NAMES = auto()
+    INCONSISTENT = auto()  # A metamorphic oracle's second pass gave other results than the first.
     ACCEPTED = auto()  # A misuse was not refused.
     MEMORY = auto()
 
@@ -51,16 +56,16 @@ class Outcome:
 
 
 def beyond_budget(actual: Array, expected: Array, budget: Array) -> Array:
-    """Which elements are wrong. NaN always is."""
+    """Which elements are wrong. NaN always is, unless the budget is infinite."""
     with np.errstate(all="ignore"):
-        return np.asarray(~(abs(actual - expected) <= budget))
+        return np.asarray(~(abs(actual - expected) <= budget) & np.isfinite(budget))
 
 
 def excess_of(actual: Array, expected: Array, budget: Array) -> Array:
     """Each element's error, in budgets. That of a NaN is infinite."""
     with np.errstate(all="ignore"):
         error = abs(actual - expected)
-        ratio = np.where(error == 0, 0, error / budget)
+        ratio = np.where((error == 0) | np.isinf(budget), 0, error / budget)
     return np.asarray(np.nan_to_num(ratio, nan=np.inf, posinf=np.inf))
 
 

@@ -9,8 +9,9 @@ import numpy as np
 
 from seqfuzz.strategies.arrays import Array, DType, Shape
 from seqfuzz.strategies.features import F, Features
-from seqfuzz.strategies.feedforward import Embedding
-from seqfuzz.strategies.layers import Block, Recurrent
+from seqfuzz.strategies.feedforward import SEQUENCE, Axes, Embedding, Residual, axes_after
+from seqfuzz.strategies.layers import Block, Cell, Memory, Recurrent, grows
+from seqfuzz.strategies.mixers import Mixer
 from seqfuzz.strategies.quantisation import Quantisation
 from seqfuzz.strategies.script import Infer, Step
 
@@ -19,7 +20,7 @@ T = TypeVar("T")
 TIME, BATCH = 0, 1
 OUTPUT = "y"
 
-_PADDING_FIELDS = ("lengths", "mask")
+_INDEX_FIELDS = ("lengths", "mask", "beams")
 
 
 def final(state: str) -> str:
@@ -31,8 +32,12 @@ def final(state: str) -> str:
 class State:
     name: str  # The block's name for it and the block's index: h0, c0, m1.
     block: Block
-    shape: Shape
+    shape: Shape  # That of its initial value.
     given: Array | None
+
+    def shape_for(self, value: Array) -> Shape:
+        """The shape that the state would have if it were set to `value`."""
+        return (*value.shape[:1], *self.shape[1:]) if grows(self.block) else self.shape
 
     @property
     def initial(self) -> Array:
@@ -59,6 +64,29 @@ class Model:
     @functools.cached_property
     def layers(self) -> tuple[Recurrent, ...]:
         return tuple(block for block in self.blocks if isinstance(block, Recurrent))
+
+    @functools.cached_property
+    def mixers(self) -> tuple[Mixer, ...]:
+        return tuple(block for block in self.blocks if isinstance(block, Mixer))
+
+    @property
+    def is_timed(self) -> bool:
+        """Whether any block tells time from the batch."""
+        return bool(self.layers or self.mixers)
+
+    @functools.cached_property
+    def shortcuts(self) -> frozenset[int]:
+        """The indices of the blocks whose input a later Residual adds."""
+        blocks = enumerate(self.blocks)
+        return frozenset(i - block.span for i, block in blocks if isinstance(block, Residual))
+
+    @property
+    def output_axes(self) -> Axes:
+        return functools.reduce(lambda axes, block: axes_after(block, axes), self.blocks, SEQUENCE)
+
+    def state_of(self, index: int) -> State:
+        """The first state of a block."""
+        return self.states[f"{next(iter(self.blocks[index].initial))}{index}"]
 
     def walk(self) -> Iterator[tuple[int, Block, Shape]]:
         """Yield each block with its index and the shape of its input."""
@@ -92,11 +120,18 @@ class Case:
     def outputs(self) -> tuple[str, ...]:
         """The names of what an inference returns."""
         states = self.model.states.values()
-        finals = [final(state.name) for state in states if isinstance(state.block, Recurrent)]
+        finals = [final(state.name) for state in states if self._returns(state)]
         return (
             *([] if F.STATE_ONLY in self.options else [OUTPUT]),
             *([] if F.SEQUENCE_ONLY in self.options else finals),
         )
+
+    def _returns(self, state: State) -> bool:
+        if not isinstance(state.block, Recurrent):
+            # A runtime keeps a cache in its own form only while that is not an output too.
+            return not isinstance(state.block, Memory) and F.STATEFUL not in self.options
+        unused = F.WITHOUT_H if state.name.startswith("h") else F.WITHOUT_C
+        return state.block.cell is not Cell.LSTM or unused not in self.options
 
     @property
     def free_axes(self) -> tuple[int, ...]:
@@ -117,7 +152,7 @@ def map_values(data: T, change: Callable[[str, Array], Array]) -> T:
 
     def visit(field: str, value: object) -> object:
         if isinstance(value, np.ndarray):
-            return value if field in _PADDING_FIELDS else change(field, value)
+            return value if field in _INDEX_FIELDS else change(field, value)
         if isinstance(value, tuple):
             return tuple(visit(field, item) for item in value)
         if attrs.has(kind := type(value)):
@@ -140,7 +175,7 @@ def values_of(data: object) -> list[Array]:
 @functools.cache
 def _value_fields(kind: type) -> tuple[str, ...]:
     fields = attrs.fields(kind) if attrs.has(kind) else ()
-    return tuple(field.name for field in fields if field.name not in _PADDING_FIELDS)
+    return tuple(field.name for field in fields if field.name not in _INDEX_FIELDS)
 
 
 @functools.lru_cache(maxsize=2)

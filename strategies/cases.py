@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 from seqfuzz.strategies.case import Case
 from seqfuzz.strategies.choices import choose_features
-from seqfuzz.strategies.features import OPTIONS
+from seqfuzz.strategies.features import OPTIONS, Features
 from seqfuzz.strategies.models import draw_model
 from seqfuzz.strategies.refit import refit
 from seqfuzz.strategies.scope import Scope
@@ -24,6 +24,10 @@ _BYTES_PER_CASE = 2048
 
 @st.composite
 def cases(draw: st.DrawFn, scope: Scope = Scope()) -> Case:  # noqa: B008 - Scope is frozen
+    return _draw_case(draw, scope)
+
+
+def _draw_case(draw: st.DrawFn, scope: Scope) -> Case:
     swarm = Swarm(draw, scope)
     dtype = choose_features(swarm)
     values = Values(swarm, dtype)
@@ -42,17 +46,25 @@ class CaseSource:
     """
 
     def __init__(self, scope: Scope) -> None:
+        self.scope = self._aimed = scope
         self._drawn: list[Case] = []
 
+        @st.composite
+        def aimed(draw: st.DrawFn) -> Case:
+            return _draw_case(draw, self._aimed)
+
         @settings(database=None, deadline=None)
-        @given(cases(scope))
+        @given(aimed())
         def collect(case: Case) -> None:
             self._drawn.append(case)
 
         self._feed = collect.hypothesis.fuzz_one_input  # type: ignore[attr-defined]
 
-    def draw(self, key: str, attempts: int = ATTEMPTS) -> Case | None:
-        """Return the case for `key`, or None if the scope seems to hold no case at all."""
+    def draw(self, key: str, attempts: int = ATTEMPTS, aim: Features = frozenset()) -> Case | None:
+        """Return the case for `key` that has the features `aim`, or None if there seems none."""
+        self._aimed = (
+            attrs.evolve(self.scope, required=self.scope.required | aim) if aim else self.scope
+        )
         for attempt in range(attempts):
             self._feed(hashlib.shake_256(f"{key}/{attempt}".encode()).digest(_BYTES_PER_CASE))
             if self._drawn:

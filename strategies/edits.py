@@ -1,6 +1,7 @@
 """Small changes to a case. Each returns a refitted case, which may still be invalid."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import TypeVar
 
 import attrs
 import numpy as np
@@ -9,7 +10,7 @@ from seqfuzz.strategies.activations import Activation
 from seqfuzz.strategies.arrays import Array, DType, Shape, fit
 from seqfuzz.strategies.case import Case, map_values
 from seqfuzz.strategies.features import Feature
-from seqfuzz.strategies.feedforward import Embedding, Linear
+from seqfuzz.strategies.feedforward import Embedding, Linear, Residual
 from seqfuzz.strategies.layers import (
     DEFAULT_ACTIVATIONS,
     GATES,
@@ -21,9 +22,12 @@ from seqfuzz.strategies.layers import (
     Topology,
     Weights,
 )
+from seqfuzz.strategies.mixers import Attention, Convolution, StateSpace
 from seqfuzz.strategies.quantisation import Quantisation
 from seqfuzz.strategies.refit import refit
 from seqfuzz.strategies.script import Infer, Reset, Set, Step
+
+B = TypeVar("B")
 
 
 def with_blocks(case: Case, blocks: Iterable[Block]) -> Case:
@@ -40,8 +44,14 @@ def keep_blocks(case: Case, kept: Sequence[int]) -> Case:
             elif (index := int(step.state[1:])) in kept:
                 yield attrs.evolve(step, state=f"{step.state[0]}{kept.index(index)}")
 
-    renamed = attrs.evolve(case, script=tuple(renumbered()))
-    return with_blocks(renamed, (case.model.blocks[index] for index in kept))
+    def respanned(index: int) -> Block:
+        if not isinstance(block := case.model.blocks[index], Residual):
+            return block
+        return Residual(sum(index - block.span <= other < index for other in kept))
+
+    # A shortcut goes with the last of the blocks that it went around.
+    kept = [index for index in kept if respanned(index) != Residual(0)]
+    return with_blocks(attrs.evolve(case, script=tuple(renumbered())), map(respanned, kept))
 
 
 def with_quantisation(case: Case, quantisation: Quantisation | None) -> Case:
@@ -61,15 +71,19 @@ def with_dtype(case: Case, dtype: DType) -> Case:
 
 
 def with_topology(case: Case, topology: Topology) -> Case:
-    def change(block: Block) -> Block:
-        return attrs.evolve(block, topology=topology) if isinstance(block, Memory) else block
+    return map_blocks(case, Memory, lambda block: attrs.evolve(block, topology=topology))
 
-    return with_blocks(case, map(change, case.model.blocks))
+
+def map_blocks(case: Case, kind: type[B], change: Callable[[B], Block]) -> Case:
+    return with_blocks(case, (change(b) if isinstance(b, kind) else b for b in case.model.blocks))
+
+
+def of_blocks(kind: type[B], change: Callable[[B], Block]) -> Callable[[Case], Case]:
+    return lambda case: map_blocks(case, kind, change)
 
 
 def map_layers(case: Case, change: Callable[[Recurrent], Recurrent]) -> Case:
-    blocks = case.model.blocks
-    return with_blocks(case, (change(b) if isinstance(b, Recurrent) else b for b in blocks))
+    return map_blocks(case, Recurrent, change)
 
 
 def of_layers(change: Callable[[Recurrent], Recurrent]) -> Callable[[Case], Case]:
@@ -135,9 +149,27 @@ def map_hidden(case: Case, change: Callable[[int], int]) -> Case:
                 return Linear(fit(weight, (change(len(weight)), weight.shape[1])), offset)
             case Embedding(table):
                 return Embedding(fit(table, (len(table), change(table.shape[1]))))
+            case Attention():
+                return with_head_sizes(block, change(block.key_size), change(block.value_size))
+            case Convolution(taps):
+                return attrs.evolve(block, taps=fit(taps, (change(len(taps)), *taps.shape[1:])))
+            case StateSpace(decay):
+                return attrs.evolve(block, decay=fit(decay, (len(decay), change(block.modes))))
         return block
 
     return with_blocks(case, map(resize_block, case.model.blocks))
+
+
+def with_head_sizes(block: Attention, key_size: int, value_size: int) -> Attention:
+    groups, _, width = block.keys.shape
+    keys = fit(block.keys, (groups, key_size, width))
+    return attrs.evolve(block, keys=keys, values=fit(block.values, (groups, value_size, width)))
+
+
+def with_heads(block: Attention, heads: int, groups: int) -> Attention:
+    queries = fit(block.queries, (heads, *block.queries.shape[1:]))
+    keys = fit(block.keys, (groups, *block.keys.shape[1:]))
+    return attrs.evolve(block, queries=queries, keys=keys)
 
 
 def with_cell(case: Case, cell: Cell) -> Case:

@@ -1,4 +1,4 @@
-"""Blocks without state: linear maps, embeddings, and those that only move axes."""
+"""Blocks without state: linear maps, embeddings, norms, shortcuts, and those that move axes."""
 
 from enum import Enum, auto
 from typing import TypeVar
@@ -53,6 +53,29 @@ class Embedding(_Stateless):
         return (*input_shape[:-1], self.table.shape[-1])
 
 
+@attrs.frozen(eq=False)
+class Normalisation(_Stateless):
+    """Layer normalisation over the features, or with `rms` the same without centring."""
+
+    gain: Array  # [input]
+    shift: Array | None = None  # [input]; never with `rms`
+    rms: bool = False
+    epsilon: float = 2.0**-10
+
+    def output_shape(self, input_shape: Shape) -> Shape:
+        return input_shape
+
+
+@attrs.frozen
+class Residual(_Stateless):
+    """Adds what went into the block `span` places before, which so closes a residual block."""
+
+    span: int = 1
+
+    def output_shape(self, input_shape: Shape) -> Shape:
+        return input_shape
+
+
 class _Moving(_Stateless):
     def move(self, items: tuple[T, ...], new: T) -> tuple[T, ...]:
         """Rearrange one item per axis, as the block does the axes. An added axis gets `new`."""
@@ -96,7 +119,7 @@ class Transpose(_Moving):
 
 
 Reshaping = Unsqueeze | Squeeze | Transpose
-Feedforward = Linear | Embedding | Reshaping
+Feedforward = Linear | Embedding | Reshaping | Normalisation | Residual
 
 
 def axes_after(block: object, axes: Axes) -> Axes:

@@ -2,12 +2,14 @@
 
 from collections.abc import Callable
 from enum import StrEnum
+from typing import Any
 
 import attrs
 
 from seqfuzz.strategies.activations import Activation, Function
 from seqfuzz.strategies.arrays import Array, Shape
 from seqfuzz.strategies.feedforward import Feedforward
+from seqfuzz.strategies.mixers import Attention, Mixer
 
 
 class Gate(StrEnum):
@@ -127,6 +129,7 @@ class Recurrent:
 class Topology(StrEnum):
     ACCUMULATE = "accumulate"  # Add the input to the state, and output the sum.
     DELAY = "delay"  # Output the state, and replace it by the input.
+    GROW = "grow"  # Output the input plus the sum of the state's rows, and append the input's rows.
 
 
 @attrs.frozen(eq=False)
@@ -147,13 +150,17 @@ class Memory:
         return input_shape
 
 
-Block = Recurrent | Memory | Feedforward
+Block = Recurrent | Memory | Mixer | Feedforward
+
+
+def grows(block: Block) -> bool:
+    """Whether the first axis of the block's state can have any length."""
+    return isinstance(block, Attention) or (
+        isinstance(block, Memory) and block.topology is Topology.GROW
+    )
 
 
 def with_initial(block: Block, initial: dict[str, Array | None]) -> Block:
     """Return `block` with new initial values for the named states."""
-    if isinstance(block, Memory):
-        return attrs.evolve(block, initial_m=initial.get("m"))
-    if isinstance(block, Recurrent):
-        return attrs.evolve(block, initial_h=initial.get("h"), initial_c=initial.get("c"))
-    return block
+    fields: dict[str, Any] = {f"initial_{name}": initial.get(name) for name in block.initial}
+    return attrs.evolve(block, **fields)

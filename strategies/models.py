@@ -2,74 +2,117 @@
 
 from collections.abc import Sequence
 
-import attrs
 import numpy as np
 from hypothesis import assume
 
-from seqfuzz.strategies.activations import DEFAULT_PARAMETERS, PARAMETER_COUNT, Activation, Function
 from seqfuzz.strategies.arrays import Array, DType, Shape
 from seqfuzz.strategies.case import Model
-from seqfuzz.strategies.choices import CELL_WEIGHTS
-from seqfuzz.strategies.features import FUNCTIONS, IMPLIES, F, Feature
+from seqfuzz.strategies.choices import MIXER_WEIGHTS
+from seqfuzz.strategies.compatibility import TIMED
+from seqfuzz.strategies.features import F, Feature
+from seqfuzz.strategies.feedforward import Residual
 from seqfuzz.strategies.layers import (
-    DEFAULT_ACTIVATIONS,
-    GATES,
-    PEEPHOLE_GATES,
     Block,
-    Cell,
-    Gate,
     Memory,
-    Recurrent,
     Topology,
-    Weights,
     with_initial,
 )
-from seqfuzz.strategies.plain_blocks import draw_embedding, draw_run
+from seqfuzz.strategies.mixers import Attention
+from seqfuzz.strategies.mixing_blocks import PAST_LENGTHS, draw_mixer
+from seqfuzz.strategies.plain_blocks import draw_embedding, draw_linear, draw_norm, draw_run
 from seqfuzz.strategies.quantisation import USUAL_CELL_EXPONENTS, Grid, Quantisation
+from seqfuzz.strategies.recurrent_blocks import LayerPlan, draw_layer, plan_layers
 from seqfuzz.strategies.swarm import Swarm
-from seqfuzz.strategies.tensors import LONG_SIZES, WIDE_SIZES, ZERO_POINTS, Values
+from seqfuzz.strategies.tensors import (
+    LONG_SIZES,
+    WIDE_SIZES,
+    ZERO_POINTS,
+    Values,
+    draw_size,
+    maybe_wide,
+)
 
 TIME_SIZES = (1, 2, 2, 3, 3, 4, 5, 6)
 BATCH_SIZES = (1, 1, 2, 2, 3, 4, 5)
 INPUT_SIZES = (1, 1, 2, 3, 4, 5, 5, 6, 7, 8, 9, 10)
-HIDDEN_SIZES = (1, 1, 2, 3, 3, 4, 5, 6, 7, 8)
 MEMORY_SHAPES = ((10,), (10, 10), (10, 10, 10), (2, 10, 10, 10))
-PARAMETER_VALUES = (0.25, 0.5, 0.75, 1.5, 2.0)
-OPEN_GATE = 6.0  # A bias that keeps a gate above 0.99.
+
+_Plan = LayerPlan | Memory | Feature  # The feature names a kind of mixer.
 
 
 def draw_model(swarm: Swarm, values: Values, dtype: DType) -> Model:
-    recurrent = F.RECURRENT in swarm.chosen
-    sequential = recurrent or F.FEEDFORWARD in swarm.chosen
+    sequential = not swarm.chosen.isdisjoint((*TIMED, F.FEEDFORWARD))
     input_shape = _sequence_shape(swarm) if sequential else _memory_shape(swarm)
-    plans: list[_LayerPlan | Memory] = [*_layer_plans(swarm)] if recurrent else []
-    if F.MEMORY in swarm.chosen:
-        for _ in range(swarm.one_of((2, 2, 3)) if F.CHAIN in swarm.chosen else 1):
-            memory = Memory(Topology(swarm.pick({F.ACCUMULATE: 1, F.DELAY: 1})))
-            plans.insert(swarm.one_of(range(len(plans) + 1)), memory)
     if F.EMBEDDING in swarm.chosen:
         input_shape = (*input_shape[:2], 1)
-    blocks: list[Block] = []
-    shape = input_shape
-
-    def append(*more: Block) -> None:
-        nonlocal shape
-        for block in more:
-            blocks.append(_initialised(swarm, values, block, shape))
-            shape = block.output_shape(shape)
-
+    chain, plans = _Chain(swarm, values, input_shape), _plans(swarm)
     if F.EMBEDDING in swarm.chosen:
-        append(draw_embedding(swarm, values))
+        chain.append(draw_embedding(swarm, values))
     gaps = range(len(plans) + 1) if F.FEEDFORWARD in swarm.chosen else ()
     filled = {swarm.one_of(gaps) for _ in range(2 if gaps else 0)}
+    if not plans:
+        chain.add_stage(None)
     for gap, plan in enumerate([*plans, None]):
         if gap in filled:
-            append(*draw_run(swarm, values, shape[-1], last=plan is None))
+            chain.append(*draw_run(swarm, values, chain.width, last=plan is None))
         if plan is not None:
-            append(plan if isinstance(plan, Memory) else _layer(plan, values, shape[-1]))
-    assume(blocks)
+            chain.add_stage(plan)
+    assume(chain.blocks)
     quantisation = _quantisation(swarm, values) if F.INT8 in swarm.chosen else None
-    return Model(input_shape, tuple(blocks), dtype, quantisation)
+    return Model(input_shape, tuple(chain.blocks), dtype, quantisation)
+
+
+def _plans(swarm: Swarm) -> list[_Plan]:
+    """The blocks with state, in order."""
+    others: list[_Plan] = [kind for kind in MIXER_WEIGHTS if kind in swarm.chosen]
+    plans: list[_Plan] = [*plan_layers(swarm)] if F.RECURRENT in swarm.chosen else []
+    if F.MIXED in swarm.chosen:
+        usable = [kind for kind in MIXER_WEIGHTS if swarm.allows(kind)]
+        more = swarm.one_of((1, 1, 2)) - (len(plans + others) > 1)
+        others += [swarm.one_of(usable) for _ in range(more)]
+    if F.MEMORY in swarm.chosen:
+        for _ in range(swarm.one_of((2, 2, 3)) if F.CHAIN in swarm.chosen else 1):
+            others.append(Memory(Topology(swarm.pick({F.ACCUMULATE: 3, F.DELAY: 3, F.GROW: 2}))))
+    for other in others:
+        plans.insert(swarm.one_of(range(len(plans) + 1)), other)
+    return plans
+
+
+class _Chain:
+    """The blocks so far."""
+
+    def __init__(self, swarm: Swarm, values: Values, input_shape: Shape) -> None:
+        self._swarm, self._values, self._shape = swarm, values, input_shape
+        self.blocks: list[Block] = []
+
+    @property
+    def width(self) -> int:
+        return self._shape[-1]
+
+    def append(self, *blocks: Block) -> None:
+        for block in blocks:
+            self.blocks.append(_initialised(self._swarm, self._values, block, self._shape))
+            self._shape = block.output_shape(self._shape)
+
+    def add_stage(self, plan: _Plan | None) -> None:
+        """A block with state, with a norm before or after it and a shortcut around it."""
+        swarm, values, start, width = self._swarm, self._values, len(self.blocks), self.width
+        normed = F.NORMALISATION in swarm.chosen and swarm.chance(0.85)
+        before = normed and swarm.chance(0.5)
+        if before:
+            self.append(draw_norm(swarm, values, width))
+        if isinstance(plan, LayerPlan):
+            self.append(draw_layer(plan, values, width))
+        elif plan is not None:
+            self.append(
+                plan if isinstance(plan, Memory) else draw_mixer(plan, swarm, values, width)
+            )
+        if F.RESIDUAL in swarm.chosen and swarm.chance(0.85):
+            if self.width != width or len(self.blocks) == start:
+                self.append(draw_linear(swarm, values, self.width, width))
+            self.append(Residual(len(self.blocks) - start))
+        if normed and not before:
+            self.append(draw_norm(swarm, values, self.width))
 
 
 def _quantisation(swarm: Swarm, values: Values) -> Quantisation:
@@ -83,20 +126,14 @@ def _quantisation(swarm: Swarm, values: Values) -> Quantisation:
 
 
 def _sequence_shape(swarm: Swarm) -> Shape:
-    batches = _maybe_wide(swarm, BATCH_SIZES, 0.2) if swarm.allows(F.BATCHED) else (1,)
+    batches = maybe_wide(swarm, BATCH_SIZES, 0.2) if swarm.allows(F.BATCHED) else (1,)
+    if F.BATCHED in swarm.chosen:
+        batches = tuple(size for size in batches if size > 1)
     return (
-        _size(swarm, LONG_SIZES if F.LONG in swarm.chosen else TIME_SIZES, F.ZERO_TIME),
-        _size(swarm, batches, F.ZERO_BATCH),
-        _size(swarm, _maybe_wide(swarm, INPUT_SIZES, 0.5), F.ZERO_INPUT),
+        draw_size(swarm, LONG_SIZES if F.LONG in swarm.chosen else TIME_SIZES, F.ZERO_TIME),
+        draw_size(swarm, batches, F.ZERO_BATCH),
+        draw_size(swarm, maybe_wide(swarm, INPUT_SIZES, 0.5), F.ZERO_INPUT),
     )
-
-
-def _maybe_wide(swarm: Swarm, sizes: Shape, probability: float) -> Shape:
-    return WIDE_SIZES if F.WIDE in swarm.chosen and swarm.chance(probability) else sizes
-
-
-def _size(swarm: Swarm, sizes: Shape, zero: Feature) -> int:
-    return 0 if zero in swarm.chosen else swarm.one_of(sizes)
 
 
 def _memory_shape(swarm: Swarm) -> Shape:
@@ -109,106 +146,10 @@ def _memory_shape(swarm: Swarm) -> Shape:
     return tuple(shape)
 
 
-@attrs.frozen
-class _LayerPlan:
-    """A layer without its arrays."""
-
-    bare: Recurrent
-    sides: dict[str, tuple[Activation, ...]]
-    hidden: int
-    projected: int | None
-    bias: bool
-    peepholes: bool
-
-
-def _layer_plans(swarm: Swarm) -> list[_LayerPlan]:
-    count = swarm.one_of((2, 2, 2, 3, 4)) if F.STACKED in swarm.chosen else 1
-    first = _layer_plan(
-        swarm, Cell(next(cell for cell in CELL_WEIGHTS if cell in swarm.chosen)), 1.0
-    )
-    if swarm.chance(0.6):
-        return [first] * count  # Frameworks run a uniform stack as one operator.
-    return [
-        first,
-        *(_layer_plan(swarm, Cell(swarm.pick(CELL_WEIGHTS)), 0.6) for _ in range(count - 1)),
-    ]
-
-
-def _layer_plan(swarm: Swarm, cell: Cell, eagerness: float) -> _LayerPlan:
-    def uses(feature: Feature) -> bool:
-        fits = cell is Cell.LSTM or F.LSTM not in IMPLIES[feature]
-        return fits and feature in swarm.chosen and swarm.chance(eagerness)
-
-    sides = ["forward"]
-    if swarm.wants(F.BACKWARD, 0.4) and swarm.chance(eagerness):
-        both = swarm.pick({F.REVERSE: 2, F.BIDIRECTIONAL: 3}) is F.BIDIRECTIONAL
-        sides = ["forward", "backward"] if both else ["backward"]
-    activations = dict.fromkeys(sides, _activations(swarm, cell) if uses(F.ACTIVATIONS) else ())
-    if len(sides) == 2 and uses(F.ACTIVATIONS) and swarm.wants(F.DIRECTIONAL_ACTIVATIONS, 0.3):
-        activations["backward"] = _activations(swarm, cell)
-    hidden = _size(swarm, _maybe_wide(swarm, HIDDEN_SIZES, 0.7), F.ZERO_HIDDEN)
-    resets = {F.LINEAR_BEFORE_RESET: 1, F.LINEAR_AFTER_RESET: 1}
-    bare = Recurrent(
-        cell,
-        clip=swarm.one_of((0.25, 0.5, 1.0, 3.0)) if uses(F.CLIP) else None,
-        input_forget=uses(F.INPUT_FORGET),
-        linear_before_reset=cell is Cell.GRU and swarm.pick(resets) is F.LINEAR_BEFORE_RESET,
-    )
-    projected = swarm.one_of(range(1, hidden)) if hidden > 1 and uses(F.PROJECTION) else None
-    return _LayerPlan(bare, activations, hidden, projected, uses(F.BIAS), uses(F.PEEPHOLES))
-
-
-def _activations(swarm: Swarm, cell: Cell) -> tuple[Activation, ...]:
-    defaults = DEFAULT_ACTIVATIONS[cell]
-    if not any(map(swarm.allows, FUNCTIONS)):
-        return ()
-    slots = range(0 if cell is Cell.RNN or swarm.allows(F.GATE_ACTIVATIONS) else 1, len(defaults))
-    changed = swarm.one_of(slots)
-    chosen = [
-        _activation(swarm) if slot == changed or (slot in slots and swarm.chance(0.25)) else default
-        for slot, default in enumerate(defaults)
-    ]
-    if cell is Cell.LSTM and not swarm.wants(F.SPLIT_ACTIVATIONS, 0.5):
-        chosen[1:] = [chosen[max(1, changed)]] * 2
-    return tuple(chosen)
-
-
-def _activation(swarm: Swarm) -> Activation:
-    function = Function(swarm.pick(dict.fromkeys(FUNCTIONS, 1)))
-    if function in DEFAULT_PARAMETERS:
-        spelling = swarm.pick({F.GIVEN_PARAMETERS: 2, F.DEFAULT_PARAMETERS: 1})
-        if spelling is F.DEFAULT_PARAMETERS:
-            return Activation(function)
-    count = PARAMETER_COUNT[function]
-    return Activation(function, tuple(swarm.one_of(PARAMETER_VALUES) for _ in range(count)))
-
-
-def _layer(plan: _LayerPlan, values: Values, input_size: int) -> Recurrent:
-    gates, hidden = len(GATES[plan.bare.cell]), plan.hidden
-    sides = {
-        side: Weights(
-            input=values.weights((gates, hidden, input_size)),
-            recurrent=values.weights((gates, hidden, plan.projected or hidden)),
-            bias=_bias(values, plan.bare.cell, hidden) if plan.bias else None,
-            peepholes=values.state((len(PEEPHOLE_GATES), hidden)) if plan.peepholes else None,
-            projection=values.weights((plan.projected, hidden)) if plan.projected else None,
-            activations=activations,
-        )
-        for side, activations in plan.sides.items()
-    }
-    return attrs.evolve(plan.bare, forward=sides.get("forward"), backward=sides.get("backward"))
-
-
-def _bias(values: Values, cell: Cell, hidden: int) -> Array:
-    bias = values.bias((2, len(GATES[cell]), hidden))
-    if values.counting and cell is Cell.LSTM:
-        bias[0, [gate is not Gate.CANDIDATE for gate in GATES[cell]]] = OPEN_GATE
-    return bias
-
-
 def _initialised(swarm: Swarm, values: Values, block: Block, input_shape: Shape) -> Block:
+    past = (swarm.one_of(PAST_LENGTHS),) if isinstance(block, Attention) else ()
     initial: dict[str, Array | None] = {
-        name: values.state(shape)
+        name: values.state((*past, *shape[len(past) :]))
         for name, shape in block.state_shapes(input_shape).items()
         if F.INITIAL_STATE in swarm.chosen and swarm.chance(0.85)
     }

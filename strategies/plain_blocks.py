@@ -9,6 +9,7 @@ from seqfuzz.strategies.feedforward import (
     Embedding,
     Feedforward,
     Linear,
+    Normalisation,
     Reshaping,
     Squeeze,
     Transpose,
@@ -20,6 +21,7 @@ from seqfuzz.strategies.swarm import Swarm
 from seqfuzz.strategies.tensors import Values
 
 WIDTHS = (1, 2, 3, 4, 5, 7, 8)
+EPSILONS = (2.0**-17, 2.0**-10, 2.0**-10, 2.0**-4)
 VOCABULARIES = (2, 3, 5, 8)  # An index of 8 would count as a large value.
 
 
@@ -34,7 +36,7 @@ def draw_run(swarm: Swarm, values: Values, width: int, last: bool) -> Iterator[F
     for remaining in range(
         swarm.one_of((1, 2, 2, 3)) if F.RESHAPING in swarm.chosen else 0, -1, -1
     ):
-        linear = None if mapped else _linear(swarm, values, width)
+        linear = None if mapped else draw_linear(swarm, values, width, swarm.one_of(WIDTHS))
         if linear and accepts(linear, axes) and swarm.chance(0.6 if moves or remaining else 1):
             mapped = True
             yield linear
@@ -46,8 +48,13 @@ def draw_run(swarm: Swarm, values: Values, width: int, last: bool) -> Iterator[F
         yield from map(_inverse, reversed(moves))
 
 
-def _linear(swarm: Swarm, values: Values, width: int) -> Linear:
-    output = swarm.one_of(WIDTHS)
+def draw_norm(swarm: Swarm, values: Values, width: int) -> Normalisation:
+    rms = swarm.pick({F.LAYER_NORM: 2, F.RMS_NORM: 1}) is F.RMS_NORM
+    shift = values.state((width,)) if not rms and swarm.chance(0.7) else None
+    return Normalisation(values.state((width,)), shift, rms, swarm.one_of(EPSILONS))
+
+
+def draw_linear(swarm: Swarm, values: Values, width: int, output: int) -> Linear:
     offset = values.state((output,)) if swarm.chance(0.7) else None
     return Linear(values.weights((output, width)), offset)
 

@@ -1,5 +1,6 @@
 """Make the rest of a case consistent after one part of it was changed."""
 
+import itertools
 from collections.abc import Iterator
 
 import attrs
@@ -7,11 +8,15 @@ import numpy as np
 
 from seqfuzz.strategies.arrays import Shape, fit
 from seqfuzz.strategies.case import Case, Model, map_values
-from seqfuzz.strategies.features import IMPLIES, F, Features
-from seqfuzz.strategies.feedforward import Linear
+from seqfuzz.strategies.compatibility import GROUPS, lacks_basis
+from seqfuzz.strategies.features import IMPLIES, OPTIONS, F, Features
+from seqfuzz.strategies.feedforward import Linear, Normalisation, Residual
 from seqfuzz.strategies.layers import Block, Recurrent, Weights, with_initial
+from seqfuzz.strategies.mixers import Attention, Mixer
 from seqfuzz.strategies.script import Infer, Mistake, Misuse, Reset, Set, Step
 from seqfuzz.strategies.traits import data_features
+
+_OPTION_GROUPS = frozenset(group for group, kinds in GROUPS.items() if OPTIONS.issuperset(kinds))
 
 
 def refit(case: Case) -> Case:
@@ -28,9 +33,18 @@ def refit(case: Case) -> Case:
 
 def applicable_options(case: Case) -> Features:
     """The case's options, less those that have nothing to act on."""
-    present = data_features(case) | {F.DYNAMIC_AXES, F.TRACED}
-    present |= case.options & {F.DYNAMIC_INT8}
-    return frozenset(o for o in case.options - _without_state(case) if IMPLIES[o] <= present)
+    options = case.options - _without_state(case)
+    while True:
+        present = data_features(case) | options | _OPTION_GROUPS
+        kept = frozenset(
+            option
+            for option in options
+            if IMPLIES[option] <= present
+            and not any(lacks_basis(feature, present) for feature in (option, *IMPLIES[option]))
+        )
+        if kept == options:
+            return options
+        options = kept
 
 
 def _without_state(case: Case) -> Features:
@@ -41,10 +55,14 @@ def _without_state(case: Case) -> Features:
 def _refit_model(model: Model) -> Model:
     if model.embedding:
         model = attrs.evolve(model, input_shape=(*model.input_shape[:-1], 1))
-    shape, blocks = model.input_shape, []
-    for block in model.blocks:
-        blocks.append(_refit_block(block, shape))
-        shape = blocks[-1].output_shape(shape)
+    shapes, blocks = [model.input_shape], list[Block]()
+    for block, following in itertools.zip_longest(model.blocks, model.blocks[1:]):
+        span = following.span if isinstance(following, Residual) else 0
+        if isinstance(block, Linear) and 0 < span <= len(shapes):
+            width = shapes[-span][-1]  # It brings the width back to the shortcut's.
+            block = attrs.evolve(block, weight=fit(block.weight, (width, shapes[-1][-1])))
+        blocks.append(_refit_block(block, shapes[-1]))
+        shapes.append(blocks[-1].output_shape(shapes[-1]))
     return attrs.evolve(model, blocks=tuple(blocks))
 
 
@@ -53,6 +71,11 @@ def _refit_block(block: Block, input_shape: Shape) -> Block:
         outputs = len(block.weight)
         offset = None if block.offset is None else fit(block.offset, (outputs,))
         return Linear(fit(block.weight, (outputs, input_shape[-1])), offset)
+    if isinstance(block, Normalisation):
+        return map_values(block, lambda _, values: fit(values, input_shape[-1:]))
+    if isinstance(block, Mixer):
+        wanted = block.weight_shapes(input_shape[-1])
+        block = map_values(block, lambda name, v: fit(v, wanted[name]) if name in wanted else v)
     if isinstance(block, Recurrent):
         shapes = block.weight_shapes(input_shape[-1])
 
@@ -83,13 +106,13 @@ def _refit_script(case: Case) -> Iterator[Step]:
         ):
             continue
         elif isinstance(step, Set):
-            yield Set(step.state, fit(step.value, states[step.state].shape))
+            yield Set(step.state, fit(step.value, states[step.state].shape_for(step.value)))
         else:
             yield step
 
 
 def _refit_infer(case: Case, infer: Infer) -> Infer:
-    free = case.free_axes if case.model.layers else ()
+    free = case.free_axes if case.model.is_timed else ()
     shape = tuple(
         infer.x.shape[axis] if axis in free else size
         for axis, size in enumerate(case.model.input_shape)
@@ -97,6 +120,9 @@ def _refit_infer(case: Case, infer: Infer) -> Infer:
     x = fit(infer.x, shape)
     if embedding := case.model.embedding:
         x = np.floor(abs(x)) % len(embedding.table)
+    cached = any(isinstance(mixer, Attention) for mixer in case.model.mixers)
+    if infer.beams is not None and cached and F.STATEFUL in case.options:
+        return Infer(x, beams=fit(infer.beams, shape[1:2]) % max(1, shape[1]))
     if not case.model.layers:
         return Infer(x)
     lengths = (case.infers[0] if F.CONSTANT_LENGTHS in case.options else infer).lengths

@@ -15,6 +15,7 @@ class Infer:
     x: Array
     lengths: Array | None = None  # [batch]
     mask: Array | None = None  # [time, batch]; 1 where a step counts
+    beams: Array | None = None  # [batch]; first, each row of a cache becomes the row named here
 
     @property
     def valid(self) -> Array:

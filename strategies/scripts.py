@@ -6,6 +6,8 @@ import numpy as np
 
 from seqfuzz.strategies.case import BATCH, TIME, Case
 from seqfuzz.strategies.features import MISTAKES, F
+from seqfuzz.strategies.layers import grows
+from seqfuzz.strategies.mixing_blocks import PAST_LENGTHS
 from seqfuzz.strategies.models import BATCH_SIZES, TIME_SIZES
 from seqfuzz.strategies.script import Infer, Mistake, Misuse, Query, Reset, ResetAll, Set, Step
 from seqfuzz.strategies.swarm import Swarm
@@ -21,7 +23,9 @@ _STEP_ODDS = {F.QUERY: 0.8, F.SET: 0.5, F.RESET: 0.4, F.RESET_ALL: 0.4}
 def draw_script(swarm: Swarm, values: Values, case: Case) -> Iterator[Step]:
     """Yield the steps for `case`, whose own script is still empty."""
     model = case.model
-    work = model.input_shape[TIME] * sum(len(layer.directions) for layer in model.layers)
+    work = model.input_shape[TIME] * (
+        len(model.mixers) + sum(len(layer.directions) for layer in model.layers)
+    )
     infers_left = max(COSTLY_INFERS[0] if swarm.costly else 2, MAX_WORK // max(1, work))
     infers_left = infers_left if swarm.allows(F.SEVERAL_INFERS) else 1
     varying = bool(case.free_axes) and swarm.wants(F.VARYING_SHAPES, 0.7)
@@ -36,15 +40,19 @@ def draw_script(swarm: Swarm, values: Values, case: Case) -> Iterator[Step]:
     # make a runtime catch up on a set or reset that it had put off.
     watched = F.QUERY in kinds and swarm.chance(0.7)
     drawn = [*(swarm.one_of(kinds) for _ in range(length - 1)), F.SEVERAL_INFERS]
+    drawn[-1:-1] = [kind for kind in kinds[1:] if kind in swarm.required]
     # Never last: the steps after a misuse show whether it left the session as it was.
     for mistake in (mistake for mistake in MISTAKES if mistake in swarm.chosen):
         drawn.insert(swarm.one_of(range(len(drawn))), mistake)
+    if F.VARYING_SHAPES in swarm.required:
+        drawn.append(F.SEVERAL_INFERS)
     states = list(model.states.values())
     first = True
     for kind in drawn:
         if kind is F.SET:
             state = swarm.one_of(states)
-            yield Set(state.name, values.state(state.shape))
+            past = (swarm.one_of(PAST_LENGTHS),) if grows(state.block) else ()
+            yield Set(state.name, values.state((*past, *state.shape[len(past) :])))
         elif kind is F.RESET:
             yield Reset(swarm.one_of(states).name)
         elif kind is F.RESET_ALL:
@@ -64,16 +72,24 @@ def _infer(swarm: Swarm, values: Values, case: Case, reshaped: bool) -> Infer:
     shape = list(case.model.input_shape)
     for axis in case.free_axes if reshaped else ():
         shape[axis] = swarm.one_of(TIME_SIZES if axis == TIME else BATCH_SIZES)
+    if reshaped and case.model.mixers and TIME in case.free_axes and swarm.chance(0.5):
+        shape[TIME] = 1  # Decoding one step has kernels of its own.
     x = values.inputs(tuple(shape))
     if embedding := case.model.embedding:
         x = values.random.integers(len(embedding.table), size=shape).astype(float)
+    if F.BEAMS in swarm.chosen:
+        rows = np.arange(float(shape[BATCH]))
+        if swarm.wants(F.REORDERED, 0.85) and swarm.chance(0.7):
+            rows = values.random.choice(rows, len(rows), replace=swarm.chance(0.6))
+        return Infer(x, beams=rows)
     if F.PADDING not in swarm.chosen:
         return Infer(x)
     time, batch = shape[TIME], shape[BATCH]
     lengths = np.full(batch, float(time))
     if swarm.allows(F.RAGGED) and time > 0 and swarm.chance(0.9):
         shortest = 0 if swarm.wants(F.ZERO_LENGTH, 0.15) else 1
-        longest = max(shortest, time - swarm.one_of((0, 0, 1)))
+        spare = 1 if F.ALL_SHORT in swarm.required else swarm.one_of((0, 0, 1))
+        longest = max(shortest, time - spare)
         lengths = values.random.integers(shortest, longest + 1, batch).astype(float)
         if batch and not swarm.allows(F.ALL_SHORT):
             lengths[swarm.one_of(range(batch))] = time

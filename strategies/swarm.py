@@ -19,10 +19,11 @@ class Swarm:
 
     def __init__(self, draw: st.DrawFn, scope: Scope) -> None:
         self.draw = draw
-        self.chosen = closure(scope.required)
+        self.required = self.chosen = closure(scope.required)
         self.costly = scope.costly
         self._scope = scope
         self._declined: set[Feature] = set()
+        self._picked: set[Feature] = set()
         # Sparse cases isolate a bug; dense ones reach those that need many features at once.
         self._density = self.one_of((0.4, 0.7, 1.0, 1.0, 1.6))
 
@@ -48,11 +49,12 @@ class Swarm:
         self.chosen |= closure([feature])
 
     def pick(self, weights: Mapping[Feature, int]) -> Feature:
-        """Choose among alternatives: those that the user requires, or else any allowed."""
-        required = closure(self._scope.required)
+        """Choose among alternatives: the required ones, each in turn, or else any allowed."""
         allowed = [feature for feature in weights if self.allows(feature)]
-        allowed = [feature for feature in allowed if feature in required] or allowed
+        required = [feature for feature in allowed if feature in self.required]
+        allowed = [f for f in required if f not in self._picked] or required or allowed
         assume(allowed)
         feature = self.one_of([feature for feature in allowed for _ in range(weights[feature])])
         self.take(feature)
+        self._picked.add(feature)
         return feature

@@ -11,16 +11,20 @@ from seqfuzz.strategies import edits
 from seqfuzz.strategies.activations import DEFAULT_PARAMETERS, PARAMETER_COUNT, Activation, Function
 from seqfuzz.strategies.arrays import DType
 from seqfuzz.strategies.case import BATCH, TIME, Case, map_values
+from seqfuzz.strategies.compatibility import GROUPS
 from seqfuzz.strategies.features import FUNCTIONS, IMPLIES, MISTAKES, OPTIONS, F, Feature, ordered
 from seqfuzz.strategies.feedforward import (
     Embedding,
     Linear,
+    Normalisation,
     Reshaping,
+    Residual,
     Squeeze,
     Transpose,
     Unsqueeze,
 )
 from seqfuzz.strategies.layers import Cell, Memory, Recurrent, Topology, Weights, with_initial
+from seqfuzz.strategies.mixers import Attention, Convolution, Mixer, StateSpace
 from seqfuzz.strategies.quantisation import Quantisation
 from seqfuzz.strategies.refit import refit
 from seqfuzz.strategies.script import Infer, Mistake, Misuse
@@ -28,6 +32,8 @@ from seqfuzz.strategies.traits import LONG_FROM, STEP_FEATURES, WIDE_FROM, featu
 from seqfuzz.strategies.validate import is_valid
 
 Edit = Callable[[Case], Case]
+
+_FAMILIES = (F.HALF, F.INTEGER, F.DYNAMIC_AXES, F.TRACED, F.LOOPED, F.EXPLICIT_MASK, F.METAMORPHIC)
 
 
 def switch_off(case: Case, feature: Feature) -> Case | None:
@@ -53,8 +59,9 @@ def relatives(case: Case) -> Iterator[Case]:
     if F.ALL_SHORT in features:
         swapped.append(_one_full_row(case))
     swapped += [edits.with_topology(case, topology) for topology in Topology]
-    for family in (F.HALF, F.INTEGER, F.DYNAMIC_AXES, F.TRACED):
-        members = {f for f in Feature if family in IMPLIES[f]} - {F.VARYING_SHAPES}
+    swapped += [_without_norm(rms)(case) for rms in (False, True) if F.NORMALISATION in features]
+    for family in _FAMILIES:
+        members = set(GROUPS[family])
         for other in ordered(members - features) if family in features else ():
             if other in OPTIONS:
                 swapped.append(edits.with_options(case, case.options - members | {other}))
@@ -208,6 +215,22 @@ def _forward(layer: Recurrent) -> Recurrent:
     return attrs.evolve(layer, forward=layer.directions[0], backward=None)
 
 
+def _one_mixer(case: Case) -> Case:
+    return _keep_blocks(Mixer, 1)(_keep_blocks(Recurrent, 0)(case))
+
+
+def _without_norm(rms: bool) -> Edit:
+    return edits.of_blocks(Normalisation, lambda n: attrs.evolve(n, rms=not rms, shift=None))
+
+
+def _of_attention(change: Callable[[Attention], Attention]) -> Edit:
+    return edits.of_blocks(Attention, change)
+
+
+def _in_place(infer: Infer) -> Infer:
+    return attrs.evolve(infer, beams=np.arange(float(infer.x.shape[BATCH])))
+
+
 def _unpadded(case: Case) -> Case:
     return edits.map_infers(case, lambda infer: Infer(infer.x))
 
@@ -237,6 +260,31 @@ _EDITS: dict[Feature, Edit] = {
     F.UNSQUEEZE: _without_moves(Unsqueeze | Squeeze),
     F.SQUEEZE: _without_moves(Squeeze),
     F.TRANSPOSE: _without_moves(Transpose),
+    F.NORMALISATION: _keep_blocks(Normalisation, 0),
+    F.LAYER_NORM: _without_norm(rms=False),
+    F.RMS_NORM: _without_norm(rms=True),
+    F.RESIDUAL: _keep_blocks(Residual, 0),
+    F.ATTENTION: _keep_blocks(Attention, 0),
+    F.SEVERAL_HEADS: _of_attention(lambda a: edits.with_heads(a, 1, 1)),
+    F.GROUPED_HEADS: _of_attention(lambda a: edits.with_heads(a, a.heads, a.heads)),
+    F.ALIGNED_HEADS: _of_attention(
+        lambda a: edits.with_head_sizes(a, a.key_size - 1, max(1, a.value_size - 1))
+    ),
+    F.VALUE_SIZE: _of_attention(lambda a: edits.with_head_sizes(a, a.key_size, a.key_size)),
+    F.WINDOW: _of_attention(lambda a: attrs.evolve(a, window=None)),
+    F.NON_CAUSAL: _of_attention(lambda a: attrs.evolve(a, causal=True)),
+    F.GIVEN_SCALE: _of_attention(lambda a: attrs.evolve(a, scale=None)),
+    F.SOFTCAP: _of_attention(lambda a: attrs.evolve(a, softcap=None)),
+    F.BEAMS: lambda case: edits.map_infers(case, lambda infer: attrs.evolve(infer, beams=None)),
+    F.CHUNKED: lambda case: edits.map_axis(case, TIME, lambda _: 1),
+    F.REORDERED: lambda case: edits.map_infers(case, _in_place),
+    F.CONVOLUTION: _keep_blocks(Convolution, 0),
+    F.DILATED: edits.of_blocks(Convolution, lambda c: attrs.evolve(c, dilation=1)),
+    F.DEPTHWISE: edits.of_blocks(Convolution, lambda c: attrs.evolve(c, depthwise=False)),
+    F.SILU: edits.of_blocks(Convolution, lambda c: attrs.evolve(c, silu=False)),
+    F.STATE_SPACE: _keep_blocks(StateSpace, 0),
+    F.MIXED: _one_mixer,
+    F.GROW: lambda case: edits.with_topology(case, Topology.ACCUMULATE),
     F.GATE_ACTIVATIONS: edits.of_sides(_default_gates),
     F.RECURRENT: _keep_blocks(Recurrent, 0),
     F.STACKED: _keep_blocks(Recurrent, 1),

@@ -4,7 +4,7 @@ import numpy as np
 from hypothesis import strategies as st
 
 from seqfuzz.strategies.arrays import Array, DType, Shape
-from seqfuzz.strategies.features import F
+from seqfuzz.strategies.features import F, Feature
 from seqfuzz.strategies.quantisation import Grid
 from seqfuzz.strategies.swarm import Swarm
 
@@ -17,6 +17,14 @@ _SEEDS = st.integers(0, 2**32 - 1)
 _DISTRIBUTIONS = ("normal", "normal", "normal", "uniform", "uniform", "signs", "positive")
 
 
+def maybe_wide(swarm: Swarm, sizes: Shape, probability: float) -> Shape:
+    return WIDE_SIZES if F.WIDE in swarm.chosen and swarm.chance(probability) else sizes
+
+
+def draw_size(swarm: Swarm, sizes: Shape, zero: Feature) -> int:
+    return 0 if zero in swarm.chosen else swarm.one_of(sizes)
+
+
 class Values:
     """The source of one case's arrays."""
 
@@ -26,7 +34,7 @@ class Values:
         self._distribution = swarm.one_of(_DISTRIBUTIONS)
         self._weight_scale = swarm.one_of((1.0, 1.0, 1.0, 0.5, 0.1, 2.0))
         self._bias_scale = swarm.one_of((0.5, 0.5, 0.1, 1.0, 2.0))
-        self._data_scale = swarm.one_of((1.0, 1.0, 1.0, 1.0, 0.5, 2.0, 0.1, 1e-3))
+        self._data_scale = swarm.one_of((1.0, 1.0, 1.0, 1.0, 0.5, 2.0, 0.1, 1e-3, 1.0, 1e-20))
         if swarm.wants(F.LARGE_VALUES, 0.15):
             if F.BIAS in swarm.chosen and swarm.chance(0.3):
                 self._bias_scale = 20.0  # Holds gates saturated from step to step.
@@ -37,6 +45,8 @@ class Values:
         self.counting = {F.LONG, F.BIAS, F.LSTM} <= swarm.chosen and swarm.chance(0.5)
         if self.counting:
             self._data_scale = max(2.0, self._data_scale)
+        if F.INT8 in swarm.chosen:  # A quantisation scale cannot be so small.
+            self._data_scale = max(1e-3, self._data_scale)
         if dtype.is_integer:
             self._data_scale = max(2.0, self._data_scale)
 
@@ -65,6 +75,9 @@ class Values:
     def state(self, shape: Shape) -> Array:
         return self._draw(shape, 2.0 if self._dtype.is_integer else 1.0)
 
+    def exact(self, values: Array) -> Array:
+        return self._dtype.round(values)
+
     def _draw(self, shape: Shape, scale: float) -> Array:
         if self._distribution == "normal":
             values = self.random.standard_normal(shape)
@@ -72,4 +85,4 @@ class Values:
             values = self.random.integers(-1, 2, shape).astype(float)
         else:
             values = self.random.uniform(0 if self._distribution == "positive" else -1, 1, shape)
-        return self._dtype.round(values * scale)
+        return self.exact(values * scale)

@@ -7,14 +7,24 @@ import numpy as np
 
 from seqfuzz.strategies.case import BATCH, TIME, Case, flat_values
 from seqfuzz.strategies.features import F, Feature, Features, closure
-from seqfuzz.strategies.feedforward import Embedding, Linear, Squeeze, Transpose, Unsqueeze
+from seqfuzz.strategies.feedforward import (
+    Embedding,
+    Linear,
+    Normalisation,
+    Residual,
+    Squeeze,
+    Transpose,
+    Unsqueeze,
+)
 from seqfuzz.strategies.layers import DEFAULT_ACTIVATIONS, Cell, Memory, Recurrent
+from seqfuzz.strategies.mixers import Attention, Convolution, Mixer, StateSpace
 from seqfuzz.strategies.quantisation import USUAL_CELL_EXPONENTS
 from seqfuzz.strategies.script import Infer, Misuse, Query, Reset, ResetAll, Set
 
 LONG_FROM = 12
 WIDE_FROM = 15
 LARGE_FROM = 8.0
+HEAD_ALIGNMENT = 8
 
 STEP_FEATURES = {Query: F.QUERY, Set: F.SET, Reset: F.RESET, ResetAll: F.RESET_ALL}
 BLOCK_FEATURES = {
@@ -23,6 +33,10 @@ BLOCK_FEATURES = {
     Unsqueeze: F.UNSQUEEZE,
     Squeeze: F.SQUEEZE,
     Transpose: F.TRANSPOSE,
+    Residual: F.RESIDUAL,
+    Attention: F.ATTENTION,
+    Convolution: F.CONVOLUTION,
+    StateSpace: F.STATE_SPACE,
 }
 
 
@@ -45,12 +59,14 @@ def _data_features(case: Case) -> Iterator[Feature]:
     yield from (BLOCK_FEATURES[type(b)] for b in model.blocks if type(b) in BLOCK_FEATURES)
     yield from (STEP_FEATURES[type(s)] for s in case.script if type(s) in STEP_FEATURES)
     yield from (Feature(step.mistake) for step in case.script if isinstance(step, Misuse))
+    norms = (block for block in model.blocks if isinstance(block, Normalisation))
+    yield from (F.RMS_NORM if norm.rms else F.LAYER_NORM for norm in norms)
     if model.quantisation:
         exponent, usual = model.quantisation.cell_exponent, USUAL_CELL_EXPONENTS
         yield F.INT8
         yield from _present({F.COARSE_CELL: exponent > usual[-1], F.FINE_CELL: exponent < usual[0]})
     shapes = [model.input_shape, *(infer.x.shape for infer in case.infers)]
-    widths = [size for shape in shapes for size in (shape[1:] if model.layers else shape)]
+    widths = [size for shape in shapes for size in (shape[1:] if model.is_timed else shape)]
     yield from _present(
         {
             F.CHAIN: len(memories) > 1,
@@ -63,8 +79,9 @@ def _data_features(case: Case) -> Iterator[Feature]:
             F.LARGE_VALUES: np.abs(flat_values(case)).max(initial=0) >= LARGE_FROM,
         }
     )
-    if not model.layers:
+    if not model.is_timed:
         return
+    yield from _mixing_features(case)
     for shape in set(shapes):
         yield from _present(
             {
@@ -83,6 +100,54 @@ def _data_features(case: Case) -> Iterator[Feature]:
 
 def _present(conditions: dict[Feature, bool]) -> Iterator[Feature]:
     return (feature for feature, holds in conditions.items() if holds)
+
+
+def _mixing_features(case: Case) -> Iterator[Feature]:
+    mixers = case.model.mixers
+    sizes = [mixer.key_size for mixer in mixers if isinstance(mixer, Attention)]
+    beams = [infer.beams for infer in case.infers if infer.beams is not None]
+    yield from _present(
+        {
+            F.MIXED: bool(mixers) and len(mixers) + len(case.model.layers) > 1,
+            F.ALIGNED_HEADS: bool(sizes) and not any(size % HEAD_ALIGNMENT for size in sizes),
+            F.CHUNKED: bool(sizes) and any(len(infer.x) > 1 for infer in _with_past(case)),
+            F.BEAMS: bool(beams),
+            F.REORDERED: any((rows != np.arange(len(rows))).any() for rows in beams),
+        }
+    )
+    for mixer in mixers:
+        yield from _present(_mixer_features(mixer))
+
+
+def _with_past(case: Case) -> Iterator[Infer]:
+    """The inferences before which a cache may hold something."""
+    filled = any(isinstance(m, Attention) and m.initial_k is not None for m in case.model.mixers)
+    for step in case.script:
+        if filled and isinstance(step, Infer):
+            yield step
+        filled |= F.STATEFUL in case.options and isinstance(step, Infer | Set)
+
+
+def _mixer_features(mixer: Mixer) -> dict[Feature, bool]:
+    if isinstance(mixer, StateSpace):
+        return {F.WIDE: mixer.modes >= WIDE_FROM}
+    if isinstance(mixer, Convolution):
+        return {
+            F.DILATED: mixer.dilation > 1,
+            F.DEPTHWISE: mixer.depthwise,
+            F.SILU: mixer.silu,
+            F.WIDE: len(mixer.taps) >= WIDE_FROM,
+        }
+    return {
+        F.SEVERAL_HEADS: mixer.heads > 1,
+        F.GROUPED_HEADS: mixer.heads > mixer.groups,
+        F.VALUE_SIZE: mixer.value_size != mixer.key_size,
+        F.WINDOW: mixer.window is not None,
+        F.NON_CAUSAL: not mixer.causal,
+        F.GIVEN_SCALE: mixer.scale is not None,
+        F.SOFTCAP: mixer.softcap is not None,
+        F.WIDE: max(mixer.key_size, mixer.value_size) >= WIDE_FROM,
+    }
 
 
 def _layer_features(layer: Recurrent) -> Iterator[Feature]:

@@ -14,9 +14,9 @@ from seqfuzz.strategies.validate import is_valid
 ROUNDS = 3
 
 
-def variants(case: Case) -> Iterator[Case]:
-    """The same each time. Some are near the case, for faults that need that."""
-    random = np.random.default_rng(int.from_bytes(digest(case)[:8]))
+def variants(case: Case, key: str = "") -> Iterator[Case]:
+    """The same for each key. Some are near the case, for faults that need that."""
+    random = np.random.default_rng([int.from_bytes(digest(case)[:8]), *key.encode()])
     spread = 5 if case.model.dtype.is_integer else 1
 
     def nearby(_: str, values: Array) -> Array:
@@ -38,6 +38,6 @@ def variants(case: Case) -> Iterator[Case]:
 def _larger(case: Case) -> Case:
     """With one unit and one time step, many wrong models give the same output."""
     larger = edits.map_hidden(case, lambda size: size and max(size, 3))
-    if case.model.layers:
+    if case.model.is_timed:
         larger = edits.map_axis(larger, TIME, lambda size: size and size + 2)
     return larger if is_valid(larger) else case

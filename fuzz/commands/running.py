@@ -1,29 +1,67 @@
 """`run`, `replay` and `routes`."""
 
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 
 from seqfuzz.fuzz.commands import options
 from seqfuzz.fuzz.errors import BadInput, ExitCode
 
+if TYPE_CHECKING:
+    from seqfuzz.fuzz.plan import Request
+
+_RECORDED = {
+    **{name: f"--{name}" for name in ("seed", "routes", "cases", "device", "steer")},
+    "required": "--with",
+    "unwanted": "--without",
+}
+
 
 @click.command()
 @options.campaign_options
+@click.option("--steer", metavar="WAY,...", default="pairs,corpus", help="Or none [pairs,corpus].")
+@click.option("--repeat", type=options.PATH, metavar="DIR", help="Run a run folder's cases again.")
 @options.python_option
 def run(**given: Any) -> ExitCode:
     """Draw cases, and add each new bug to the corpus."""
     from seqfuzz.fuzz import report
     from seqfuzz.fuzz.campaign import run_campaign
 
-    request = options.request_of(given, given["python"])
+    request = _request_of(given)
     with report.Progress() as progress:
         tally = run_campaign(request, progress)
     report.print_summary(report.console(stderr=given["as_json"]), tally)
     if given["as_json"]:
         options.print_json(tally.as_json())
     return tally.exit_code
+
+
+def _request_of(given: options.Given) -> "Request":
+    import attrs
+
+    from seqfuzz.fuzz.journal import read_recording
+    from seqfuzz.fuzz.steering import parse_steering
+
+    if given["repeat"] is None:
+        steer = parse_steering(given["steer"])
+        return attrs.evolve(options.request_of(given, given["python"]), steer=steer)
+    context = click.get_current_context()
+    for name, flag in _RECORDED.items():
+        if context.get_parameter_source(name) is not click.core.ParameterSource.DEFAULT:
+            raise BadInput(f"--repeat takes {flag} from the run folder. Leave {flag} out.")
+    recording = read_recording(given["repeat"])
+    if given["out"] and given["out"].resolve() == given["repeat"].resolve():
+        raise BadInput("--out would overwrite the run folder that --repeat reads. Choose another.")
+    drawing = recording.drawing
+    recorded = {"seed": drawing.seed, "routes": recording.routes, "cases": len(recording.lines)}
+    return attrs.evolve(
+        options.request_of({**given, **recorded}, given["python"]),
+        device=drawing.device,
+        required=drawing.required,
+        unwanted=drawing.unwanted,
+        repeat=recording,
+    )
 
 
 @click.command()

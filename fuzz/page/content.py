@@ -18,7 +18,7 @@ from seqfuzz.oracles.routes import ROUTES
 from seqfuzz.strategies.features import closure, ordered
 from seqfuzz.strategies.traits import features_of
 
-_OTHER_SILENT = (Kind.SHAPE, Kind.DTYPE, Kind.NAMES, Kind.ACCEPTED)
+_OTHER_SILENT = (Kind.INCONSISTENT, Kind.SHAPE, Kind.DTYPE, Kind.NAMES, Kind.ACCEPTED)
 
 
 def campaign_content(tally: Tally) -> dict[str, Any]:

@@ -147,6 +147,7 @@ class Comparison:
             routes=dict.fromkeys(routes, False),
             settings=ours.settings,
             baseline=theirs.settings,
+            steer=frozenset(),  # Each side's verdicts and corpus would steer it to other cases.
             corpus=out / "corpus",
             out=out / "run",
         )

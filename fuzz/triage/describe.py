@@ -9,8 +9,17 @@ from seqfuzz.strategies.activations import Activation
 from seqfuzz.strategies.arrays import Array, Shape
 from seqfuzz.strategies.case import Case, Model, values_of
 from seqfuzz.strategies.features import ordered
-from seqfuzz.strategies.feedforward import Embedding, Linear, Squeeze, Transpose, Unsqueeze
-from seqfuzz.strategies.layers import Block, Memory, Recurrent
+from seqfuzz.strategies.feedforward import (
+    Embedding,
+    Linear,
+    Normalisation,
+    Residual,
+    Squeeze,
+    Transpose,
+    Unsqueeze,
+)
+from seqfuzz.strategies.layers import Block, Memory, Recurrent, with_initial
+from seqfuzz.strategies.mixers import Attention, Convolution, StateSpace
 from seqfuzz.strategies.script import Infer, Misuse, Query, Reset, Set, Step
 
 SHOWN_VALUES = 6
@@ -35,7 +44,7 @@ def array_words(values: Array) -> str:
 
 def input_words(model: Model) -> str:
     shape = shape_words(model.input_shape)
-    if model.layers:
+    if model.is_timed:
         shape = "[time {}, batch {}, input {}]".format(*model.input_shape)
     return f"{'int8' if model.quantisation else model.dtype} {shape}"
 
@@ -49,6 +58,20 @@ def block_words(block: Block) -> tuple[str, list[str]]:
             return block.cell.upper(), [*_layer_words(block), *initial]
         case Memory(topology):
             return "Variable", [topology.value, *initial]
+        case Attention():
+            return "Attention", [*_attention_words(block), *initial]
+        case Convolution(taps, offset, dilation, depthwise, silu):
+            sizes = [counted(len(taps), "output"), counted(taps.shape[2], "tap")]
+            conditions = {f"dilation {dilation}": dilation > 1, "depthwise": depthwise}
+            conditions |= {"bias": offset is not None, "silu": silu}
+            return "Convolution", [*sizes, *_holding(conditions), *initial]
+        case StateSpace():
+            return "StateSpace", [counted(block.modes, "mode"), *initial]
+        case Normalisation(_, shift, rms, epsilon):
+            traits = [f"epsilon {epsilon:.3g}", *["bias"] * (shift is not None)]
+            return "RMSNorm" if rms else "LayerNorm", traits
+        case Residual(span):
+            return "Residual", [f"around {counted(span, 'block')}"]
         case Linear(weight, offset):
             return "Linear", [counted(len(weight), "output"), *["bias"] * (offset is not None)]
         case Embedding(table):
@@ -74,7 +97,23 @@ def _layer_words(layer: Recurrent) -> list[str]:
         "linear_before_reset": layer.linear_before_reset,
         " | ".join(dict.fromkeys(activations)): any(s.activations for s in layer.directions),
     }
-    return [counted(layer.hidden_size, "unit"), *(word for word, so in conditions.items() if so)]
+    return [counted(layer.hidden_size, "unit"), *_holding(conditions)]
+
+
+def _attention_words(block: Attention) -> list[str]:
+    conditions = {
+        counted(block.groups, "group"): block.groups < block.heads,
+        f"values of {block.value_size}": block.value_size != block.key_size,
+        "not causal": not block.causal,
+        f"window {block.window}": block.window is not None,
+        f"scale {block.scale or 0:g}": block.scale is not None,
+        f"softcap {block.softcap or 0:g}": block.softcap is not None,
+    }
+    return [f"{counted(block.heads, 'head')} of {block.key_size}", *_holding(conditions)]
+
+
+def _holding(conditions: dict[str, bool]) -> list[str]:
+    return [words for words, holds in conditions.items() if holds]
 
 
 def _activation_words(activation: Activation) -> str:
@@ -97,13 +136,13 @@ def model_words(case: Case) -> str:
 def _weights(block: Block) -> object:
     if isinstance(block, Recurrent):
         return block.directions
-    return None if isinstance(block, Memory) else block
+    return with_initial(block, {})
 
 
 def step_words(step: Step) -> str:
     match step:
-        case Infer(x, lengths, mask):
-            given = {"x": x, "lengths": lengths, "mask": mask}
+        case Infer(x, lengths, mask, beams):
+            given = {"x": x, "lengths": lengths, "mask": mask, "beams": beams}
             feeds = (f"{name} = {array_words(v)}" for name, v in given.items() if v is not None)
             return f"infer {', '.join(feeds)}"
         case Query():

@@ -67,6 +67,8 @@ def _in_words(entry: Entry) -> str:
     failure = entry.failure
     if failure.wrong is Wrong.ACCEPTED:
         return "The call is refused with an exception."
+    if failure.wrong is Wrong.INCONSISTENT:
+        return "Both parts of the script give the same results, to within rounding."
     if failure.wrong is Wrong.NAMES:
         return f"The names are {', '.join(failure.expected_names)}."
     if failure.wrong is Wrong.DTYPE:

@@ -85,8 +85,7 @@ class Caffe2Builder(Builder):
                 self._stack([(i, b) for i, b in group if isinstance(b, Recurrent)], flow, result)
             flow = result
         self.lines += ["]", f"weights = {mapping(self._weights)}"]
-        finals = map(final, self.case.model.states if self.carried else [])
-        self.outputs = list(dict.fromkeys([*self.case.outputs, *finals]))
+        self.outputs = self.returned
 
     def feeds(self, infer: Infer) -> Tensors:
         """The operator has no default for a state, so a zero one is fed at the input's size."""

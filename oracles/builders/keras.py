@@ -6,21 +6,26 @@ from typing import ClassVar
 import attrs
 import numpy as np
 
-from seqfuzz.oracles.builder import SIDES, Builder, call, mapping, per_direction, stack_gates
+from seqfuzz.oracles.builder import SIDES, call, mapping, per_direction, stack_gates
+from seqfuzz.oracles.builders.keras_mixers import write_mixer
+from seqfuzz.oracles.builders.keras_model import KerasModel
 from seqfuzz.oracles.reference import Tensors
 from seqfuzz.oracles.stage import Stage, lacks, lacks_together
-from seqfuzz.strategies.arrays import Array, DType
+from seqfuzz.strategies.arrays import Array
 from seqfuzz.strategies.case import OUTPUT, Case, final
-from seqfuzz.strategies.features import F, Features
+from seqfuzz.strategies.features import GENERAL_BLOCKS, F, Features
 from seqfuzz.strategies.feedforward import (
     Embedding,
     Feedforward,
     Linear,
+    Normalisation,
+    Residual,
     Squeeze,
     Transpose,
     Unsqueeze,
 )
 from seqfuzz.strategies.layers import Cell, Gate, GateOrder, Recurrent, Weights
+from seqfuzz.strategies.mixers import Mixer, StateSpace
 from seqfuzz.strategies.script import Infer
 from seqfuzz.strategies.traits import features_of
 
@@ -33,13 +38,17 @@ KERAS_GATES: GateOrder = {
 _CLASSES = {Cell.RNN: "SimpleRNN", Cell.GRU: "GRU", Cell.LSTM: "LSTM"}
 
 
-class KerasBuilder(Builder):
+class KerasBuilder(KerasModel):
     stage = Stage(
         "keras",
         modules=("keras",),
         versions=("keras>=3",),
         limits=(
             *lacks("Keras has no memory block", F.MEMORY),
+            *lacks("dot_product_attention has no such argument", F.WINDOW, F.SOFTCAP, F.VALUE_SIZE),
+            *lacks_together("Keras keeps no cache", F.ATTENTION, F.STATEFUL),
+            *lacks_together("Keras keeps no cache", F.ATTENTION, F.INITIAL_STATE),
+            *lacks_together("Keras keeps no buffer", F.CONVOLUTION, F.STATEFUL),
             *lacks(
                 "Keras's recurrent layers have no such argument",
                 *(F.PROJECTION, F.PEEPHOLES, F.CLIP, F.INPUT_FORGET, F.SPLIT_ACTIVATIONS),
@@ -61,24 +70,19 @@ class KerasBuilder(Builder):
         ),
         switches=(
             *(F.DYNAMIC_TIME, F.DYNAMIC_BATCH, F.UNROLL),
-            *(F.CELL_LAYER, F.CELL_LIST, F.MASKING_LAYER),
+            *(F.CELL_LAYER, F.CELL_LIST, F.MASKING_LAYER, F.DROPOUT),
         ),
+        offers=GENERAL_BLOCKS,
     )
     imports: ClassVar[tuple[str, ...]] = ("import keras",)
     holds_state = True
-    operations = "keras.ops"
+    is_state = True
     flatten = "keras.tree.flatten"
     flip = "keras.ops.flip(y, axis=1)"
 
     def __init__(self, case: Case, switches: Features, state_ports: bool) -> None:
         super().__init__(case, switches, state_ports)
-        self._inputs: list[str] = []
-        self._states: dict[str, str] = {}
         self._padded = F.PADDING in features_of(case)
-        self._batch = (
-            None if self.has(F.DYNAMIC_BATCH) else case.model.input_shape[self.batch_first]
-        )
-        self._dtype = None if case.model.dtype is DType.FLOAT32 else case.model.dtype.value
         # Masking hides the steps that equal this, so no step that counts may.
         counted = [infer.x[infer.valid] for infer in case.infers]
         self._mask_value = next(
@@ -91,28 +95,28 @@ class KerasBuilder(Builder):
         model = self.case.model
         time = None if self.has(F.DYNAMIC_TIME) else model.input_shape[not self.batch_first]
         if model.embedding:
-            flow = self._input("x", (time,), "int32")
+            flow = self.input("x", (time,), "int32")
         else:
-            flow = self._input("x", (time, model.input_shape[2]), model.dtype.carrier)
+            flow = self.input("x", (time, model.input_shape[2]), model.dtype.carrier)
         if self.has(F.MASKING_LAYER):
-            masking = call("keras.layers.Masking", self._mask_value, dtype=self._dtype)
+            masking = call("keras.layers.Masking", self._mask_value, dtype=self.dtype)
             self.lines.append(f"y = {masking}(x)")
             flow = "y"
         elif self._padded:
-            self._input("mask", (time,), "bool")
+            self.input("mask", (time,), "bool")
         if self.has(F.CELL_LIST):
             self._cell_list(flow)
         else:
             self._blocks(flow)
         self.outputs = self.exposed
-        inputs, outputs = (mapping({n: n for n in names}) for names in (self._inputs, self.outputs))
+        inputs, outputs = (mapping({n: n for n in names}) for names in (self.inputs, self.outputs))
         self.lines.append(f"model = keras.Model({inputs}, {outputs})")
         if self.has(F.STATEFUL):
-            self.lines.append(f"states = {mapping(self._states)}")
+            self.lines.append(f"states = {mapping(self.states)}")
 
     @property
     def batch_first(self) -> bool:
-        return bool(self.case.model.layers)
+        return self.case.model.is_timed
 
     def feeds(self, infer: Infer) -> Tensors:
         if self.has(F.MASKING_LAYER):
@@ -126,37 +130,44 @@ class KerasBuilder(Builder):
             return {name: self.output_values(values)}
         return dict(zip(per_direction(name, len(values)), values, strict=True))
 
-    def _input(self, name: str, shape: tuple[int | None, ...], dtype: str) -> str:
-        self._inputs.append(name)
-        declared = call("keras.Input", shape, batch_size=self._batch, dtype=dtype, name=name)
-        self.lines.append(f"{name} = {declared}")
-        return name
+    def present_mixer(self, name: str, mixer: Mixer, values: Array) -> Tensors:
+        parts = super().present_mixer(name, mixer, values)
+        if isinstance(mixer, StateSpace):
+            return {name: parts[name].reshape(values.shape[1], mixer.decay.size)}
+        return parts
 
     def _blocks(self, flow: str) -> None:
         for index, block, given in self.case.model.walk():
             if self.swaps_before(index):
                 self.lines.append(f"y = {self.operations}.transpose({flow}, [1, 0, 2])")
                 flow = "y"
+            if index in self.case.model.shortcuts:
+                self.lines.append(f"shortcut{index} = {flow}")
             if isinstance(block, Recurrent):
                 self._layer(index, block, flow)
+            elif isinstance(block, Mixer):
+                self.lines += [*write_mixer(self, self.case.model.state_of(index), flow)]
             elif isinstance(block, Feedforward):
                 self._feedforward(index, block, flow, len(given))
             flow = "y"
 
     def _feedforward(self, index: int, block: Feedforward, flow: str, rank: int) -> None:
-        def layer(kind: str, weights: Tensors, *sizes: int, **given: object) -> list[str]:
-            arrays = ", ".join(self.array(f"{name}{index}", v) for name, v in weights.items())
-            made = call(f"keras.layers.{kind}", *sizes, **given, dtype=self._dtype)
-            variable = f"layer{index}"
-            using = [f"y = {variable}({flow})", f"{variable}.set_weights([{arrays}])"]
-            return [f"{variable} = {made}", *using]
+        def apply(made: str, **weights: Array | None) -> None:
+            self.lines += self.apply(f"layer{index}", made, flow, "y", **weights)
 
         match block:
             case Linear(weight, offset):
-                weights = {"kernel": weight.T} | ({} if offset is None else {"bias": offset})
-                self.lines += layer("Dense", weights, len(weight), use_bias=offset is not None)
+                made = self.layer("Dense", len(weight), use_bias=offset is not None)
+                apply(made, kernel=weight.T, bias=offset)
             case Embedding(table):
-                self.lines += layer("Embedding", {"table": table}, *table.shape)
+                apply(self.layer("Embedding", *table.shape), table=table)
+            case Normalisation(gain, _, True, epsilon):
+                apply(self.layer("RMSNormalization", epsilon=epsilon), gain=gain)
+            case Normalisation(gain, shift, _, epsilon):
+                made = self.layer("LayerNormalization", epsilon=epsilon, center=shift is not None)
+                apply(made, gain=gain, shift=shift)
+            case Residual(span):
+                self.lines.append(f"y = {self.layer('Add')}([{flow}, shortcut{index - span}])")
             case Unsqueeze(axis):
                 self.lines.append(f"y = {self.operations}.expand_dims({flow}, {axis})")
             case Squeeze(axis):
@@ -172,8 +183,8 @@ class KerasBuilder(Builder):
         for cell, layer in zip(cells, layers, strict=True):
             self.lines.append(f"{cell} = {self._cell(layer, layer.directions[0], 'Cell')}")
         arguments = self._layer_arguments(OUTPUT in self.case.outputs, backwards=False)
-        made = call("keras.layers.RNN", f"[{', '.join(cells)}]", **arguments, dtype=self._dtype)
-        results = call("layer", flow, *(["mask=mask"] if "mask" in self._inputs else []))
+        made = call("keras.layers.RNN", f"[{', '.join(cells)}]", **arguments, dtype=self.dtype)
+        results = call("layer", flow, *(["mask=mask"] if "mask" in self.inputs else []))
         names = ", ".join(dict.fromkeys([OUTPUT, *self.exposed]))
         self.lines += [f"layer = {made}", f"[{names}] = {self.flatten}({results})"]
         for index, (cell, layer) in enumerate(zip(cells, layers, strict=True)):
@@ -194,7 +205,7 @@ class KerasBuilder(Builder):
                 made = self._direction(layer, side, sequences, backwards=name == "backward")
                 self.lines.append(f"{name} = {made}")
             wrapping = ("forward", "backward_layer=backward")
-            made = call("keras.layers.Bidirectional", *wrapping, dtype=self._dtype)
+            made = call("keras.layers.Bidirectional", *wrapping, dtype=self.dtype)
             self.lines.append(f"{variable} = {made}")
             owners = [f"{variable}.{name}_layer" for name in SIDES]
 
@@ -203,9 +214,10 @@ class KerasBuilder(Builder):
             names = [per_direction(pattern.format(f"{k}{index}"), count) for k in layer.initial]
             return [name for side in zip(*names, strict=True) for name in side]
 
-        arguments = [flow, *(["mask=mask"] if "mask" in self._inputs else [])]
+        arguments = [flow, *(["mask=mask"] if "mask" in self.inputs else [])]
         if any(given is not None for given in layer.initial.values()):
-            self._feed_state(index, layer)
+            for kind in layer.initial:
+                self.feed_state(self.case.model.states[f"{kind}{index}"])
             arguments.append(f"initial_state=[{', '.join(listed('{}'))}]")
         results = ["y", *([] if self.has(F.SEQUENCE_ONLY) else listed(final("{}")))]
         self.lines.append(f"{', '.join(results)} = {call(variable, *arguments)}")
@@ -213,7 +225,7 @@ class KerasBuilder(Builder):
             self.lines.append(f"y = {self.flip}")
 
         held = [f"{owner}.states[{i}]" for owner in owners for i in range(len(layer.initial))]
-        self._states |= zip(listed("{}"), held, strict=True)
+        self.states |= zip(listed("{}"), held, strict=True)
         for position, (owner, side) in enumerate(zip(owners, layer.directions, strict=True)):
             weights = [
                 self.array(per_direction(f"{name}{index}", count)[position], values)
@@ -221,18 +233,12 @@ class KerasBuilder(Builder):
             ]
             self.lines.append(f"{owner}.cell.set_weights([{', '.join(weights)}])")
 
-    def _feed_state(self, index: int, layer: Recurrent) -> None:
-        for kind in layer.initial:
-            for name, values in self.initial(self.case.model.states[f"{kind}{index}"]).items():
-                self.fed[name] = values
-                self._input(name, values.shape[1:], self.case.model.dtype.carrier)
-
     def _direction(self, layer: Recurrent, side: Weights, sequences: bool, backwards: bool) -> str:
         arguments = self._layer_arguments(sequences, backwards)
         if not self.has(F.CELL_LAYER):
             return self._cell(layer, side, "", **arguments)
         return call(
-            "keras.layers.RNN", self._cell(layer, side, "Cell"), **arguments, dtype=self._dtype
+            "keras.layers.RNN", self._cell(layer, side, "Cell"), **arguments, dtype=self.dtype
         )
 
     def _cell(self, layer: Recurrent, side: Weights, suffix: str, **of_layer: object) -> str:
@@ -244,10 +250,12 @@ class KerasBuilder(Builder):
             recurrent_activation=chosen[0] if len(chosen) > 1 else None,
             use_bias=False if side.bias is None else None,
             reset_after=layer.linear_before_reset if layer.cell is Cell.GRU else None,
+            dropout=0.5 if self.has(F.DROPOUT) else None,
+            recurrent_dropout=0.5 if self.has(F.DROPOUT) else None,
             # The defaults cost a QR decomposition, and on JAX a compilation for each shape.
             kernel_initializer="zeros",
             recurrent_initializer="zeros",
-            dtype=self._dtype,
+            dtype=self.dtype,
             **of_layer,
         )
 
@@ -272,6 +280,7 @@ class TfKerasBuilder(KerasBuilder):
         versions=(),
         limits=(
             *KerasBuilder.stage.limits,
+            *lacks("tf-keras has no such operation", F.ATTENTION, F.RMS_NORM),
             *lacks_together(
                 "numpy has no bfloat16, and tf-keras does not cast a state",
                 F.BFLOAT16,

@@ -1,17 +1,24 @@
 """A model in OpenVINO's own opset, which is batch first and keeps state in variables."""
 
+import itertools
+
 import numpy as np
 
-from seqfuzz.oracles.builder import Builder, call, mapping, stack_gates
+from seqfuzz.oracles.builder import call, mapping, stack_gates
+from seqfuzz.oracles.builders import openvino_loops
+from seqfuzz.oracles.builders.openvino_graph import OpenVinoGraph
+from seqfuzz.oracles.builders.openvino_mixers import loop_kind, write_mixer
 from seqfuzz.oracles.reference import Tensors
-from seqfuzz.oracles.stage import Stage, lacks
-from seqfuzz.strategies.arrays import Array, DType
-from seqfuzz.strategies.case import OUTPUT, Case, State, final
-from seqfuzz.strategies.features import F, Features
+from seqfuzz.oracles.stage import Stage, lacks, lacks_together
+from seqfuzz.strategies.arrays import Array
+from seqfuzz.strategies.case import OUTPUT, State, final
+from seqfuzz.strategies.features import GENERAL_BLOCKS, F
 from seqfuzz.strategies.feedforward import (
     Embedding,
     Feedforward,
     Linear,
+    Normalisation,
+    Residual,
     Squeeze,
     Transpose,
     Unsqueeze,
@@ -26,6 +33,7 @@ from seqfuzz.strategies.layers import (
     Topology,
     Weights,
 )
+from seqfuzz.strategies.mixers import Mixer
 
 OPENVINO_GATES: GateOrder = {
     Cell.RNN: (Gate.CANDIDATE,),
@@ -33,8 +41,10 @@ OPENVINO_GATES: GateOrder = {
     Cell.LSTM: (Gate.FORGET, Gate.INPUT, Gate.CANDIDATE, Gate.OUTPUT),
 }
 
+_CONSTANT_BODY = "seqfuzz keeps the weights in a loop's body constant"
 
-class OpenVinoBuilder(Builder):
+
+class OpenVinoBuilder(OpenVinoGraph):
     stage = Stage(
         "openvino",
         modules=("openvino",),
@@ -42,47 +52,56 @@ class OpenVinoBuilder(Builder):
             *lacks("LSTMSequence has no such input", F.PROJECTION, F.PEEPHOLES, F.INPUT_FORGET),
             *lacks("both directions share one list of activations", F.DIRECTIONAL_ACTIVATIONS),
             *lacks("OpenVINO pads by lengths, and with zeros", F.MASK, F.REPEAT_PADDING),
+            *lacks("ScaledDotProductAttention has no such input", F.SOFTCAP),
+            *lacks_together(_CONSTANT_BODY, F.FED_WEIGHTS, F.LOOPED),
+            *lacks_together(_CONSTANT_BODY, F.FED_WEIGHTS, F.STATE_SPACE),
         ),
-        switches=(F.DYNAMIC_TIME, F.DYNAMIC_BATCH, F.CONSTANT_LENGTHS, F.FED_STATE, F.FED_WEIGHTS),
+        switches=(
+            *(F.DYNAMIC_TIME, F.DYNAMIC_BATCH, F.CONSTANT_LENGTHS, F.FED_STATE, F.FED_WEIGHTS),
+            *(F.FED_INITIALISER, F.COMPUTED_INITIALISER, F.SCAN, F.LOOP),
+            *(F.BOOLEAN_MASK, F.ADDITIVE_MASK),
+        ),
+        offers=GENERAL_BLOCKS,
+        sources=(openvino_loops.__file__,),
     )
     imports = ("import openvino as ov", "import openvino.opset13 as ops")
     holds_state = True
 
-    def __init__(self, case: Case, switches: Features, state_ports: bool) -> None:
-        super().__init__(case, switches, state_ports)
-        self._parameters: list[str] = []
-        self._results: dict[str, str] = {}
-        self._sinks: list[str] = []
-        self._type = f"np.{case.model.dtype.carrier}"
-
     def write(self) -> None:
         model = self.case.model
         shape = list(model.input_shape)
-        if model.layers:
+        if model.is_timed:
             time = -1 if self.has(F.DYNAMIC_TIME) else shape[0]
             shape[:2] = [-1 if self.has(F.DYNAMIC_BATCH) else shape[1], time]
         if model.embedding:
-            flow = self._parameter("x", shape[:2], "np.int32")
+            flow = self.parameter("x", shape[:2], "np.int32")
         else:
-            flow = self._narrow(self._parameter("x", shape, self._type))
-        if model.layers:
+            flow = self.narrow(self.parameter("x", shape, self.type))
+        if self.has(F.DYNAMIC_AXES):
+            self.bind("sizes", 'ops.shape_of(x, "i32")')
+            self.bind("batch", "ops.gather(sizes, [0], 0)")
+        if model.layers and not self.has(F.LOOPED):
             self._lengths(batch=shape[0])
+        if self.takes_beams:
+            self.parameter("beams", shape[:1], "np.int32")
+        self._flows: list[str] = []
         for index, block, given in model.walk():
             if self.swaps_before(index):
-                flow = self._bind(f"swapped{index}", f"ops.transpose({flow}, [1, 0, 2])")
+                flow = self.bind(f"swapped{index}", f"ops.transpose({flow}, [1, 0, 2])")
+            self._flows.append(flow)
             if isinstance(block, Memory):
-                flow = self._memory(index, block, flow)
+                flow = self._memory(model.state_of(index), block, flow)
+            elif isinstance(block, Mixer):
+                flow = self.bind(f"x{index + 1}", write_mixer(self, model.state_of(index), flow))
             elif isinstance(block, Recurrent):
                 flow = self._recurrent(index, block, flow)
             else:
-                flow = self._bind(
-                    f"x{index + 1}", self._feedforward(index, block, flow, len(given))
-                )
-        self._results[OUTPUT] = self._widen(flow)
-        self.outputs = list(self.case.outputs)
-        sinks, parameters = ", ".join(self._sinks), ", ".join(self._parameters)
+                flow = self.bind(f"x{index + 1}", self._feedforward(index, block, flow, len(given)))
+        self.results[OUTPUT] = self.widen(flow)
+        self.outputs = self.exposed
+        sinks, parameters = ", ".join(self.sinks), ", ".join(self.parameters)
         self.lines += [
-            f"outputs = {mapping({name: self._results[name] for name in self.outputs})}",
+            f"outputs = {mapping({name: self.results[name] for name in self.outputs})}",
             "results = [ops.result(output) for output in outputs.values()]",
             f"model = ov.Model(results, [{sinks}], [{parameters}])",
             "for name, output in zip(outputs, model.outputs):",
@@ -91,7 +110,7 @@ class OpenVinoBuilder(Builder):
 
     @property
     def batch_first(self) -> bool:
-        return bool(self.case.model.layers)
+        return self.case.model.is_timed
 
     def present(self, name: str, values: Array) -> Tensors:
         if name != OUTPUT:
@@ -102,68 +121,33 @@ class OpenVinoBuilder(Builder):
             return {name: split.swapaxes(1, 2)}
         return {name: values}
 
-    def _bind(self, name: str, code: str) -> str:
-        self.lines.append(f"{name} = {code}")
-        return name
-
-    def _parameter(self, name: str, shape: list[int], dtype: str) -> str:
-        self._parameters.append(name)
-        return self._bind(name, call("ops.parameter", shape, dtype, name=name))
-
-    def _narrow(self, code: str) -> str:
-        return f'ops.convert({code}, "bf16")' if self.case.model.dtype is DType.BFLOAT16 else code
-
-    def _widen(self, code: str) -> str:
-        return f'ops.convert({code}, "f32")' if self.case.model.dtype is DType.BFLOAT16 else code
-
-    def _values(self, name: str, values: Array, fed: bool) -> str:
-        if not fed:
-            return self._narrow(self.array(name, values))
-        self.fed[name] = self.typed(values)
-        return self._narrow(self._parameter(name, list(values.shape), self._type))
-
     def _lengths(self, batch: int) -> None:
         """Bind `lengths`, which the operations require even when nothing is padded."""
         given = next((infer.lengths for infer in self.case.infers), None)
-        if self.has(F.DYNAMIC_BATCH) or (given is None and self.has(F.DYNAMIC_TIME)):
-            self._bind("sizes", 'ops.shape_of(x, "i32")')
-            self._bind("batch", "ops.gather(sizes, [0], 0)")
         if given is not None and not self.has(F.CONSTANT_LENGTHS):
-            self._parameter("lengths", [batch], "np.int32")
+            self.parameter("lengths", [batch], "np.int32")
         elif given is not None:
             self.arrays["lengths"] = given.astype(np.int32)
         elif self.has(F.DYNAMIC_TIME) or self.has(F.DYNAMIC_BATCH):
-            self._bind("lengths", "ops.broadcast(ops.gather(sizes, 1, 0), batch)")
+            self.bind("lengths", "ops.broadcast(ops.gather(sizes, 1, 0), batch)")
         else:
             self.arrays["lengths"] = np.full(batch, self.case.model.input_shape[0], np.int32)
 
-    def _read(self, state: State) -> str:
-        name, initial = state.name, self.initial(state)[state.name]
-        if self.has(F.STATEFUL):
-            given = [] if state.given is None else [self.array(f"{name}_initial", initial)]
-            shape = f"ov.PartialShape({list(initial.shape)})"
-            read = call("ops.read_value", *given, repr(name), self._type, shape)
-            return self._narrow(self._bind(name, read))
-        if state.given is None and self.has(F.DYNAMIC_BATCH):
-            shape = f"ops.concat([batch, np.int32({list(initial.shape[1:])})], 0)"
-            zero = f"np.zeros((), {self._type})"
-            return self._narrow(self._bind(name, f"ops.broadcast({zero}, {shape})"))
-        return self._values(name, initial, fed=self.has(F.FED_STATE))
-
-    def _assign(self, name: str, value: str) -> None:
-        if self.has(F.STATEFUL):
-            self._sinks.append(self._bind(f"assign_{name}", f'ops.assign({value}, "{name}")'))
-
-    def _memory(self, index: int, block: Memory, flow: str) -> str:
-        held = self._read(self.case.model.states[f"m{index}"])
+    def _memory(self, state: State, block: Memory, flow: str) -> str:
+        [held] = self.read(state)
+        if block.topology is Topology.GROW:
+            axis = self.growing_axis(state)
+            self.assign(state.name, f"ops.concat([{held}, {flow}], {axis})")
+            total = f"ops.add({flow}, ops.reduce_sum({held}, {axis}, True))"
+            return self.bind(f"sum{state.name[1:]}", total)
         if block.topology is Topology.ACCUMULATE:
-            flow = held = self._bind(f"sum{index}", f"ops.add({held}, {flow})")
-        self._assign(f"m{index}", flow)
+            flow = held = self.bind(f"sum{state.name[1:]}", f"ops.add({held}, {flow})")
+        self.assign(state.name, flow)
         return held
 
     def _feedforward(self, index: int, block: Feedforward, flow: str, rank: int) -> str:
         def weights(name: str, values: Array) -> str:
-            return self._values(f"{name}{index}", values, fed=self.has(F.FED_WEIGHTS))
+            return self.weights(f"{name}{index}", values)
 
         match block:
             case Linear(weight, offset):
@@ -175,44 +159,93 @@ class OpenVinoBuilder(Builder):
                 return f"ops.{type(block).__name__.lower()}({flow}, [{axis}])"
             case Transpose():
                 return f"ops.transpose({flow}, {block.permutation(rank)})"
+            case Normalisation(gain, shift):
+                scaled = (
+                    f"ops.multiply({self._normalised(block, flow, rank)}, {weights('W', gain)})"
+                )
+                return scaled if shift is None else f"ops.add({scaled}, {weights('B', shift)})"
+            case Residual(span):
+                return f"ops.add({flow}, {self._flows[index - span]})"
+
+    def _normalised(self, block: Normalisation, flow: str, rank: int) -> str:
+        if not block.rms:
+            return f'ops.mvn({flow}, [{rank - 1}], True, {block.epsilon}, "inside_sqrt")'
+        mean = f"ops.reduce_mean(ops.power({flow}, {self.scalar(2)}), [-1], True)"
+        root = f"ops.sqrt(ops.add({mean}, {self.scalar(block.epsilon)}))"
+        return f"ops.multiply({flow}, ops.power({root}, {self.scalar(-1)}))"
 
     def _recurrent(self, index: int, layer: Recurrent, flow: str) -> str:
         names = [f"{name}{index}" for name in layer.initial]
-        states = [self._read(self.case.model.states[name]) for name in names]
-        weights = [
-            self._values(f"{name}{index}", np.stack(values), fed=self.has(F.FED_WEIGHTS))
-            for name, values in (
-                ("W", [stack_gates(s.input, layer.cell, OPENVINO_GATES) for s in layer.directions]),
-                (
-                    "R",
-                    [
-                        stack_gates(s.recurrent, layer.cell, OPENVINO_GATES)
-                        for s in layer.directions
-                    ],
-                ),
-                ("B", [_bias(layer, side) for side in layer.directions]),
-            )
-        ]
+        states = [held for name in names for held in self.read(self.case.model.states[name])]
+        sides = layer.directions
+        weights = {
+            f"W{index}": np.stack(
+                [stack_gates(s.input, layer.cell, OPENVINO_GATES) for s in sides]
+            ),
+            f"R{index}": np.stack(
+                [stack_gates(s.recurrent, layer.cell, OPENVINO_GATES) for s in sides]
+            ),
+            f"B{index}": np.stack([_bias(layer, side) for side in sides]),
+        }
+        write = self._looped if self.has(F.LOOPED) else self._sequence
+        sequence, *ends = write(index, layer, [flow, *states], weights)
+        for name, end in zip(names, ends, strict=True):
+            # Assign takes a node, and not one of its outputs.
+            self.assign(name, f"ops.convert({end}, {self.type})")
+            self.results[final(name)] = self.widen(end)
+        if index == len(self.case.model.blocks) - 1:
+            return sequence
+        if len(layer.directions) == 1:
+            return self.bind(f"x{index + 1}", f"ops.squeeze({sequence}, [1])")
+        joined = f"ops.transpose({sequence}, [0, 2, 1, 3]), [0, 0, {2 * layer.hidden_size}], True"
+        return self.bind(f"x{index + 1}", f"ops.reshape({joined})")
+
+    def _sequence(
+        self, index: int, layer: Recurrent, inputs: list[str], weights: Tensors
+    ) -> list[str]:
+        """The code of the layer's output, and of its final states."""
         chosen = [activation.function.value for activation in layer.directions[0].activations]
         operation = call(
             f"ops.{layer.cell}_sequence",
-            *(flow, *states, "lengths", *weights, layer.hidden_size, repr(layer.direction)),
+            *(*inputs, "lengths", *itertools.starmap(self.weights, weights.items())),
+            *(layer.hidden_size, repr(layer.direction)),
             activations=chosen or None,
             clip=layer.clip,
             linear_before_reset=layer.linear_before_reset or None,
         )
-        node = self._bind(f"layer{index}", operation)
-        for port, name in enumerate(names, start=1):
-            self._results[final(name)] = self._widen(f"{node}.output({port})")
-            # Assign takes a node, and not one of its outputs.
-            self._assign(name, f"ops.convert({node}.output({port}), {self._type})")
-        sequence = f"{node}.output(0)"
-        if index == len(self.case.model.blocks) - 1:
-            return sequence
-        if len(layer.directions) == 1:
-            return self._bind(f"x{index + 1}", f"ops.squeeze({sequence}, [1])")
-        joined = f"ops.transpose({sequence}, [0, 2, 1, 3]), [0, 0, {2 * layer.hidden_size}], True"
-        return self._bind(f"x{index + 1}", f"ops.reshape({joined})")
+        node = self.bind(f"layer{index}", operation)
+        return [f"{node}.output({port})" for port in range(len(inputs))]
+
+    def _looped(
+        self, index: int, layer: Recurrent, inputs: list[str], weights: Tensors
+    ) -> list[str]:
+        """As `_sequence`, from a loop around the cell for each direction."""
+        loops, held = [], ", ".join(layer.initial)
+        for side in range(len(layer.directions)):
+            cell = call(
+                f"ops.{layer.cell}_cell",
+                *("x", held, *(self.weights(f"{n}_{side}", v[side]) for n, v in weights.items())),
+                layer.hidden_size,
+                *([["tanh"], [], []] if layer.cell is Cell.RNN else []),
+                linear_before_reset=layer.linear_before_reset or None,
+            )
+            self.lines += [
+                f"def step(x, {held}):",
+                f"    outputs = {cell}.outputs()",
+                "    return [*outputs, outputs[0]]",
+            ]
+            start = ", ".join(f"ops.gather({state}, {side}, 1)" for state in inputs[1:])
+            backward = layer.forward is None or side == 1
+            made = f"{loop_kind(self)}(step, {inputs[0]}, [{start}], {backward})"
+            loops.append(self.bind(f"loop{index}_{side}", made))
+        joined = (
+            ", ".join(f"ops.unsqueeze({loop}[{port}], 1)" for loop in loops)
+            for port in range(-1, len(layer.initial))
+        )
+        return [
+            self.bind(f"end{index}_{n}", f"ops.concat([{parts}], 1)")
+            for n, parts in enumerate(joined)
+        ]
 
 
 def _bias(layer: Recurrent, side: Weights) -> Array:

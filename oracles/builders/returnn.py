@@ -73,8 +73,7 @@ class ReturnnBuilder(Builder):
             elif isinstance(block, Feedforward):
                 flow = self._feedforward(f"layer{index}", block, flow)
         self._layer(OUTPUT, "copy", flow)
-        finals = [final(name) for name in self.all_initial] if self.carried else []
-        self.outputs = list(dict.fromkeys([*self.exposed, *finals]))
+        self.outputs = self.returned
         first, second, *rest = self._axes
         sequence = [second, first, *rest] if self.swapped(len(model.blocks)) else list(self._axes)
         axes = {name: sequence if name == OUTPUT else ["B", "F"] for name in self.outputs}
@@ -124,6 +123,7 @@ class ReturnnBuilder(Builder):
                 return flow
             case Transpose(first, second):
                 return self._layer(name, "swap_axes", flow, axis1=axes[first], axis2=axes[second])
+        raise AssertionError(f"the stage does not offer {type(block).__name__}")
 
     def _recurrent(self, index: int, layer: Recurrent, flow: str) -> str:
         count = len(layer.directions)

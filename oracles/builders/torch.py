@@ -8,41 +8,42 @@ from typing import ClassVar
 import attrs
 import numpy as np
 
-from seqfuzz.oracles.builder import Builder, call, mapping, stack_gates
+from seqfuzz.oracles.builder import call, mapping, stack_gates
+from seqfuzz.oracles.builders.torch_cells import looped_layer
+from seqfuzz.oracles.builders.torch_mixers import write_mixer
+from seqfuzz.oracles.builders.torch_module import TORCH_GATES, TorchModule
 from seqfuzz.oracles.reference import Tensors
 from seqfuzz.oracles.stage import Stage, lacks, lacks_together
 from seqfuzz.strategies.activations import Function
 from seqfuzz.strategies.arrays import Array, DType, Shape
 from seqfuzz.strategies.case import OUTPUT, final
-from seqfuzz.strategies.features import FUNCTIONS, F
+from seqfuzz.strategies.features import FUNCTIONS, GENERAL_BLOCKS, F
 from seqfuzz.strategies.feedforward import (
     Embedding,
     Feedforward,
     Linear,
+    Normalisation,
+    Residual,
     Squeeze,
     Transpose,
     Unsqueeze,
 )
-from seqfuzz.strategies.layers import Block, Cell, Gate, GateOrder, Recurrent
+from seqfuzz.strategies.layers import Block, Recurrent
 from seqfuzz.strategies.script import Infer
-
-TORCH_GATES: GateOrder = {
-    Cell.RNN: (Gate.CANDIDATE,),
-    Cell.GRU: (Gate.RESET, Gate.UPDATE, Gate.CANDIDATE),
-    Cell.LSTM: (Gate.INPUT, Gate.FORGET, Gate.CANDIDATE, Gate.OUTPUT),
-}
 
 Stack = list[tuple[int, Recurrent]]  # Layers with their indices in the model.
 
+_SHAPES = (F.BATCH_FIRST, F.DYNAMIC_TIME, F.DYNAMIC_BATCH, F.UNBATCHED)
 _ONLY_RELU = "torch's only other activation is the plain RNN's relu"
 
 
-class TorchBuilder(Builder):
+class TorchBuilder(TorchModule):
     stage = Stage(
         "torch",
         modules=("torch",),
         limits=(
             *lacks("torch has no memory block", F.MEMORY),
+            *lacks("scaled_dot_product_attention has no such argument", F.SOFTCAP),
             *lacks(
                 "torch's recurrent modules have no such argument",
                 *(F.REVERSE, F.PEEPHOLES, F.CLIP, F.INPUT_FORGET, F.LINEAR_AFTER_RESET),
@@ -56,22 +57,20 @@ class TorchBuilder(Builder):
             ),
         ),
         # An eager module has no static axes, but only these switches let the shapes vary.
-        switches=(F.BATCH_FIRST, F.DYNAMIC_TIME, F.DYNAMIC_BATCH, F.UNBATCHED),
-        offers=(F.NEGATIVE_PADDING,),
+        switches=(*_SHAPES, F.LOOP, F.BOOLEAN_MASK, F.ADDITIVE_MASK, F.DROPOUT),
+        offers=(F.NEGATIVE_PADDING, *GENERAL_BLOCKS),
         versions=("torch>=1.11",),
     )
     imports: ClassVar[tuple[str, ...]] = ("import torch",)
 
     def write(self) -> None:
-        self._modules: list[str] = []
-        self._parameters: Tensors = {}
         forward = self._forward()
         dtype = self.case.model.dtype
         converting = "" if dtype is DType.FLOAT32 else f".to(torch.{dtype})"
         self.lines += [
             "class Model(torch.nn.Module):",
             "    def __init__(self):",
-            *(f"        {line}" for line in ("super().__init__()", *self._modules)),
+            *(f"        {line}" for line in ("super().__init__()", *self.modules)),
             "",
             *(f"    {line}" for line in forward),
             "",
@@ -80,14 +79,15 @@ class TorchBuilder(Builder):
             "model.load_state_dict({",
             *(
                 f'    "{name}": torch.from_numpy({self.array(name.replace(".", "_"), values)}),'
-                for name, values in self._parameters.items()
+                for name, values in self.parameters.items()
             ),
             "})",
         ]
 
     def feeds(self, infer: Infer) -> Tensors:
-        x = self.input_values(infer.x)
-        feeds = {"x": x[:, 0] if self.has(F.UNBATCHED) else x}
+        feeds = super().feeds(infer)
+        if self.has(F.UNBATCHED):
+            feeds["x"] = feeds["x"][:, 0]
         if infer.lengths is not None:
             feeds["lengths"] = infer.lengths.astype(np.int64)
         return feeds
@@ -97,61 +97,67 @@ class TorchBuilder(Builder):
             return {name: values[:, 0]}
         return {name: self.output_values(values) if name == OUTPUT else values}
 
-    @property
-    def takes_state(self) -> bool:
-        states = self.case.model.states.values()
-        return self.carried or any(state.given is not None for state in states)
-
     def _forward(self) -> list[str]:
         model = self.case.model
         if self.takes_state and not self.carried:
             self.fed = self.all_initial
         padded = any(infer.lengths is not None for infer in self.case.infers)
-        states = list(model.states) if self.takes_state else []
+        states = list(self.all_initial) if self.takes_state else []
         bfloat16 = model.dtype is DType.BFLOAT16
         floats = ["x"] * (model.embedding is None) + states
         body = [f"{name} = {name}.bfloat16()" for name in floats if bfloat16]
-        for recurrent, run in itertools.groupby(
-            model.walk(), lambda b: isinstance(b[1], Recurrent)
-        ):
+        for (recurrent, _), run in itertools.groupby(model.walk(), self._run_of):
             blocks = list(run)
-            body += self._layers(blocks, padded) if recurrent else self._feedforwards(blocks)
+            body += [f"shortcut{blocks[0][0]} = x"] * (blocks[0][0] in model.shortcuts)
+            body += self._layers(blocks, padded) if recurrent else self._singly(blocks)
         if self.has(F.AUTOCAST):
             casting = "with torch.autocast(x.device.type, torch.bfloat16):"
             body = [casting, *(f"    {line}" for line in body)]
 
-        finals = map(final, model.states if self.carried else [])
-        self.outputs = list(dict.fromkeys([*self.case.outputs, *finals]))
+        self.outputs = self.returned
         widen = ".float()" if bfloat16 or self.has(F.AUTOCAST) else ""
         results = {name: ("x" if name == OUTPUT else name) + widen for name in self.outputs}
-        arguments = ", ".join(["x", *["lengths"] * padded, *states])
+        arguments = ", ".join(["x", *["lengths"] * padded, *["beams"] * self.takes_beams, *states])
         body.append(f"return {mapping(results)}")
         return [f"def forward(self, {arguments}):", *(f"    {line}" for line in body)]
 
-    def _feedforwards(self, blocks: list[tuple[int, Block, Shape]]) -> Iterator[str]:
+    def _run_of(self, walked: tuple[int, Block, Shape]) -> tuple[bool, int]:
+        """Equal for neighbouring layers that no shortcut starts between."""
+        index, block, _ = walked
+        modular = isinstance(block, Recurrent) and not self.has(F.LOOP)
+        return modular, sum(start <= index for start in self.case.model.shortcuts)
+
+    def _singly(self, blocks: list[tuple[int, Block, Shape]]) -> Iterator[str]:
         for index, block, shape in blocks:
-            assert isinstance(block, Feedforward)
             if self.swaps_before(index):
                 yield "x = x.transpose(0, 1)"
-            yield f"x = {self._feedforward(f'layer{index}', block, len(shape))}"
+            if isinstance(block, Feedforward):
+                yield f"x = {self._feedforward(index, block, len(shape))}"
+            elif isinstance(block, Recurrent):
+                yield from looped_layer(self, index, block, shape[-1])
+            else:
+                yield from write_mixer(self, self.case.model.state_of(index))
 
-    def _feedforward(self, name: str, block: Feedforward, rank: int) -> str:
+    def _feedforward(self, index: int, block: Feedforward, rank: int) -> str:
+        name = f"layer{index}"
         match block:
             case Linear(weight, offset):
-                module = call("torch.nn.Linear", *weight.shape[::-1], bias=offset is not None)
-                self._parameters[f"{name}.weight"] = weight
-                self._parameters |= {} if offset is None else {f"{name}.bias": offset}
+                return f"{self.linear(name, weight, offset)}(x)"
             case Embedding(table):
-                module = call("torch.nn.Embedding", *table.shape)
-                self._parameters[f"{name}.weight"] = table
+                made = call("torch.nn.Embedding", *table.shape)
+                return f"{self.add(name, made, weight=table)}(x)"
+            case Normalisation(gain, shift, rms, epsilon):
+                kind, bias = ("RMSNorm", None) if rms else ("LayerNorm", shift is not None)
+                made = call(f"torch.nn.{kind}", len(gain), epsilon, bias=bias)
+                return f"{self.add(name, made, weight=gain, bias=shift)}(x)"
+            case Residual(span):
+                return f"x + shortcut{index - span}"
             case Unsqueeze(axis):
                 return f"x.unsqueeze({axis})"
             case Squeeze(axis):
                 return self.squeezed(axis, rank)
             case Transpose(first, second):
                 return f"x.transpose({first}, {second})"
-        self._modules.append(f"self.{name} = {module}")
-        return f"self.{name}(x)"
 
     def squeezed(self, axis: int, rank: int) -> str:
         return f"x.squeeze({axis})"
@@ -184,9 +190,10 @@ class TorchBuilder(Builder):
             num_layers=len(stack) if len(stack) > 1 else None,
             batch_first=self.batch_first or None,
             bias=layer.directions[0].bias is not None,
+            dropout=0.5 if self.has(F.DROPOUT) else None,
         )
-        self._modules.append(f"self.layer{index} = {module}")
-        self._parameters |= stack_parameters(stack)
+        self.modules.append(f"self.layer{index} = {module}")
+        self.parameters |= stack_parameters(stack)
 
     def _call_stack(self, stack: Stack, flow: str) -> list[str]:
         names = {kind: [f"{kind}{index}" for index, _ in stack] for kind in stack[0][1].initial}
@@ -216,7 +223,7 @@ class TorchBuilder(Builder):
 class TorchFactoryBuilder(TorchBuilder):
     """`model` is a function that builds the module, given torch or something in its place."""
 
-    stage = attrs.evolve(TorchBuilder.stage, versions=())
+    stage = attrs.evolve(TorchBuilder.stage, versions=(), switches=_SHAPES, offers=())
     imports = ()
 
     def write(self) -> None:

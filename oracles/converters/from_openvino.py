@@ -82,6 +82,7 @@ MAKE_STATEFUL = Converter(
         limits=(
             *lacks("MakeStateful needs static state shapes", F.DYNAMIC_BATCH),
             *lacks("MakeStateful starts every state from zero", F.INITIAL_STATE),
+            *lacks("MakeStateful starts a growing state empty", F.GROW),
         ),
         needs=(F.STATEFUL,),
     ),
@@ -100,6 +101,7 @@ LOW_LATENCY = Converter(
             *lacks(
                 "the model is fed one time step at a time",
                 *(F.BACKWARD, F.PADDING, F.MEMORY, F.RESHAPING, F.BATCH_FIRST),
+                *(F.ATTENTION, F.CONVOLUTION),
                 *(F.MISSING_INPUT, F.MISNAMED_INPUT),
             ),
             *lacks("LowLatency2 starts every state from zero", F.INITIAL_STATE),

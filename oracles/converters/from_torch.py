@@ -102,14 +102,21 @@ def _stage(name: str, modules: tuple[str, ...], *limits: Limit, **more: Any) -> 
 
 
 _NOT_PACKED = lacks("torch.export and torch.compile do not take packed sequences", F.PADDING)
-_UNROLLED = lacks("torch's decompositions unroll the time axis", F.DYNAMIC_TIME)
+_TRACED_LOOPS = (
+    *lacks_together("tracing unrolls a Python loop", F.STATE_SPACE, F.DYNAMIC_TIME),
+    *lacks_together("tracing unrolls a Python loop", F.LOOP, F.DYNAMIC_TIME),
+)
+_UNROLLED = (
+    *_TRACED_LOOPS,
+    *lacks_together("torch's decompositions unroll the time axis", F.RECURRENT, F.DYNAMIC_TIME),
+)
 _NOT_PROJECTED = lacks("ONNX's LSTM has no projection", F.PROJECTION)
 
 # The ONNX exporter opens with advice, and ends with the chain of exceptions.
 _EXPORT_CAUSE = r"(?s:.*\n<class '[^']+'>: )?(.+)"
 
 JIT_TRACE = _converter(
-    _stage("jit-trace", (), cpu_only=True),
+    _stage("jit-trace", (), *_TRACED_LOOPS, cpu_only=True),
     "torch.jit.trace(model, tensors(example), check_trace=False, strict=False)",
 )
 JIT_SCRIPT = _converter(_stage("jit-script", ()), "torch.jit.script(model)")
@@ -124,6 +131,7 @@ COMPILE = _converter(
         *_NOT_PACKED,
         *_UNROLLED,
         *lacks("compiling so many unrolled steps takes minutes", F.LONG, F.STACKED),
+        *lacks("dynamo compiles in one thread at a time", F.THREADS),
         programs=("g++",),
         patience=20,
     ),
@@ -142,7 +150,7 @@ QUANTIZE_DYNAMIC = _converter(
     "quantised(model)",
 )
 ONNX_TORCHSCRIPT = _converter(
-    _stage("onnx-torchscript", ("onnx",), *_NOT_PROJECTED),
+    _stage("onnx-torchscript", ("onnx",), *_NOT_PROJECTED, *_TRACED_LOOPS),
     "to_onnx_by_torchscript(model, example, {outputs}, {dynamic})",
 )
 ONNX_DYNAMO = _converter(
@@ -150,6 +158,7 @@ ONNX_DYNAMO = _converter(
         "onnx-dynamo",
         ("torch._dynamo", "onnx", "onnxscript"),
         *_NOT_PACKED,
+        *_TRACED_LOOPS,
         *lacks_together("torch unrolls a plain RNN", F.RNN, F.DYNAMIC_TIME),
         cause=_EXPORT_CAUSE,
         patience=10,
@@ -157,6 +166,6 @@ ONNX_DYNAMO = _converter(
     "to_onnx_by_dynamo(model, example, {outputs}, {dynamic})",
 )
 OV_CONVERT = _converter(
-    _stage("ov-convert", ("openvino",), cause=openvino.CAUSE),
+    _stage("ov-convert", ("openvino",), *_TRACED_LOOPS, cause=openvino.CAUSE),
     "to_openvino(model, example, {outputs}, {dynamic})",
 )

@@ -63,7 +63,7 @@ RUNTIME = Runtime(
         "litert",
         modules=("ai_edge_litert.interpreter",),
         sources=(__file__,),
-        switches=(F.REFERENCE_KERNELS,),
+        switches=(F.REFERENCE_KERNELS, F.THREADS),
         cpu_only=True,
     ),
     open=open_session,

@@ -8,16 +8,18 @@ import attrs
 
 from seqfuzz.oracles.builder import Builder
 from seqfuzz.oracles.reference import Tensors
-from seqfuzz.oracles.stage import Device, Runtime, Stage, lacks
+from seqfuzz.oracles.stage import Device, Runtime, Stage, lacks, lacks_together
 from seqfuzz.strategies.features import F
 
 if TYPE_CHECKING:
+    import queue
+
     import onnxruntime as ort
 
 
-def on_cpu(model: Any) -> Any:
+def on_cpu(model: Any, threads: int) -> Any:
     options = ort.SessionOptions()
-    options.intra_op_num_threads = 1
+    options.intra_op_num_threads = threads
     return ort.InferenceSession(model.SerializeToString(), options, ["CPUExecutionProvider"])
 
 
@@ -57,8 +59,24 @@ class Session:
         return dict(zip(names, self.loaded.run(names, feeds)))
 
 
+class Awaited:
+    def __init__(self, loaded: Any) -> None:
+        self.loaded = loaded
+
+    def infer(self, feeds: Tensors) -> Tensors:
+        names = [output.name for output in self.loaded.get_outputs()]
+        answers: Any = queue.Queue()
+        self.loaded.run_async(names, feeds, lambda *answer: answers.put(answer), None)
+        results, _, error = answers.get()
+        if error:
+            raise RuntimeError(error)
+        return dict(zip(names, results))
+
+
 def open_session(builder: Builder, device: Device) -> str:
-    return f"session = Session(on_{device.lower()}(model))"
+    threads = 3 if builder.has(F.ASYNCHRONOUS) else 1  # run_async needs a pool of threads.
+    loading = "on_gpu(model)" if device is Device.GPU else f"on_cpu(model, threads={threads})"
+    return f"loaded = {loading}\nsession = Session(loaded)"
 
 
 RUNTIME = Runtime(
@@ -74,12 +92,25 @@ RUNTIME = Runtime(
                 device=Device.GPU,
             ),
         ),
+        switches=(F.THREADS, F.ASYNCHRONOUS),
         environment=(("ORT_DISABLE_TELEMETRY", "1"),),
     ),
     open=open_session,
+    another=lambda b: f"session = {'Awaited' if b.has(F.ASYNCHRONOUS) else 'Session'}(loaded)",
 )
 # Where the graph is written directly. An exporter transposes a batch-first model instead.
 NO_LAYOUT = lacks("ONNX Runtime refuses layout=1", F.BATCH_FIRST)
+_ONE_ROW = "GroupQueryAttention takes several steps on top of a cache only for a batch of 1"
+_CONTRIB_LIMITS = tuple(
+    limit
+    for chunks in (F.CHUNKED, F.STREAMING, F.THREADS, F.ASYNCHRONOUS)
+    for limit in lacks_together(_ONE_ROW, F.GROUP_QUERY, F.BATCHED, chunks)
+)
 FROM_ONNX = attrs.evolve(
-    RUNTIME, stage=attrs.evolve(RUNTIME.stage, limits=(*NO_LAYOUT, *RUNTIME.stage.limits))
+    RUNTIME,
+    stage=attrs.evolve(
+        RUNTIME.stage,
+        limits=(*NO_LAYOUT, *_CONTRIB_LIMITS, *RUNTIME.stage.limits),
+        switches=(*RUNTIME.stage.switches, F.GROUP_QUERY, F.FUSED_CONVOLUTION),
+    ),
 )

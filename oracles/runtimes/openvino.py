@@ -12,19 +12,20 @@ from seqfuzz.oracles.reference import Tensors
 from seqfuzz.oracles.stage import Device, Runtime, Stage, lacks
 from seqfuzz.strategies.arrays import Array
 from seqfuzz.strategies.features import FUNCTIONS, F
+from seqfuzz.strategies.traits import features_of
 
 if TYPE_CHECKING:
     import openvino as ov
 
 
-def on_cpu(model: Any) -> Any:
+def on_cpu(model: Any, more: dict[str, Any]) -> Any:
     # With a single thread, OpenVINO swallows errors and returns stale data.
     config = {"INFERENCE_PRECISION_HINT": "f32", "INFERENCE_NUM_THREADS": 2}
-    return ov.Core().compile_model(model, "CPU", {**config, "ENABLE_CPU_PINNING": False})
+    return ov.Core().compile_model(model, "CPU", {**config, "ENABLE_CPU_PINNING": False, **more})
 
 
-def on_gpu(model: Any) -> Any:
-    compiled = ov.Core().compile_model(model, "GPU", {"INFERENCE_PRECISION_HINT": "f32"})
+def on_gpu(model: Any, more: dict[str, Any]) -> Any:
+    compiled = ov.Core().compile_model(model, "GPU", {"INFERENCE_PRECISION_HINT": "f32", **more})
     devices = compiled.get_property("EXECUTION_DEVICES")
     assert "GPU" in str(devices) and "CPU" not in str(devices), f"it would run on {devices}"
     assert compiled.get_property("INFERENCE_PRECISION_HINT") == ov.Type.f32, "not in float32"
@@ -71,12 +72,34 @@ class Session:
         self.request.reset_state()
 
 
+def awaited(request: Any, feeds: Tensors) -> Any:
+    request.start_async(feeds)
+    request.wait()
+    return request.results
+
+
 def open_session(builder: Builder, device: Device, model: str = "model") -> str:
-    compiling = f"compiled = on_{device.lower()}({model})\n"
+    more: dict[str, object] = {}
+    if F.ATTENTION in features_of(builder.case):
+        more["KV_CACHE_PRECISION"] = "f32"  # The default is u8.
+    if builder.has(F.TWO_REQUESTS):
+        more |= {"NUM_STREAMS": "2"} | (
+            {"INFERENCE_NUM_THREADS": 4} if device is Device.CPU else {}
+        )
+    compiling = f"compiled = {call(f'on_{device.lower()}', model, more)}\n"
     if builder.has(F.COMPILED_MODEL):
         return compiling + "session = " + call("Session", "compiled", "compiled", builder.outputs)
-    session = call("Session", "request", "request.infer", builder.outputs)
-    return f"{compiling}request = compiled.create_infer_request()\nsession = {session}"
+    return compiling + _on_new_request(builder, awaiting=False)
+
+
+def _on_new_request(builder: Builder, awaiting: bool) -> str:
+    run = "request.infer"
+    if awaiting:
+        run = "lambda feeds, request=request: awaited(request, feeds)"
+    elif builder.has(F.SHARED_INPUTS):
+        run = "lambda feeds, request=request: request.infer(feeds, share_inputs=True)"
+    session = call("Session", "request", run, builder.outputs)
+    return f"request = compiled.create_infer_request()\nsession = {session}"
 
 
 # Each layer that an exception passes puts a line in front, and a conversion adds a summary.
@@ -99,11 +122,12 @@ RUNTIME = Runtime(
             *lacks("OpenVINO computes float64 as float32", F.FLOAT64),
             *lacks("an input that is left out keeps the request's own tensor", F.MISSING_INPUT),
         ),
-        switches=(F.COMPILED_MODEL,),
+        switches=(F.COMPILED_MODEL, F.SHARED_INPUTS, F.THREADS, F.ASYNCHRONOUS),
         environment=(("OPENVINO_TELEMETRY_OPTOUT", "1"),),
         cause=CAUSE,
     ),
     open=open_session,
+    another=lambda builder: _on_new_request(builder, builder.has(F.ASYNCHRONOUS)),
     needs_cuda=False,
     converts_dtypes=True,
 )

@@ -70,13 +70,14 @@ def open_tf(builder: Builder, device: Device) -> str:
 
 
 _OFFLINE = ("POLYGRAPHY_AUTOINSTALL_DEPS", "0")
+_REUSED = lacks("a runner may reuse its output buffers", F.RESULTS_KEPT)
 
 ONNXRT = Runtime(
     Stage(
         "polygraphy-onnxrt",
         modules=("onnxruntime", "polygraphy.backend.onnxrt"),
         sources=(__file__,),
-        limits=onnxruntime.FROM_ONNX.stage.limits,
+        limits=(*onnxruntime.FROM_ONNX.stage.limits, *_REUSED),
         environment=(*onnxruntime.RUNTIME.stage.environment, _OFFLINE),
         cpu_only=True,
     ),
@@ -89,7 +90,7 @@ TF = Runtime(
         "polygraphy-tf",
         modules=("tensorflow", "polygraphy.backend.tf"),
         sources=(__file__,),
-        limits=(*ORDINARY_MODELS, *lacks("a frozen graph has no variables", F.STATEFUL)),
+        limits=(*ORDINARY_MODELS, *_REUSED, *lacks("a frozen graph has no variables", F.STATEFUL)),
         switches=(F.TIMELINE,),
         environment=(*keras.TENSORFLOW_SETTINGS, ("CUDA_VISIBLE_DEVICES", ""), _OFFLINE),
         cause=keras_session.CAUSE,

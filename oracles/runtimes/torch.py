@@ -19,7 +19,7 @@ class Session:
         self.model, self.device = model.to(device), device
 
     def infer(self, feeds: Tensors) -> Tensors:
-        inputs = {name: torch.tensor(value, device=self.device) for name, value in feeds.items()}
+        inputs = {name: torch.from_numpy(value).to(self.device) for name, value in feeds.items()}
         with torch.no_grad():
             results = self.model(**inputs)
         assert all(result.device.type == self.device for result in results.values())
@@ -38,7 +38,7 @@ RUNTIME = Runtime(
         "torch",
         modules=("torch",),
         sources=(__file__, torch_devices.__file__),
-        switches=(F.NO_ONEDNN,),
+        switches=(F.NO_ONEDNN, F.THREADS),
         offers=(F.AUTOCAST,),
     ),
     open=open_session,

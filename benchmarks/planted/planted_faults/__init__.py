@@ -1,0 +1,66 @@
+"""Faults for `make bench-power`, each modelled on a kind of bug that runtimes have had.
+
+They see only what a runtime sees: its models, tensors and calls. Nothing here imports seqfuzz.
+"""
+
+import dataclasses
+import functools
+import importlib
+from collections.abc import Callable
+from typing import Any
+
+Plant = Callable[[Any], None]  # It gets the runtime's module.
+
+_FILES = ("in_onnxruntime", "in_openvino", "in_torch", "in_keras", "in_litert", "held_out")
+_MODULES = {
+    "onnx/onnxruntime": "onnxruntime",
+    "openvino": "openvino",
+    "torch": "torch",
+    "keras": "keras",
+    "flatbuffer/litert": "ai_edge_litert.interpreter",
+}
+
+
+@dataclasses.dataclass(frozen=True)
+class Fault:
+    route: str
+    plant: Plant
+
+    @property
+    def module(self) -> str:
+        return _MODULES[self.route]
+
+    @property
+    def held_out(self) -> bool:
+        return self.plant.__module__.endswith("held_out")
+
+
+_faults: dict[str, Fault] = {}
+
+
+def fault(route: str) -> Callable[[Plant], Plant]:
+    def register(plant: Plant) -> Plant:
+        _faults[plant.__name__] = Fault(route, plant)
+        return plant
+
+    return register
+
+
+def load_faults() -> dict[str, Fault]:
+    for name in _FILES:
+        importlib.import_module(f"{__name__}.{name}")
+    return _faults
+
+
+def around(owner: Any, name: str) -> Callable[[Callable[..., Any]], None]:
+    """Put the decorated function in place of `owner.name`. It gets the real one first."""
+    real = getattr(owner, name)
+
+    def replace(planted: Callable[..., Any]) -> None:
+        @functools.wraps(real)
+        def replacement(*arguments: Any, **keywords: Any) -> Any:
+            return planted(real, *arguments, **keywords)
+
+        setattr(owner, name, replacement)
+
+    return replace

@@ -1,0 +1,1 @@
+"""How much seqfuzz finds, and how soon: `make bench-power`. docs/power.md has the method."""

@@ -1,0 +1,79 @@
+"""Attention, convolution and state-space blocks in torch. `x` is [time, batch, width]."""
+
+from collections.abc import Iterator
+
+from seqfuzz.oracles.builder import call
+from seqfuzz.oracles.builders.torch_module import TorchModule
+from seqfuzz.strategies.case import State, final
+from seqfuzz.strategies.features import F
+from seqfuzz.strategies.mixers import Attention, Convolution, StateSpace
+
+
+def write_mixer(module: TorchModule, state: State) -> Iterator[str]:
+    block = state.block
+    if isinstance(block, Attention):
+        return _attention(module, state.name[1:], block)
+    if isinstance(block, Convolution):
+        return _convolution(module, state, block)
+    assert isinstance(block, StateSpace)
+    return _state_space(module, state.name, block)
+
+
+def _attention(module: TorchModule, index: str, block: Attention) -> Iterator[str]:
+    k, v = final(f"key{index}"), final(f"value{index}")
+    for variable, name in (("q", "queries"), (k, "keys"), (v, "values")):
+        weights = getattr(block, name)
+        linear = module.linear(f"{name}{index}", weights.reshape(-1, weights.shape[-1]), None)
+        yield f"{variable} = {linear}(x).unflatten(2, {weights.shape[:2]}).permute(1, 2, 0, 3)"
+    for name in (f"key{index}", f"value{index}") if module.takes_state else ():
+        past = f"{name}.index_select(0, beams)" if module.takes_beams else name
+        yield f"{final(name)} = torch.cat([{past}, {final(name)}], 2)"
+    # `is_causal` aligns the first query with the first key, which is wrong once there is a past.
+    masked = block.causal and bool(
+        module.takes_state or block.window or module.has(F.EXPLICIT_MASK)
+    )
+    if masked:
+        yield f"rows = torch.arange({k}.size(2) - q.size(2), {k}.size(2), device=x.device)"
+        yield f"distance = rows[:, None] - torch.arange({k}.size(2), device=x.device)"
+        near = f" & (distance < {block.window})" if block.window else ""
+        yield f"mask = (distance >= 0){near}"
+        if module.has(F.ADDITIVE_MASK):
+            yield 'mask = torch.zeros_like(mask, dtype=x.dtype).masked_fill(~mask, float("-inf"))'
+    yield "x = " + call(
+        "torch.nn.functional.scaled_dot_product_attention",
+        *("q", k, v, *["mask"] * masked),
+        is_causal=(block.causal and not masked) or None,
+        scale=block.scale,
+        enable_gqa=block.heads > block.groups or None,
+    )
+    yield "x = x.permute(2, 0, 1, 3).flatten(2)"
+
+
+def _convolution(module: TorchModule, state: State, block: Convolution) -> Iterator[str]:
+    made = call(
+        "torch.nn.Conv1d",
+        *(state.shape[-1], *block.taps.shape[::2]),
+        dilation=block.dilation,
+        groups=len(block.taps) if block.depthwise else None,
+        bias=block.offset is not None,
+    )
+    layer = module.add(f"layer{state.name[1:]}", made, weight=block.taps, bias=block.offset)
+    if module.takes_state:
+        yield f"x = torch.cat([{state.name}, x.permute(1, 2, 0)], 2)"
+    else:
+        yield f"x = torch.nn.functional.pad(x.permute(1, 2, 0), [{block.history}, 0])"
+    yield f"{final(state.name)} = x[:, :, -{block.history}:]"
+    yield f"x = {layer}(x).permute(2, 0, 1)"
+    if block.silu:
+        yield "x = torch.nn.functional.silu(x)"
+
+
+def _state_space(module: TorchModule, name: str, block: StateSpace) -> Iterator[str]:
+    parts = ("decay", "drive", "readout")
+    decay, drive, readout = (module.buffer(f"{p}{name[1:]}", getattr(block, p)) for p in parts)
+    zeros = f"x.new_zeros([x.size(1), {len(block.decay)}, {block.modes}])"
+    yield f"{final(name)}, steps = {name if module.takes_state else zeros}, []"
+    yield "for frame in x.unbind():"
+    yield f"    {final(name)} = {decay} * {final(name)} + {drive} * frame[:, :, None]"
+    yield f"    steps.append(({readout} * {final(name)}).sum(2))"
+    yield "x = torch.stack(steps)"

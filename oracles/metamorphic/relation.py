@@ -1,0 +1,59 @@
+"""What a metamorphic oracle declares."""
+
+from typing import ClassVar
+
+import attrs
+
+from seqfuzz.oracles.reference import Tensors
+from seqfuzz.oracles.steps import StepWriter
+from seqfuzz.strategies.arrays import Array
+from seqfuzz.strategies.script import Infer, Step
+
+
+@attrs.frozen
+class Sessions:
+    """Two pieces of code that each bind `session` to a new one, in its initial state."""
+
+    another: str  # On the model that is already loaded, where the runtime can do that.
+    reloaded: str
+
+
+class Relation:
+    """Writes the second pass. Left as it is, that repeats each step in another session."""
+
+    promise: ClassVar[str]  # What the second pass does, and must not show.
+    exact: ClassVar[bool] = False  # Whether nothing is computed again, so that nothing may round.
+    sources: ClassVar[tuple[str, ...]] = ()
+
+    def __init__(self, writer: StepWriter) -> None:
+        self.writer, self.builder, self.case = writer, writer.builder, writer.builder.case
+
+    def open(self, sessions: Sessions) -> str:
+        return sessions.another
+
+    def first(self, index: int, step: Step) -> str:
+        """A step of the first pass."""
+        return self.writer.step(index, step)
+
+    def second(self, index: int, step: Step) -> str:
+        return self.infer(index, step) if isinstance(step, Infer) else self.writer.step(index, step)
+
+    def infer(self, index: int, step: Infer) -> str:
+        return self.writer.step(index, step)
+
+    def given(self, index: int) -> Tensors | None:
+        """What a step of the second pass must return, if that is not what the first one did."""
+        return None
+
+    def budget(self, name: str, budget: Array) -> Array:
+        """The budget of a tensor in the reference's layout. An infinite one is not judged."""
+        return budget
+
+    def other_input(self, infer: Infer) -> Infer:
+        """An inference like this one, on other values."""
+        if embedding := self.case.model.embedding:
+            return attrs.evolve(infer, x=(infer.x + 1) % len(embedding.table))
+        return attrs.evolve(infer, x=-1 - infer.x[::-1])
+
+    def other_feeds(self, index: int, infer: Infer) -> str:
+        return self.writer.feeds(f"{index}_other", self.other_input(infer))

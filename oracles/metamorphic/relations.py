@@ -1,0 +1,34 @@
+"""The table of metamorphic oracles."""
+
+from seqfuzz.oracles.metamorphic import two_requests
+from seqfuzz.oracles.metamorphic.fresh_reset import FreshReset
+from seqfuzz.oracles.metamorphic.independent_rows import IndependentRows
+from seqfuzz.oracles.metamorphic.inputs_kept import InputsKept
+from seqfuzz.oracles.metamorphic.nan_padding import NanPadding
+from seqfuzz.oracles.metamorphic.relation import Relation
+from seqfuzz.oracles.metamorphic.repeated import Repeated
+from seqfuzz.oracles.metamorphic.results_kept import ResultsKept
+from seqfuzz.oracles.metamorphic.set_queried import SetQueried
+from seqfuzz.oracles.metamorphic.snapshot import Snapshot
+from seqfuzz.oracles.metamorphic.streaming import Streaming
+from seqfuzz.oracles.steps import StepWriter
+from seqfuzz.strategies.features import F, Feature
+
+ORACLES: dict[Feature, type[Relation]] = {
+    F.STREAMING: Streaming,
+    F.FRESH_RESET: FreshReset,
+    F.SET_QUERIED: SetQueried,
+    F.SNAPSHOT: Snapshot,
+    F.INTERLEAVED: two_requests.Interleaved,
+    F.THREADS: two_requests.Threads,
+    F.ASYNCHRONOUS: two_requests.Asynchronous,
+    F.INDEPENDENT_ROWS: IndependentRows,
+    F.NAN_PADDING: NanPadding,
+    F.REPEATED: Repeated,
+    F.INPUTS_KEPT: InputsKept,
+    F.RESULTS_KEPT: ResultsKept,
+}
+
+
+def relation_for(writer: StepWriter) -> Relation | None:
+    return next((kind(writer) for name, kind in ORACLES.items() if writer.builder.has(name)), None)

@@ -1,0 +1,41 @@
+"""A sequence that is fed in chunks, with the state carried, gives what the whole does."""
+
+import itertools
+
+import numpy as np
+
+from seqfuzz.oracles.metamorphic.relation import Relation
+from seqfuzz.strategies.case import OUTPUT, TIME
+from seqfuzz.strategies.script import Infer
+
+SINGLE_STEPS = 3
+
+
+class Streaming(Relation):
+    promise = "fed in chunks"
+
+    def infer(self, index: int, step: Infer) -> str:
+        chunks = (Infer(step.x[start:end]) for start, end in _spans(len(step.x), index))
+        feeds = (self.writer.feeds(f"{index}_{n}", chunk) for n, chunk in enumerate(chunks))
+        lines = ["chunks = [", *(f"    session.infer({given})," for given in feeds), "]"]
+        if OUTPUT not in self.case.outputs:
+            return "\n".join([*lines, "seen = chunks[-1]"])
+        joined = f'np.concatenate([chunk["y"] for chunk in chunks], {self._time_axis()})'
+        return "\n".join([*lines, f'seen = {{**chunks[-1], "y": {joined}}}'])
+
+    def _time_axis(self) -> int:
+        """In the route's layout: the axis that is longer for a longer input."""
+        model, shapes = self.case.model, []
+        for time in (1, 2):
+            shape = (*model.input_shape[:TIME], time, *model.input_shape[TIME + 1 :])
+            for block in model.blocks:
+                shape = block.output_shape(shape)
+            shapes.append(self.builder.present(OUTPUT, np.zeros(shape))[OUTPUT].shape)
+        return int(np.subtract(shapes[1], shapes[0]).argmax())
+
+
+def _spans(length: int, index: int) -> list[tuple[int, int]]:
+    """A long chunk and then single steps, as in decoding. Every other time, the reverse."""
+    singles = min(SINGLE_STEPS, (length + 1) // 2)
+    cuts = range(1, singles + 1) if index % 2 else range(length - singles, length)
+    return list(itertools.pairwise(sorted({0, *cuts, length})))

@@ -1,0 +1,39 @@
+"""The code for a script's steps."""
+
+import attrs
+
+from seqfuzz.oracles.builder import Builder, mapping
+from seqfuzz.oracles.contract import write_misuse
+from seqfuzz.strategies.features import F
+from seqfuzz.strategies.script import Infer, Misuse, Query, Reset, ResetAll, Set, Step
+
+
+@attrs.frozen(eq=False)
+class StepWriter:
+    builder: Builder
+    wrapped: bool  # Whether the state is carried around the runtime's session.
+
+    def feeds(self, label: object, infer: Infer) -> str:
+        """A dict of the inference's inputs, whose variables have `label` in their names."""
+        feeds = self.builder.named(f"{{}}_{label}", self.builder.feeds(infer))
+        if self.builder.has(F.STRIDED_INPUT):
+            feeds["x"] = f"np.asfortranarray({feeds['x']})"
+        return mapping(feeds | self.builder.named("{}_fed", self.builder.fed))
+
+    def step(self, index: int, step: Step) -> str:
+        builder = self.builder
+        match step:
+            case Infer():
+                return f"seen = session.infer({self.feeds(index, step)})"
+            case Query():
+                return "seen = session.query()"
+            case Set(state, value):
+                parts = builder.named(f"{{}}_{index}", builder.state_values(state, value))
+                return "\n".join(f'session.set("{name}", {held})' for name, held in parts.items())
+            case Reset(state):
+                names = builder.initial(builder.case.model.states[state])
+                return "\n".join(f'session.reset("{name}")' for name in names)
+            case ResetAll():
+                return "session.reset_all()"
+            case Misuse(mistake):
+                return write_misuse(builder, index, mistake, state_is_input=self.wrapped)
