@@ -16,10 +16,11 @@ from seqfuzz.fuzz.signature import Signature, Symptom, trigger_of
 from seqfuzz.oracles.differential import Runner, Target
 from seqfuzz.oracles.explain import explanations
 from seqfuzz.oracles.gates import gate_table
+from seqfuzz.oracles.metamorphic.relations import without_relation
 from seqfuzz.oracles.program import write_program
 from seqfuzz.oracles.route import Route
 from seqfuzz.oracles.stage import Device
-from seqfuzz.oracles.verdict import HarnessFault, Outcome, Verdict
+from seqfuzz.oracles.verdict import HarnessFault, Outcome, Verdict, Wrong
 from seqfuzz.oracles.zygote import OutOfTime
 from seqfuzz.strategies.case import flat_values
 from seqfuzz.strategies.features import Features
@@ -64,6 +65,11 @@ class Investigator:
         return Shrinker(self._probe, [*self._suspects(gpu_only=False).values()], self.must_hurry)
 
     def attribute(self, failure: Failure) -> str | Failure:
+        # A bug that an ordinary script shows too would otherwise get an entry for each oracle.
+        if failure.outcome.wrong is Wrong.INCONSISTENT and (
+            plain := without_relation(failure.case)
+        ):
+            failure = self._probe.run(plain) or failure
         suspects = self._suspects(self._gpu_only(failure))
         return attribute(failure, suspects, self._probe.run, self._differs)
 

@@ -79,6 +79,7 @@ _WITH = {
     F.SEVERAL_INFERS: "several inferences",
     F.QUERY: "its state read",
     F.SET: "its state set",
+    F.ANY_RESET: "a reset",
     F.RESET: "one state reset",
     F.RESET_ALL: "all states reset",
     F.EXTRA_INPUT: "an extra input",

@@ -14,7 +14,7 @@ from seqfuzz.oracles.verdict import Outcome, Verdict, excess_of
 from seqfuzz.strategies import edits
 from seqfuzz.strategies.case import Case
 from seqfuzz.strategies.features import Features
-from seqfuzz.strategies.switch_off import relatives
+from seqfuzz.strategies.relatives import relatives
 from seqfuzz.strategies.traits import features_of
 
 SHRINK_SECONDS = 180

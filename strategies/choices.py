@@ -146,6 +146,7 @@ def _choose_kinds(swarm: Swarm) -> None:
         _pick_some(swarm, dict.fromkeys(possible, 1))
     recurrent = F.RECURRENT in swarm.chosen
     kinds: dict[Feature, dict[Feature, int]] = {
+        F.ANY_RESET: {F.RESET: 1, F.RESET_ALL: 1},
         F.RESHAPING: {F.TRANSPOSE: 1, F.UNSQUEEZE: 1},
         F.TRACED: {F.TF_FUNCTION: 3, F.PREDICT: 2, F.XLA: 2},
         F.LOOPED: {F.SCAN: 1, F.LOOP: 1} if recurrent else {F.LOOP: 1},

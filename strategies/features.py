@@ -113,6 +113,7 @@ class Feature(StrEnum):
     SEVERAL_INFERS = auto()
     QUERY = auto()
     SET = auto()
+    ANY_RESET = auto()
     RESET = auto()
     RESET_ALL = auto()
     MISUSE = auto()
@@ -207,10 +208,10 @@ SPECIALITIES: Features = frozenset(
     {F.INT8, F.NEGATIVE_PADDING, F.AUTOCAST, F.DYNAMIC_INT8, *GENERAL_BLOCKS}
 )
 
-# Each names a metamorphic oracle, which runs the script a second time in another way.
+# Each names a metamorphic oracle, which runs the script a second time. The plainest come first.
 RELATIONS = (
-    *(F.STREAMING, F.FRESH_RESET, F.SET_QUERIED, F.SNAPSHOT, F.INTERLEAVED, F.THREADS),
-    *(F.ASYNCHRONOUS, F.INDEPENDENT_ROWS, F.NAN_PADDING, F.REPEATED, F.INPUTS_KEPT, F.RESULTS_KEPT),
+    *(F.INPUTS_KEPT, F.RESULTS_KEPT, F.REPEATED, F.INTERLEAVED, F.FRESH_RESET, F.SET_QUERIED),
+    *(F.SNAPSHOT, F.STREAMING, F.NAN_PADDING, F.INDEPENDENT_ROWS, F.THREADS, F.ASYNCHRONOUS),
 )
 
 # Options that change only how a model is spelled or called. A route ignores those it lacks.
@@ -272,6 +273,7 @@ _IMPLIED_BY: dict[Feature, tuple[Feature, ...]] = {
     F.FEEDFORWARD: (F.LINEAR_LAYER, F.EMBEDDING, F.RESHAPING, F.NORMALISATION, F.RESIDUAL),
     F.RESHAPING: (F.UNSQUEEZE, F.TRANSPOSE),
     F.UNSQUEEZE: (F.SQUEEZE,),
+    F.ANY_RESET: (F.RESET, F.RESET_ALL),
     F.MISUSE: MISTAKES,
     F.GRU: (F.LINEAR_BEFORE_RESET, F.LINEAR_AFTER_RESET),
     F.MEMORY: (F.ACCUMULATE, F.DELAY, F.GROW, F.CHAIN, F.INTEGER),
@@ -292,7 +294,7 @@ _IMPLIED_BY: dict[Feature, tuple[Feature, ...]] = {
     F.INTEGER: (F.INT32, F.INT64),
     F.EMPTY: (F.ZERO_TIME, F.ZERO_BATCH, F.ZERO_INPUT, F.ZERO_HIDDEN),
     F.STATEFUL: (
-        *(F.MEMORY, F.QUERY, F.SET, F.RESET, F.RESET_ALL, F.WRONG_STATE_SHAPE, F.BEAMS),
+        *(F.MEMORY, F.QUERY, F.SET, F.ANY_RESET, F.WRONG_STATE_SHAPE, F.BEAMS),
         *(F.FED_INITIALISER, F.COMPUTED_INITIALISER),
         *(F.STREAMING, F.FRESH_RESET, F.SET_QUERIED, F.SNAPSHOT),
     ),

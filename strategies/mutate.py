@@ -9,8 +9,9 @@ from seqfuzz.strategies import edits
 from seqfuzz.strategies.arrays import DType
 from seqfuzz.strategies.case import Case
 from seqfuzz.strategies.features import SWITCHES, most_specific, ordered
+from seqfuzz.strategies.relatives import relatives
 from seqfuzz.strategies.scope import Scope
-from seqfuzz.strategies.switch_off import relatives, switch_off
+from seqfuzz.strategies.switch_off import switch_off
 from seqfuzz.strategies.tensors import WIDE_SIZES
 from seqfuzz.strategies.traits import features_of
 from seqfuzz.strategies.validate import is_valid

@@ -1,17 +1,15 @@
-"""The same case without one of its features, or with a close relative in its place."""
+"""The same case without one of its features."""
 
-import functools
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from types import UnionType
 
 import attrs
 import numpy as np
 
 from seqfuzz.strategies import edits
-from seqfuzz.strategies.activations import DEFAULT_PARAMETERS, PARAMETER_COUNT, Activation, Function
+from seqfuzz.strategies.activations import Activation, Function
 from seqfuzz.strategies.arrays import DType
 from seqfuzz.strategies.case import BATCH, TIME, Case, map_values
-from seqfuzz.strategies.compatibility import GROUPS
 from seqfuzz.strategies.features import FUNCTIONS, IMPLIES, MISTAKES, OPTIONS, F, Feature, ordered
 from seqfuzz.strategies.feedforward import (
     Embedding,
@@ -33,8 +31,6 @@ from seqfuzz.strategies.validate import is_valid
 
 Edit = Callable[[Case], Case]
 
-_FAMILIES = (F.HALF, F.INTEGER, F.DYNAMIC_AXES, F.TRACED, F.LOOPED, F.EXPLICIT_MASK, F.METAMORPHIC)
-
 
 def switch_off(case: Case, feature: Feature) -> Case | None:
     """Return a valid case that lacks `feature`, or None where there is no such neighbour."""
@@ -47,55 +43,12 @@ def switch_off(case: Case, feature: Feature) -> Case | None:
     return case if is_valid(case) and feature not in features_of(case) else None
 
 
-def relatives(case: Case) -> Iterator[Case]:
-    """Yield the case with one feature swapped for another of its family."""
-    features = features_of(case)
-    swapped: list[Case] = []
-    if F.RECURRENT in features:
-        swapped += [edits.with_cell(case, cell) for cell in Cell]
-        swapped.append(edits.map_layers(case, _toggle_reset))
-        swapped.append(edits.map_layers(case, _other_backward))
-        swapped.append(edits.map_infers(case, _other_padding))
-    if F.ALL_SHORT in features:
-        swapped.append(_one_full_row(case))
-    swapped += [edits.with_topology(case, topology) for topology in Topology]
-    swapped += [_without_norm(rms)(case) for rms in (False, True) if F.NORMALISATION in features]
-    for family in _FAMILIES:
-        members = set(GROUPS[family])
-        for other in ordered(members - features) if family in features else ():
-            if other in OPTIONS:
-                swapped.append(edits.with_options(case, case.options - members | {other}))
-            else:
-                swapped.append(edits.with_dtype(case, DType(other)))
-    if (quantisation := case.model.quantisation) and F.UNUSUAL_CELL in features:
-        scales = (attrs.evolve(quantisation, cell_exponent=exponent) for exponent in (-8, -16))
-        swapped += [edits.with_quantisation(case, scale) for scale in scales]
-    if F.ACTIVATIONS in features:
-        swapped += [edits.map_activations(case, functools.partial(_as, f)) for f in Function]
-    return (other for other in swapped if is_valid(other) and features - features_of(other))
-
-
-def _as(function: Function, _: int, old: Activation) -> Activation:
-    """Swap the function if the new one can be spelled alike: bare, by default, or in full."""
-    count = PARAMETER_COUNT[function]
-    if old.parameters:
-        return Activation(function, (old.parameters * 2)[:count]) if count else old
-    alike = function in DEFAULT_PARAMETERS if old.uses_defaults else count == 0
-    return Activation(function) if alike else old
-
-
-def _toggle_reset(layer: Recurrent) -> Recurrent:
+def toggle_reset(layer: Recurrent) -> Recurrent:
     before = layer.cell is Cell.GRU and not layer.linear_before_reset
     return attrs.evolve(layer, linear_before_reset=before)
 
 
-def _other_backward(layer: Recurrent) -> Recurrent:
-    if layer.backward is None:
-        return layer
-    return attrs.evolve(layer, forward=layer.backward if layer.forward is None else None)
-
-
-def _other_padding(infer: Infer) -> Infer:
+def other_padding(infer: Infer) -> Infer:
     if infer.mask is not None:
         return Infer(infer.x, lengths=infer.mask.sum(axis=TIME))
     return infer if infer.lengths is None else Infer(infer.x, mask=infer.valid.astype(float))
@@ -157,7 +110,7 @@ def _with_lengths(change: Callable[[Infer], np.ndarray]) -> Edit:
 
     def edit(infer: Infer) -> Infer:
         padded = Infer(infer.x, lengths=change(infer).astype(float))
-        return padded if infer.mask is None else _other_padding(padded)
+        return padded if infer.mask is None else other_padding(padded)
 
     return lambda case: edits.map_infers(case, edit)
 
@@ -168,14 +121,14 @@ def _no_empty_rows(case: Case) -> Case:
     return _with_lengths(lambda infer: np.maximum(infer.valid.sum(axis=TIME), 1))(longer)
 
 
-def _one_full_row(case: Case) -> Case:
+def one_full_row(case: Case) -> Case:
     """A single row would leave none to pad, so it gets a full one beside it."""
 
     def fill_last(infer: Infer) -> Infer:
         valid = infer.valid
         valid[:, -1:] = True
         masked = Infer(infer.x, mask=valid.astype(float))
-        return masked if infer.lengths is None else _other_padding(masked)
+        return masked if infer.lengths is None else other_padding(masked)
 
     return edits.map_infers(edits.map_axis(case, BATCH, lambda size: max(size, 2)), fill_last)
 
@@ -219,7 +172,7 @@ def _one_mixer(case: Case) -> Case:
     return _keep_blocks(Mixer, 1)(_keep_blocks(Recurrent, 0)(case))
 
 
-def _without_norm(rms: bool) -> Edit:
+def without_norm(rms: bool) -> Edit:
     return edits.of_blocks(Normalisation, lambda n: attrs.evolve(n, rms=not rms, shift=None))
 
 
@@ -241,7 +194,7 @@ _EDITS: dict[Feature, Edit] = {
     **{function: _without_function(function) for function in FUNCTIONS},
     **{feature: _without_steps(kind) for kind, feature in STEP_FEATURES.items()},
     **dict.fromkeys((F.GRU, F.LSTM), lambda case: edits.with_cell(case, Cell.RNN)),
-    **dict.fromkeys((F.LINEAR_BEFORE_RESET, F.LINEAR_AFTER_RESET), edits.of_layers(_toggle_reset)),
+    **dict.fromkeys((F.LINEAR_BEFORE_RESET, F.LINEAR_AFTER_RESET), edits.of_layers(toggle_reset)),
     **dict.fromkeys((F.REVERSE, F.BIDIRECTIONAL), edits.of_layers(_forward)),
     **dict.fromkeys((F.PADDING, F.LENGTHS, F.MASK), _unpadded),
     **dict.fromkeys(
@@ -261,8 +214,8 @@ _EDITS: dict[Feature, Edit] = {
     F.SQUEEZE: _without_moves(Squeeze),
     F.TRANSPOSE: _without_moves(Transpose),
     F.NORMALISATION: _keep_blocks(Normalisation, 0),
-    F.LAYER_NORM: _without_norm(rms=False),
-    F.RMS_NORM: _without_norm(rms=True),
+    F.LAYER_NORM: without_norm(rms=False),
+    F.RMS_NORM: without_norm(rms=True),
     F.RESIDUAL: _keep_blocks(Residual, 0),
     F.ATTENTION: _keep_blocks(Attention, 0),
     F.SEVERAL_HEADS: _of_attention(lambda a: edits.with_heads(a, 1, 1)),
@@ -305,7 +258,7 @@ _EDITS: dict[Feature, Edit] = {
     F.DIRECTIONAL_ACTIVATIONS: edits.of_layers(_same_activations),
     F.RAGGED: _with_lengths(lambda infer: np.full(infer.x.shape[BATCH], len(infer.x))),
     F.ZERO_LENGTH: _no_empty_rows,
-    F.ALL_SHORT: _one_full_row,
+    F.ALL_SHORT: one_full_row,
     F.HOLES: _with_lengths(lambda infer: infer.valid.sum(axis=TIME)),
     F.BATCHED: lambda case: edits.map_axis(case, BATCH, lambda size: min(size, 1)),
     F.LONG: lambda case: edits.map_axis(case, TIME, lambda size: min(size, LONG_FROM - 1)),

@@ -150,7 +150,13 @@ QUANTIZE_DYNAMIC = _converter(
     "quantised(model)",
 )
 ONNX_TORCHSCRIPT = _converter(
-    _stage("onnx-torchscript", ("onnx",), *_NOT_PROJECTED, *_TRACED_LOOPS),
+    _stage(
+        "onnx-torchscript",
+        ("onnx",),
+        *_NOT_PROJECTED,
+        *_TRACED_LOOPS,
+        *lacks("the exporter says that enable_gqa is not implemented", F.GROUPED_HEADS),
+    ),
     "to_onnx_by_torchscript(model, example, {outputs}, {dynamic})",
 )
 ONNX_DYNAMO = _converter(

@@ -3,7 +3,7 @@
 import attrs
 import numpy as np
 
-from seqfuzz.oracles.metamorphic.relation import Relation
+from seqfuzz.oracles.metamorphic.relation import Relation, other_input
 from seqfuzz.strategies.arrays import Array
 from seqfuzz.strategies.case import BATCH, OUTPUT
 from seqfuzz.strategies.feedforward import Axis
@@ -15,7 +15,7 @@ class IndependentRows(Relation):
 
     def infer(self, index: int, step: Infer) -> str:
         model = self.case.model
-        other = self.other_input(step).x if model.embedding or model.quantisation else np.nan
+        other = other_input(self.case, step).x if model.embedding or model.quantisation else np.nan
         x = np.where(_kept(step.x, BATCH), step.x, other)
         return (
             f"seen = session.infer({self.writer.feeds(f'{index}_again', attrs.evolve(step, x=x))})"

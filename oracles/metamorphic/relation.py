@@ -1,13 +1,16 @@
 """What a metamorphic oracle declares."""
 
+from collections.abc import Callable, Iterable, Iterator
 from typing import ClassVar
 
 import attrs
 
-from seqfuzz.oracles.reference import Tensors
+from seqfuzz.oracles.arithmetic import Exact
+from seqfuzz.oracles.reference import Reference, Tensors
 from seqfuzz.oracles.steps import StepWriter
 from seqfuzz.strategies.arrays import Array
-from seqfuzz.strategies.script import Infer, Step
+from seqfuzz.strategies.case import Case
+from seqfuzz.strategies.script import Infer, Query, Set, Step
 
 
 @attrs.frozen
@@ -49,11 +52,31 @@ class Relation:
         """The budget of a tensor in the reference's layout. An infinite one is not judged."""
         return budget
 
-    def other_input(self, infer: Infer) -> Infer:
-        """An inference like this one, on other values."""
-        if embedding := self.case.model.embedding:
-            return attrs.evolve(infer, x=(infer.x + 1) % len(embedding.table))
-        return attrs.evolve(infer, x=-1 - infer.x[::-1])
+    @staticmethod
+    def as_script(case: Case) -> Iterable[Step]:
+        """The second pass as ordinary steps, or none where those cannot say it."""
+        return ()
 
     def other_feeds(self, index: int, infer: Infer) -> str:
-        return self.writer.feeds(f"{index}_other", self.other_input(infer))
+        return self.writer.feeds(f"{index}_other", other_input(self.case, infer))
+
+
+def other_input(case: Case, infer: Infer) -> Infer:
+    """An inference like this one, on other values."""
+    if embedding := case.model.embedding:
+        return attrs.evolve(infer, x=(infer.x + 1) % len(embedding.table))
+    return attrs.evolve(infer, x=-1 - infer.x[::-1])
+
+
+def restoring(case: Case, detour: Callable[[Infer], list[Step]]) -> Iterator[Step]:
+    """The script with a detour after each inference, and then each state set back."""
+    reference, quantisation = Reference(case, Exact()), case.model.quantisation
+    for step in case.script:
+        reference.run(step)
+        yield step
+        if isinstance(step, Infer):
+            yield from detour(step)
+            for name, [values] in reference.run(Query()).items():
+                yield Set(
+                    name, quantisation.of(name)[0].dequantise(values) if quantisation else values
+                )

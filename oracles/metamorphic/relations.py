@@ -1,5 +1,7 @@
 """The table of metamorphic oracles."""
 
+import attrs
+
 from seqfuzz.oracles.metamorphic import two_requests
 from seqfuzz.oracles.metamorphic.fresh_reset import FreshReset
 from seqfuzz.oracles.metamorphic.independent_rows import IndependentRows
@@ -12,7 +14,10 @@ from seqfuzz.oracles.metamorphic.set_queried import SetQueried
 from seqfuzz.oracles.metamorphic.snapshot import Snapshot
 from seqfuzz.oracles.metamorphic.streaming import Streaming
 from seqfuzz.oracles.steps import StepWriter
+from seqfuzz.strategies import edits
+from seqfuzz.strategies.case import Case
 from seqfuzz.strategies.features import F, Feature
+from seqfuzz.strategies.validate import is_valid
 
 ORACLES: dict[Feature, type[Relation]] = {
     F.STREAMING: Streaming,
@@ -32,3 +37,12 @@ ORACLES: dict[Feature, type[Relation]] = {
 
 def relation_for(writer: StepWriter) -> Relation | None:
     return next((kind(writer) for name, kind in ORACLES.items() if writer.builder.has(name)), None)
+
+
+def without_relation(case: Case) -> Case | None:
+    """An ordinary case whose script does what the second pass of this one does."""
+    for name in case.options.intersection(ORACLES):
+        plain = attrs.evolve(case, options=case.options - {name})
+        plain = edits.with_script(plain, ORACLES[name].as_script(case))
+        return plain if is_valid(plain) else None
+    return None

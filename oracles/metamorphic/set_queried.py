@@ -1,7 +1,10 @@
 """Setting the state to what was just read from it changes nothing."""
 
-from seqfuzz.oracles.metamorphic.relation import Relation
-from seqfuzz.strategies.script import Infer
+from collections.abc import Iterable
+
+from seqfuzz.oracles.metamorphic.relation import Relation, restoring
+from seqfuzz.strategies.case import Case
+from seqfuzz.strategies.script import Infer, Query, Step
 
 
 class SetQueried(Relation):
@@ -11,3 +14,7 @@ class SetQueried(Relation):
         # Only after an inference: before it, a state may read as zero and not as its initialiser.
         setting = "for name, value in session.query().items():\n    session.set(name, value)"
         return f"{super().infer(index, step)}\n{setting}"
+
+    @staticmethod
+    def as_script(case: Case) -> Iterable[Step]:
+        return restoring(case, lambda _: [Query()])

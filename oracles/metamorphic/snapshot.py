@@ -1,7 +1,10 @@
 """A state that is saved, and restored after other input, has the same future."""
 
-from seqfuzz.oracles.metamorphic.relation import Relation
-from seqfuzz.strategies.script import Infer
+from collections.abc import Iterable
+
+from seqfuzz.oracles.metamorphic.relation import Relation, other_input, restoring
+from seqfuzz.strategies.case import Case
+from seqfuzz.strategies.script import Infer, Query, Step
 
 
 class Snapshot(Relation):
@@ -16,3 +19,7 @@ class Snapshot(Relation):
             "    session.set(name, value)",
         ]
         return "\n".join(lines)
+
+    @staticmethod
+    def as_script(case: Case) -> Iterable[Step]:
+        return restoring(case, lambda infer: [Query(), other_input(case, infer)])

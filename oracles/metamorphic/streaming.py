@@ -1,12 +1,13 @@
 """A sequence that is fed in chunks, with the state carried, gives what the whole does."""
 
 import itertools
+from collections.abc import Iterable
 
 import numpy as np
 
 from seqfuzz.oracles.metamorphic.relation import Relation
-from seqfuzz.strategies.case import OUTPUT, TIME
-from seqfuzz.strategies.script import Infer
+from seqfuzz.strategies.case import OUTPUT, TIME, Case
+from seqfuzz.strategies.script import Infer, Step
 
 SINGLE_STEPS = 3
 
@@ -15,7 +16,7 @@ class Streaming(Relation):
     promise = "fed in chunks"
 
     def infer(self, index: int, step: Infer) -> str:
-        chunks = (Infer(step.x[start:end]) for start, end in _spans(len(step.x), index))
+        chunks = _chunks(step, index)
         feeds = (self.writer.feeds(f"{index}_{n}", chunk) for n, chunk in enumerate(chunks))
         lines = ["chunks = [", *(f"    session.infer({given})," for given in feeds), "]"]
         if OUTPUT not in self.case.outputs:
@@ -33,9 +34,15 @@ class Streaming(Relation):
             shapes.append(self.builder.present(OUTPUT, np.zeros(shape))[OUTPUT].shape)
         return int(np.subtract(shapes[1], shapes[0]).argmax())
 
+    @staticmethod
+    def as_script(case: Case) -> Iterable[Step]:
+        for index, step in enumerate(case.script):
+            yield from _chunks(step, index) if isinstance(step, Infer) else [step]
 
-def _spans(length: int, index: int) -> list[tuple[int, int]]:
+
+def _chunks(infer: Infer, index: int) -> list[Infer]:
     """A long chunk and then single steps, as in decoding. Every other time, the reverse."""
+    length = len(infer.x)
     singles = min(SINGLE_STEPS, (length + 1) // 2)
     cuts = range(1, singles + 1) if index % 2 else range(length - singles, length)
-    return list(itertools.pairwise(sorted({0, *cuts, length})))
+    return [Infer(infer.x[a:b]) for a, b in itertools.pairwise(sorted({0, *cuts, length}))]

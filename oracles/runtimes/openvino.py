@@ -88,16 +88,22 @@ def open_session(builder: Builder, device: Device, model: str = "model") -> str:
         )
     compiling = f"compiled = {call(f'on_{device.lower()}', model, more)}\n"
     if builder.has(F.COMPILED_MODEL):
-        return compiling + "session = " + call("Session", "compiled", "compiled", builder.outputs)
-    return compiling + _on_new_request(builder, awaiting=False)
+        # Unlike a request, a CompiledModel shares its inputs unless it is told not to.
+        copying = "lambda feeds, compiled=compiled: compiled(feeds, share_inputs=False)"
+        run = "compiled" if builder.has(F.SHARED_INPUTS) else copying
+        return compiling + "session = " + call("Session", "compiled", run, builder.outputs)
+    sharing = "lambda feeds, request=request: request.infer(feeds, share_inputs=True)"
+    run = sharing if builder.has(F.SHARED_INPUTS) else "request.infer"
+    return compiling + _on_new_request(builder, run)
 
 
-def _on_new_request(builder: Builder, awaiting: bool) -> str:
-    run = "request.infer"
-    if awaiting:
-        run = "lambda feeds, request=request: awaited(request, feeds)"
-    elif builder.has(F.SHARED_INPUTS):
-        run = "lambda feeds, request=request: request.infer(feeds, share_inputs=True)"
+def another_session(builder: Builder) -> str:
+    """It copies its inputs, so that a request that shares them has one beside it that does not."""
+    awaiting = "lambda feeds, request=request: awaited(request, feeds)"
+    return _on_new_request(builder, awaiting if builder.has(F.ASYNCHRONOUS) else "request.infer")
+
+
+def _on_new_request(builder: Builder, run: str) -> str:
     session = call("Session", "request", run, builder.outputs)
     return f"request = compiled.create_infer_request()\nsession = {session}"
 
@@ -127,7 +133,7 @@ RUNTIME = Runtime(
         cause=CAUSE,
     ),
     open=open_session,
-    another=lambda builder: _on_new_request(builder, builder.has(F.ASYNCHRONOUS)),
+    another=another_session,
     needs_cuda=False,
     converts_dtypes=True,
 )

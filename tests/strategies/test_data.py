@@ -13,9 +13,10 @@ from seqfuzz.strategies.decoding import decode
 from seqfuzz.strategies.features import F, Feature, closure
 from seqfuzz.strategies.feedforward import Embedding, Linear, Squeeze, Transpose
 from seqfuzz.strategies.layers import Cell
+from seqfuzz.strategies.relatives import relatives
 from seqfuzz.strategies.scope import Scope
 from seqfuzz.strategies.script import Query, Reset
-from seqfuzz.strategies.switch_off import relatives, switch_off
+from seqfuzz.strategies.switch_off import switch_off
 from seqfuzz.strategies.traits import features_of
 from seqfuzz.strategies.validate import InvalidCase, validate
 from tests.support import case_of, infer, layer, ones

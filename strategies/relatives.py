@@ -1,0 +1,113 @@
+"""The same case with a close relative in place of one of its features."""
+
+import functools
+from collections.abc import Iterator
+
+import attrs
+import numpy as np
+
+from seqfuzz.strategies import edits
+from seqfuzz.strategies.activations import DEFAULT_PARAMETERS, PARAMETER_COUNT, Activation, Function
+from seqfuzz.strategies.arrays import DType
+from seqfuzz.strategies.case import Case
+from seqfuzz.strategies.compatibility import GROUPS, TIMED
+from seqfuzz.strategies.features import OPTIONS, F, ordered
+from seqfuzz.strategies.layers import (
+    Block,
+    Cell,
+    Recurrent,
+    Topology,
+    Weights,
+    with_initial,
+)
+from seqfuzz.strategies.mixers import Attention, Convolution, StateSpace
+from seqfuzz.strategies.script import Reset, ResetAll, Set, Step
+from seqfuzz.strategies.switch_off import one_full_row, other_padding, toggle_reset, without_norm
+from seqfuzz.strategies.traits import features_of
+from seqfuzz.strategies.validate import is_valid
+
+_FAMILIES = (F.HALF, F.INTEGER, F.DYNAMIC_AXES, F.TRACED, F.LOOPED, F.EXPLICIT_MASK, F.METAMORPHIC)
+_ONE = np.ones((1, 1, 1))
+_PLAIN_BLOCKS: tuple[Block, ...] = (
+    Recurrent(Cell.RNN, Weights(_ONE, _ONE)),
+    Convolution(np.ones((1, 1, 2))),
+    StateSpace(_ONE[0], _ONE[0], _ONE[0]),
+    Attention(_ONE, _ONE, _ONE),
+)
+_OF_ANY_BLOCK = frozenset({*TIMED, F.RNN, F.CHUNKED})
+
+
+def relatives(case: Case) -> Iterator[Case]:
+    """Yield the case with one feature swapped for another of its family."""
+    features = features_of(case)
+    swapped: list[Case] = []
+    if F.RECURRENT in features:
+        swapped += [edits.with_cell(case, cell) for cell in Cell]
+        swapped.append(edits.map_layers(case, toggle_reset))
+        swapped.append(edits.map_layers(case, _other_backward))
+        swapped.append(edits.map_infers(case, other_padding))
+    swapped += _other_blocks(case)
+    if F.ANY_RESET in features:
+        swapped.append(_other_resets(case))
+    if F.ALL_SHORT in features:
+        swapped.append(one_full_row(case))
+    swapped += [edits.with_topology(case, topology) for topology in Topology]
+    swapped += [without_norm(rms)(case) for rms in (False, True) if F.NORMALISATION in features]
+    for family in _FAMILIES:
+        members = set(GROUPS[family])
+        for other in ordered(members - features) if family in features else ():
+            if other in OPTIONS:
+                swapped.append(edits.with_options(case, case.options - members | {other}))
+            else:
+                swapped.append(edits.with_dtype(case, DType(other)))
+    if (quantisation := case.model.quantisation) and F.UNUSUAL_CELL in features:
+        scales = (attrs.evolve(quantisation, cell_exponent=exponent) for exponent in (-8, -16))
+        swapped += [edits.with_quantisation(case, scale) for scale in scales]
+    if F.ACTIVATIONS in features:
+        swapped += [edits.map_activations(case, functools.partial(_as, f)) for f in Function]
+    return (other for other in swapped if is_valid(other) and features - features_of(other))
+
+
+def _as(function: Function, _: int, old: Activation) -> Activation:
+    """Swap the function if the new one can be spelled alike: bare, by default, or in full."""
+    count = PARAMETER_COUNT[function]
+    if old.parameters:
+        return Activation(function, (old.parameters * 2)[:count]) if count else old
+    alike = function in DEFAULT_PARAMETERS if old.uses_defaults else count == 0
+    return Activation(function) if alike else old
+
+
+def _other_backward(layer: Recurrent) -> Recurrent:
+    if layer.backward is None:
+        return layer
+    return attrs.evolve(layer, forward=layer.backward if layer.forward is None else None)
+
+
+def _other_blocks(case: Case) -> Iterator[Case]:
+    """With another kind of block, where the case has nothing that is special to its own."""
+    stateful = [block for block in case.model.blocks if block.initial]
+    if len(stateful) != 1 or not case.model.is_timed:
+        return
+    given = next(iter(stateful[0].initial.values()))
+    for plain in _PLAIN_BLOCKS:
+        block = with_initial(plain, dict.fromkeys(plain.initial, given))
+        script = (_renamed(step, next(iter(block.initial))) for step in case.script)
+        blocks = (block if old.initial else old for old in case.model.blocks)
+        other = edits.with_blocks(attrs.evolve(case, script=tuple(script)), blocks)
+        if features_of(case) - features_of(other) <= _OF_ANY_BLOCK:
+            yield other
+
+
+def _renamed(step: Step, name: str) -> Step:
+    return (
+        attrs.evolve(step, state=name + step.state[1:]) if isinstance(step, Set | Reset) else step
+    )
+
+
+def _other_resets(case: Case) -> Case:
+    def swap(step: Step) -> list[Step]:
+        if isinstance(step, ResetAll):
+            return [*map(Reset, case.model.states)]
+        return [ResetAll() if isinstance(step, Reset) else step]
+
+    return edits.with_script(case, (new for step in case.script for new in swap(step)))
