@@ -16,7 +16,7 @@ from seqfuzz.fuzz.signature import Signature, Symptom, trigger_of
 from seqfuzz.oracles.differential import Runner, Target
 from seqfuzz.oracles.explain import explanations
 from seqfuzz.oracles.gates import gate_table
-from seqfuzz.oracles.metamorphic.relations import without_relation
+from seqfuzz.oracles.metamorphic.relations import plainer_forms
 from seqfuzz.oracles.program import write_program
 from seqfuzz.oracles.route import Route
 from seqfuzz.oracles.stage import Device
@@ -65,11 +65,8 @@ class Investigator:
         return Shrinker(self._probe, [*self._suspects(gpu_only=False).values()], self.must_hurry)
 
     def attribute(self, failure: Failure) -> str | Failure:
-        # A bug that an ordinary script shows too would otherwise get an entry for each oracle.
-        if failure.outcome.wrong is Wrong.INCONSISTENT and (
-            plain := without_relation(failure.case)
-        ):
-            failure = self._probe.run(plain) or failure
+        if failure.outcome.wrong is Wrong.INCONSISTENT:
+            failure = next(filter(None, map(self._probe.run, plainer_forms(failure.case))), failure)
         suspects = self._suspects(self._gpu_only(failure))
         return attribute(failure, suspects, self._probe.run, self._differs)
 

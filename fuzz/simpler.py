@@ -12,7 +12,7 @@ from seqfuzz.strategies.activations import Activation
 from seqfuzz.strategies.arrays import Array
 from seqfuzz.strategies.case import BATCH, TIME, Case, flat_values, map_values, values_of
 from seqfuzz.strategies.compatibility import TIMED
-from seqfuzz.strategies.features import RELATIONS, SWITCHES, F, ordered
+from seqfuzz.strategies.features import SWITCHES, F, ordered
 from seqfuzz.strategies.feedforward import Linear
 from seqfuzz.strategies.layers import DEFAULT_ACTIVATIONS, Cell, Weights, with_initial
 from seqfuzz.strategies.mixers import Attention, Convolution, Mixer
@@ -54,8 +54,7 @@ def complexity(case: Case) -> tuple[int, ...]:
     unusual = len(_unusual_activations(case)) + len(list(_plainer_quantisations(case)))
     unusual += sum(map(_reach, case.model.mixers))
     return (
-        len(features_of(case) - _PLAINEST - {F.LARGE_VALUES, F.TWO_REQUESTS}),
-        sum(map(RELATIONS.index, case.options.intersection(RELATIONS))),
+        len(features_of(case) - _PLAINEST - {F.LARGE_VALUES}),
         len(case.model.blocks),
         len(case.script),
         sum(int(np.prod(np.maximum(values.shape, 1))) for values in arrays),
@@ -119,9 +118,6 @@ def fewer_features(case: Case) -> Iterator[Case]:
     for feature in ordered(features_of(case) - _PLAINEST):
         if (without := switch_off(case, feature)) is not None:
             yield without
-    for relation in RELATIONS if F.METAMORPHIC in features_of(case) else ():
-        other = edits.with_options(case, case.options.difference(RELATIONS) | {relation})
-        yield from [other] * (relation in other.options)
     # What only the backward pass or one gate has may do as well in the plainest place.
     yield edits.map_layers(case, lambda r: attrs.evolve(r, forward=r.directions[-1], backward=None))
     for activation in dict.fromkeys(_unusual_activations(case)):
@@ -249,8 +245,8 @@ STRUCTURE: tuple[Pass, ...] = (
 
 def with_other_values(case: Case) -> Iterator[Case]:
     """A simpler structure may hide a fault only because of the values that it was left with."""
-    current = complexity(case)[:5]
+    current = complexity(case)[:4]
     for simplify in STRUCTURE:
         for candidate in simplify(case):
-            if candidate.script and complexity(candidate)[:5] < current:
+            if candidate.script and complexity(candidate)[:4] < current:
                 yield from edits.refills(candidate)

@@ -26,7 +26,7 @@ from seqfuzz.strategies.switch_off import one_full_row, other_padding, toggle_re
 from seqfuzz.strategies.traits import features_of
 from seqfuzz.strategies.validate import is_valid
 
-_FAMILIES = (F.HALF, F.INTEGER, F.DYNAMIC_AXES, F.TRACED, F.LOOPED, F.EXPLICIT_MASK, F.METAMORPHIC)
+_FAMILIES = (F.HALF, F.INTEGER, F.DYNAMIC_AXES, F.TRACED, F.LOOPED, F.EXPLICIT_MASK, F.TWO_REQUESTS)
 _ONE = np.ones((1, 1, 1))
 _PLAIN_BLOCKS: tuple[Block, ...] = (
     Recurrent(Cell.RNN, Weights(_ONE, _ONE)),

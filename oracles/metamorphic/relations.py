@@ -1,5 +1,8 @@
 """The table of metamorphic oracles."""
 
+import itertools
+from collections.abc import Iterator
+
 import attrs
 
 from seqfuzz.oracles.metamorphic import two_requests
@@ -16,7 +19,7 @@ from seqfuzz.oracles.metamorphic.streaming import Streaming
 from seqfuzz.oracles.steps import StepWriter
 from seqfuzz.strategies import edits
 from seqfuzz.strategies.case import Case
-from seqfuzz.strategies.features import F, Feature
+from seqfuzz.strategies.features import RELATIONS, F, Feature
 from seqfuzz.strategies.validate import is_valid
 
 ORACLES: dict[Feature, type[Relation]] = {
@@ -46,3 +49,12 @@ def without_relation(case: Case) -> Case | None:
         plain = edits.with_script(plain, ORACLES[name].as_script(case))
         return plain if is_valid(plain) else None
     return None
+
+
+def plainer_forms(case: Case) -> Iterator[Case]:
+    """Without its oracle, and then with each plainer one. One bug can show to several."""
+    yield from filter(None, [without_relation(case)])
+    for relation in itertools.takewhile(lambda name: name not in case.options, RELATIONS):
+        other = edits.with_options(case, case.options.difference(RELATIONS) | {relation})
+        if relation in other.options and is_valid(other):
+            yield other

@@ -1,6 +1,7 @@
 """Faults planted in a real runtime go all the way: caught, shrunk, stored, replayed, reproduced."""
 
 import json
+import sys
 from pathlib import Path
 
 import pytest
@@ -13,7 +14,17 @@ from seqfuzz.oracles.differential import Runner, Target
 from seqfuzz.oracles.pool import WorkerSettings
 from seqfuzz.oracles.routes import ROUTES
 from seqfuzz.strategies.layers import Cell
-from tests.support import campaign, case_of, infer, layer, planted, run_script, seqfuzz
+from tests.support import (
+    ROOT,
+    campaign,
+    case_of,
+    infer,
+    interpreter,
+    layer,
+    planted,
+    run_script,
+    seqfuzz,
+)
 
 # Without the features in which the real runtime has bugs of its own.
 ON_ORT = [
@@ -102,3 +113,27 @@ def test_an_error_in_our_own_program_fails_the_run_and_is_no_finding(tmp_path):
     assert (code, summary["findings"], summary["cases"]) == (3, [], 0)
     assert "TypeError" in summary["harness_faults"][0]
     assert len(list((tmp_path / "run/faults").glob("*.json"))) == 3
+
+
+@pytest.mark.parametrize(
+    ("fault", "features", "needs"),
+    [
+        ("padding_is_masked_by_multiplying", "nan_padding", "NaN in the padding"),
+        ("output_buffers_are_reused", "convolution,results_kept", "its results read again"),
+    ],
+)
+def test_what_only_a_metamorphic_oracle_sees_goes_all_the_way(tmp_path, fault, features, needs):
+    python = interpreter(tmp_path / "python", PLANT=fault, PYTHONPATH=ROOT / "benchmarks/planted")
+    plain = "--without=activations,half,inferred_size,mixed,stacked,state_only,fused_convolution"
+    narrow = ["--routes=onnx/onnxruntime", f"--with={features},several_infers", plain]
+    _, summary = campaign(
+        tmp_path, *narrow, "--cases=4", "--seed=1", "--workers=1", "--python", python
+    )
+    [finding] = summary["findings"]
+    assert (
+        finding["title"].startswith("onnxruntime disagrees with itself")
+        and needs in finding["title"]
+    )
+    assert seqfuzz("replay", finding["path"], "--python", python).returncode == 0
+    script = reproducer(load_entry(Path(finding["path"])))
+    assert [run_script(tmp_path, script, p).returncode for p in (python, sys.executable)] == [1, 0]

@@ -10,7 +10,7 @@ from seqfuzz.strategies.arrays import DType
 from seqfuzz.strategies.case import Case
 from seqfuzz.strategies.cases import CaseSource, cases
 from seqfuzz.strategies.decoding import decode
-from seqfuzz.strategies.features import F, Feature, closure
+from seqfuzz.strategies.features import MIXERS, F, Feature, closure
 from seqfuzz.strategies.feedforward import Embedding, Linear, Squeeze, Transpose
 from seqfuzz.strategies.layers import Cell
 from seqfuzz.strategies.relatives import relatives
@@ -88,7 +88,7 @@ UNAVOIDABLE = {F.RECURRENT, F.MEMORY, F.RNN, F.FLOAT32}
 
 @pytest.mark.parametrize("feature", sorted(set(Feature) - UNAVOIDABLE))
 def test_every_feature_can_be_switched_off(feature):
-    needs_a_layer = feature is F.STATEFUL or F.FEEDFORWARD in closure([feature])
+    needs_a_layer = feature in (F.STATEFUL, *MIXERS) or F.FEEDFORWARD in closure([feature])
     required = {feature, F.RECURRENT} if needs_a_layer else {feature}
     integer = ({F.INT8},) if feature is F.LSTM else ()
     source = CaseSource(Scope(frozenset(required), ({F.MEMORY, F.RECURRENT}, *integer)))

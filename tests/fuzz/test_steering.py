@@ -1,0 +1,123 @@
+import json
+import shutil
+
+import pytest
+
+from seqfuzz.fuzz.pair_counts import PairCounts
+from seqfuzz.fuzz.steering import LAG, Recipe, Steer, Steering
+from seqfuzz.fuzz.store import load_corpus
+from seqfuzz.oracles.routes import ROUTES
+from seqfuzz.oracles.stage import Device
+from seqfuzz.strategies.cases import CaseSource
+from seqfuzz.strategies.codec import digest
+from seqfuzz.strategies.features import F, closure
+from seqfuzz.strategies.mutate import mutate
+from seqfuzz.strategies.pairs import possible_pairs
+from seqfuzz.strategies.traits import features_of
+from seqfuzz.strategies.validate import validate
+from tests.support import ROOT, campaign, folders, in_process, seqfuzz
+
+
+def scope_of(name):
+    return ROUTES[name].scope(Device.CPU, frozenset(), frozenset())
+
+
+def test_possible_pairs_follow_the_routes_limits_and_what_those_rule_out_in_turn():
+    pairs = set(map(frozenset, possible_pairs(scope_of("torch"))))
+    assert {F.GRU, F.RAGGED} in pairs and {F.WINDOW, F.FLOAT16} in pairs
+    assert {F.LSTM, F.PEEPHOLES} not in pairs  # A limit.
+    assert {F.FLOAT32, F.FLOAT16} not in pairs  # A conflict.
+    assert {F.RELU, F.PROJECTION} not in pairs  # A limit on what both imply.
+    assert {F.LSTM, F.PROJECTION} not in pairs  # One implies the other.
+
+
+def test_holes_are_the_pairs_that_no_case_had():
+    counts = PairCounts(scope_of("caffe2"))
+    counts.count(closure([F.LSTM, F.BIAS, F.LONG]))
+    counts.count(closure([F.LSTM, F.WIDE]))
+    holes = [{first, other} for first, others in counts.holes().items() for other in others]
+    assert (counts.judged, len(holes)) == (4, len(counts.possible) - 4)
+    assert {F.BIAS, F.WIDE} in holes and {F.BIAS, F.LONG} not in holes
+
+
+def test_steering_leaves_far_fewer_holes():
+    def holes(*ways):
+        scope = scope_of("flatbuffer/litert")
+        steering, source = Steering(scope, frozenset(ways), {}), CaseSource(scope)
+        counts = PairCounts(scope)
+        for index in range(500):
+            recipe = steering.recipe(index, str(index))
+            features = features_of(recipe.draw(source, str(index), {}))
+            steering.settle(index, recipe, features)
+            counts.count(features)
+        return len(counts.possible) - counts.judged
+
+    assert holes(Steer.PAIRS) < holes() / 2
+
+
+def test_recipes_do_not_depend_on_when_verdicts_arrive():
+    scope = scope_of("caffe2")
+    judged = [closure([pair[0], pair[1]]) for pair in possible_pairs(scope)] * 2
+
+    def recipes(delay):
+        steering, made = Steering(scope, frozenset(Steer), {}), []
+        for index in range(3 * LAG):
+            made.append(steering.recipe(index, str(index)))
+            if (ended := index - delay) >= 0:
+                steering.settle(ended, made[ended], judged[ended])
+        return made
+
+    assert recipes(0) == recipes(LAG) and len(set(recipes(0))) > 50
+
+
+def test_a_case_waits_for_the_one_that_it_depends_on():
+    steering = Steering(scope_of("caffe2"), frozenset(Steer), {})
+    assert all(steering.recipe(index, "key") for index in range(LAG + 1))
+    assert steering.recipe(LAG + 1, "key") is None
+    steering.settle(0, Recipe(), frozenset())
+    assert steering.recipe(LAG + 1, "key")
+
+
+def test_mutants_are_valid_in_scope_and_near_their_parents():
+    scope, kept, made = scope_of("onnx/openvino"), [], set()
+    parents = [e.case for e in load_corpus([ROOT / "corpus/openvino"]).entries.values()]
+    parents = [parent for parent in parents if scope.allows(features_of(parent))]
+    for key, parent in enumerate(parents * 3):
+        mutant = mutate(parent, CaseSource(scope).draw(str(key)), scope, str(key))
+        validate(mutant)
+        assert scope.contains(features_of(mutant))
+        made.add(digest(mutant))
+        kept.append(len(features_of(parent) & features_of(mutant)) / len(features_of(parent)))
+    assert len(made - set(map(digest, parents))) == 3 * len(parents)
+    assert sum(kept) / len(kept) > 0.7
+
+
+def test_a_run_folder_repeats_its_campaign_after_the_corpus_has_changed(tmp_path):
+    shutil.copytree(ROOT / "corpus", tmp_path / "a/corpus")
+    narrow = ["--routes=onnx/onnxruntime", "--without=empty,activations,half,inferred_size"]
+    _, first = campaign(tmp_path / "a", *narrow, f"--cases={LAG + 30}", "--seed=4", "--workers=2")
+    shutil.rmtree(tmp_path / "a/corpus")
+    tasks = (tmp_path / "a/run/tasks.jsonl").read_text()
+    assert '"aim"' in tasks and '"parent"' in tasks
+    with (tmp_path / "a/run/tasks.jsonl").open("a") as file:
+        file.write('{"route":"onnx/onn')  # As a kill would leave it.
+    done = seqfuzz("run", "--json", *folders(tmp_path / "b"), "--repeat", tmp_path / "a/run")
+    second = json.loads(done.stdout)
+    assert all(first[key] == second[key] for key in ("seed", "cases", "routes", "pairs", "without"))
+    coverage = first["pairs"]["onnx/onnxruntime"]
+    missing = sum(map(len, coverage["holes"].values()))
+    assert 0 < coverage["judged"] == coverage["possible"] - missing
+    assert f"of {coverage['possible']:,}" in done.stderr and "largest holes" in done.stderr
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        (["--steer=pears"], "--steer takes pairs, corpus"),
+        (["--repeat=nowhere"], "has no drawing.json"),
+        (["--repeat=nowhere", "--seed=1"], "Leave --seed out"),
+    ],
+)
+def test_bad_steering_flags_name_their_cause(tmp_path, arguments, message):
+    done = in_process("run", *folders(tmp_path), *arguments)
+    assert done.returncode == 2 and message in done.stderr
