@@ -1,5 +1,6 @@
 """What makes two failures the same bug, and what that bug is called."""
 
+import difflib
 import hashlib
 import re
 
@@ -27,6 +28,8 @@ _INCIDENTAL = frozenset(
     | {F.CHUNKED, F.ALIGNED_HEADS}
 )
 _BASIC = frozenset({F.RECURRENT, *CELLS, F.MEMORY, F.ACCUMULATE, F.STATEFUL, F.BIAS, *MIXERS})
+
+ALIKE_MESSAGES = 0.9
 
 _VARIABLE_PARTS = [
     (r"0x[0-9a-fA-F]+", "N"),
@@ -56,6 +59,12 @@ class Symptom:
     wrong: Wrong | None
     error: str
     exception: str = attrs.field(default="", eq=False)  # A tracer may wrap it in its own type.
+
+    def resembles(self, other: "Symptom") -> bool:
+        """Whether two errors differ only in a word or two, such as a name that scrubbing left."""
+        if not self.error or not other.error:
+            return False
+        return difflib.SequenceMatcher(None, self.error, other.error).ratio() >= ALIKE_MESSAGES
 
     @staticmethod
     def of(outcome: Outcome) -> "Symptom":
@@ -104,6 +113,8 @@ class Signature:
         alike = attrs.evolve(other, symptom=self.symptom, trigger=self.trigger, via=via) == self
         # A tensor of the wrong shape makes whatever takes it raise, each in its own words.
         follows = self.symptom.wrong is Wrong.SHAPE and other.symptom.verdict is Verdict.ERROR
+        if alike and self.trigger <= other.trigger and self.symptom.resembles(other.symptom):
+            return True
         alike = alike and (follows or self.shows_as(other.symptom))
         if not alike or self.differs_in_diagnosis(other):
             return False

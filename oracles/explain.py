@@ -62,6 +62,8 @@ def _comes_closer(wrong: Expectation, seen: Observation) -> bool:
     if outcome.step is None or outcome.actual is None or outcome.expected is None:
         return True
     predicted = seen.present(wrong.exact[outcome.step])[outcome.tensor]
+    if predicted.shape != outcome.actual.shape:
+        return False
     with np.errstate(all="ignore"):
         distances = (abs(outcome.actual - values) for values in (predicted, outcome.expected))
         after, before = (np.nan_to_num(distance, nan=np.inf).max() for distance in distances)

@@ -100,6 +100,8 @@ class Squeeze(_Moving):
     axis: int
 
     def move(self, items: tuple[T, ...], new: T) -> tuple[T, ...]:
+        if len(items) <= len(SEQUENCE):  # An edit took its Unsqueeze, which validation refuses.
+            return items
         return (*items[: self.axis], *items[self.axis + 1 :])
 
 

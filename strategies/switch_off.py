@@ -66,6 +66,12 @@ def _without_option(option: Feature) -> Edit:
     return lambda case: edits.with_options(case, case.options - {option})
 
 
+def _stateless(case: Case) -> Case:
+    """A script that only reads the state would be left without a step."""
+    script = case.script if case.infers else (Infer(np.ones(case.model.input_shape)),)
+    return _without_option(F.STATEFUL)(attrs.evolve(case, script=script))
+
+
 def _without_steps(kind: type) -> Edit:
     return lambda case: edits.with_script(case, (s for s in case.script if type(s) is not kind))
 
@@ -207,6 +213,7 @@ _EDITS: dict[Feature, Edit] = {
     ),
     **{mistake: _without_mistake(mistake) for mistake in MISTAKES},
     **dict.fromkeys((F.COARSE_CELL, F.FINE_CELL), _usual_cell),
+    F.STATEFUL: _stateless,
     F.INT8: lambda case: edits.with_quantisation(case, None),
     F.LINEAR_LAYER: _keep_blocks(Linear, 0),
     F.EMBEDDING: _keep_blocks(Embedding, 0),

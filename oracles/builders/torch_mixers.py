@@ -24,7 +24,8 @@ def _attention(module: TorchModule, index: str, block: Attention) -> Iterator[st
     for variable, name in (("q", "queries"), (k, "keys"), (v, "values")):
         weights = getattr(block, name)
         linear = module.linear(f"{name}{index}", weights.reshape(-1, weights.shape[-1]), None)
-        yield f"{variable} = {linear}(x).unflatten(2, {weights.shape[:2]}).permute(1, 2, 0, 3)"
+        split = call("view", "x.size(0)", "x.size(1)", *weights.shape[:2])
+        yield f"{variable} = {linear}(x).{split}.permute(1, 2, 0, 3)"
     for name in (f"key{index}", f"value{index}") if module.takes_state else ():
         past = f"{name}.index_select(0, beams)" if module.takes_beams else name
         yield f"{final(name)} = torch.cat([{past}, {final(name)}], 2)"

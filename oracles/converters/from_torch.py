@@ -155,7 +155,7 @@ ONNX_TORCHSCRIPT = _converter(
         ("onnx",),
         *_NOT_PROJECTED,
         *_TRACED_LOOPS,
-        *lacks("the exporter says that enable_gqa is not implemented", F.GROUPED_HEADS),
+        *lacks("the exporter says that it lacks this", F.GROUPED_HEADS, F.RMS_NORM),
     ),
     "to_onnx_by_torchscript(model, example, {outputs}, {dynamic})",
 )

@@ -57,4 +57,4 @@ def plainer_forms(case: Case) -> Iterator[Case]:
     for relation in itertools.takewhile(lambda name: name not in case.options, RELATIONS):
         other = edits.with_options(case, case.options.difference(RELATIONS) | {relation})
         if relation in other.options and is_valid(other):
-            yield other
+            yield from filter(None, [without_relation(other), other])
