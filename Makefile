@@ -1,12 +1,12 @@
 # make fuzz [DURATION=1h] [DEVICE=GPU] [ROUTES=...] [SEED=...] [WORKERS=...]
-# make legacy | test | conformance | replay | triage | bench | docs | lint
+# make legacy | test | conformance | replay | triage | bench | bench-power | docs | lint
 # PYTHON=path uses that environment as it is, and installs nothing.
 
 # Without .PHONY, make would take the fuzz/ folder for a finished target.
-.PHONY: fuzz legacy test conformance replay triage bench docs lint setup
+.PHONY: fuzz legacy test conformance replay triage bench bench-power docs lint setup
 
 # Values reach the shell only through the environment, so that they stay text.
-VARIABLES := DURATION DEVICE ROUTES SEED WORKERS PYTHON
+VARIABLES := DURATION DEVICE ROUTES SEED WORKERS PYTHON ONLY
 $(foreach name,$(VARIABLES),$(eval override $(name) := $$(value $(name))))
 export $(VARIABLES)
 
@@ -37,6 +37,9 @@ triage: setup
 
 bench: setup
 	@$(RUN) -m benchmarks.throughput $(call option,duration,DURATION) $(call option,routes,ROUTES)
+
+bench-power: setup
+	@$(RUN) -m benchmarks.power $(call option,only,ONLY) $(call option,workers,WORKERS)
 
 docs: setup
 	@$(RUN) -m seqfuzz.fuzz.route_table >docs/route-table.md

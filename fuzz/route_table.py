@@ -5,12 +5,25 @@ from collections.abc import Iterator
 from seqfuzz.oracles.route import Route
 from seqfuzz.oracles.routes import ROUTES
 from seqfuzz.oracles.stage import Device, Stage
-from seqfuzz.strategies.features import CELLS, IMPLIES, MISTAKES, F, Feature, closure, ordered
+from seqfuzz.strategies.features import (
+    CELLS,
+    IMPLIES,
+    MISTAKES,
+    RELATIONS,
+    F,
+    Feature,
+    closure,
+    ordered,
+)
 
 _COLUMNS = {
     "Models": (
         *(F.RNN, F.GRU, F.LSTM, F.MEMORY, F.LINEAR_LAYER, F.EMBEDDING, F.RESHAPING, F.STACKED),
         *(F.REVERSE, F.BIDIRECTIONAL, F.PROJECTION, F.PEEPHOLES, F.CLIP, F.ACTIVATIONS),
+    ),
+    "Other blocks": (
+        *(F.ATTENTION, F.GROUPED_HEADS, F.WINDOW, F.BEAMS, F.CONVOLUTION, F.STATE_SPACE, F.GROW),
+        *(F.SCAN, F.LOOP, F.LAYER_NORM, F.RMS_NORM, F.RESIDUAL),
     ),
     "Data and types": (
         *(F.LENGTHS, F.MASK, F.EMPTY, F.DYNAMIC_TIME, F.DYNAMIC_BATCH, F.BATCH_FIRST, F.UNBATCHED),
@@ -25,6 +38,7 @@ _COLUMNS = {
         F.RESET_ALL,
         *MISTAKES,
     ),
+    "Metamorphic oracles": RELATIONS,
 }
 
 

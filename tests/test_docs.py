@@ -8,7 +8,8 @@ from tests.support import ROOT
 
 
 def test_every_feature_is_explained():
-    named = re.findall(r"`(\w+)`", (ROOT / "docs/cases.md").read_text())
+    pages = "".join((ROOT / f"docs/{name}.md").read_text() for name in ("cases", "metamorphic"))
+    named = re.findall(r"`(\w+)`", pages)
     assert set(Feature) <= set(named)
 
 

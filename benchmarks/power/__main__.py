@@ -19,7 +19,7 @@ from seqfuzz.fuzz.errors import BadInput
 
 def parse_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser("make bench-power", description=__doc__)
-    parser.add_argument("--only", nargs="+", default=["*"], help="groups, routes or faults [all]")
+    parser.add_argument("--only", default="*", help="groups, routes or faults, with commas [all]")
     parser.add_argument("--ways", nargs="+", choices=WAYS, default=["steered", "unsteered", "grid"])
     parser.add_argument("--seeds", nargs="+", type=int, help="[1; for real faults 1 2 3]")
     parser.add_argument("--workers", type=int, default=2, help="trials at a time [2]")
@@ -39,7 +39,8 @@ def main() -> int:
         for way in given.ways
         for subject in SUBJECTS
         if any(
-            fnmatch.filter([subject.group, subject.route, *subject.faults], p) for p in given.only
+            fnmatch.filter([subject.group, subject.route, *subject.faults], p)
+            for p in given.only.split(",")
         )
         for seed in (
             [0] if way == "grid" else given.seeds or ([1] if subject.planted else [1, 2, 3])
