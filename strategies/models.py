@@ -127,6 +127,8 @@ def _quantisation(swarm: Swarm, values: Values) -> Quantisation:
 
 def _sequence_shape(swarm: Swarm) -> Shape:
     batches = maybe_wide(swarm, BATCH_SIZES, 0.2) if swarm.allows(F.BATCHED) else (1,)
+    if F.LONG in swarm.chosen:  # Judging a long, wide layer on many rows takes seconds.
+        batches = batches[:3] if batches is WIDE_SIZES else batches
     if F.BATCHED in swarm.chosen:
         batches = tuple(size for size in batches if size > 1)
     return (

@@ -1,5 +1,6 @@
 """Drawing a script for a model."""
 
+import math
 from collections.abc import Iterator
 
 import numpy as np
@@ -15,6 +16,7 @@ from seqfuzz.strategies.tensors import Values
 
 # Cell evaluations in one script. An eager framework spends a millisecond or two on each.
 MAX_WORK = 256
+LARGE_STEP = 128  # Elements.
 COSTLY_INFERS = (4, 6, 8, 12)
 
 _STEP_ODDS = {F.QUERY: 0.8, F.SET: 0.5, F.RESET: 0.4, F.RESET_ALL: 0.4}
@@ -26,6 +28,9 @@ def draw_script(swarm: Swarm, values: Values, case: Case) -> Iterator[Step]:
     work = model.input_shape[TIME] * (
         len(model.mixers) + sum(len(layer.directions) for layer in model.layers)
     )
+    # Judging costs as much as the largest tensor holds, once that is large.
+    widest = max(math.prod(block.output_shape(shape)[1:]) for _, block, shape in model.walk())
+    work *= max(1, widest // LARGE_STEP)
     infers_left = max(COSTLY_INFERS[0] if swarm.costly else 2, MAX_WORK // max(1, work))
     infers_left = infers_left if swarm.allows(F.SEVERAL_INFERS) else 1
     varying = bool(case.free_axes) and swarm.wants(F.VARYING_SHAPES, 0.7)

@@ -32,6 +32,8 @@ from seqfuzz.strategies.validate import validate
 
 ROOT = Path(__file__).parent.parent
 SEQFUZZ = [sys.executable, "-m", "seqfuzz"]
+# Leaves out where ONNX Runtime has bugs of its own, and the loops, which no planted fault is in.
+SOUND_ON_ORT = "--without=empty,activations,half,inferred_size,looped"
 # Markup, or an escape from it, for each medium that shows an entry.
 HOSTILE = (
     "</script><img src=x onerror=alert(1)> [red]**b** [a](javascript:x) ``` | # @all &amp; ]]>"

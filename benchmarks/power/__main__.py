@@ -10,7 +10,7 @@ from pathlib import Path
 
 import attrs
 
-from benchmarks.power.subjects import RELEASES, SUBJECTS
+from benchmarks.power.subjects import RELEASES, SUBJECTS, Subject
 from benchmarks.power.tables import Row, tables
 from benchmarks.power.ways import WAYS, measure
 from seqfuzz.fuzz.documents import FORMAT
@@ -27,6 +27,11 @@ def parse_arguments() -> argparse.Namespace:
     return parser.parse_args()
 
 
+def _is_named(subject: Subject, patterns: str) -> bool:
+    names = [subject.group, subject.route, *subject.faults]
+    return any(fnmatch.filter(names, pattern) for pattern in patterns.split(","))
+
+
 def main() -> int:
     given, failures = parse_arguments(), 0
     stored = (
@@ -38,10 +43,7 @@ def main() -> int:
         (subject, way, seed)
         for way in given.ways
         for subject in SUBJECTS
-        if any(
-            fnmatch.filter([subject.group, subject.route, *subject.faults], p)
-            for p in given.only.split(",")
-        )
+        if _is_named(subject, given.only)
         for seed in (
             [0] if way == "grid" else given.seeds or ([1] if subject.planted else [1, 2, 3])
         )

@@ -82,7 +82,7 @@ def open_session(builder: Builder, device: Device, model: str = "model") -> str:
     more: dict[str, object] = {}
     if F.ATTENTION in features_of(builder.case):
         more["KV_CACHE_PRECISION"] = "f32"  # The default is u8.
-    if builder.has(F.TWO_REQUESTS):
+    if builder.has(F.THREADS) or builder.has(F.ASYNCHRONOUS):
         more |= {"NUM_STREAMS": "2"} | (
             {"INFERENCE_NUM_THREADS": 4} if device is Device.CPU else {}
         )

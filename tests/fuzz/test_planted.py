@@ -16,6 +16,7 @@ from seqfuzz.oracles.routes import ROUTES
 from seqfuzz.strategies.layers import Cell
 from tests.support import (
     ROOT,
+    SOUND_ON_ORT,
     campaign,
     case_of,
     infer,
@@ -26,11 +27,10 @@ from tests.support import (
     seqfuzz,
 )
 
-# Without the features in which the real runtime has bugs of its own.
 ON_ORT = [
     "--with=gru,bidirectional",
     "--routes=onnx/onnxruntime",
-    "--without=empty,activations",
+    SOUND_ON_ORT,
     "--seed=3",
     "--workers=1",
 ]

@@ -108,7 +108,7 @@ def test_a_limit_of_one_device_does_not_bind_the_other():
 def test_a_finding_says_whether_it_is_gpu_only(runner, faulty):
     def open_session(builder, device):
         fault = "\nraise RuntimeError('planted')" if device in faulty else ""
-        return "session = Session(on_cpu(model))" + fault
+        return "session = Session(on_cpu(model, 1))" + fault
 
     real = ROUTES["onnx/onnxruntime"]
     route = attrs.evolve(real, runtime=attrs.evolve(real.runtime, open=open_session))

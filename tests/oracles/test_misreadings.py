@@ -101,7 +101,10 @@ def test_each_has_its_own_name_and_keeps_the_shapes_of_any_case():
                     misread := misreading.edit(case)
                 ):
                     wrong = Expectation(misread, frozenset(), misreading.reference).exact
+                    # A state that grows is as long as its history, which a misreading may change.
+                    grows = features_of(case) & {F.ATTENTION, F.GROW}
+                    form = np.ndim if grows else np.shape
                     for ours, theirs in zip(right, wrong, strict=True):
-                        assert {n: v.shape for n, v in ours.items()} == {
-                            n: v.shape for n, v in theirs.items()
+                        assert {n: form(v) for n, v in ours.items()} == {
+                            n: form(v) for n, v in theirs.items()
                         }
