@@ -141,7 +141,7 @@ class Noisy(Exact):
             magnitude = magnitude * (1 + n / 16)
         if biases is not None:
             magnitude = magnitude + abs(biases).sum(axis=0)
-        summation = self._precision.summation * n**0.5 * abs(total)
+        summation = self._summation(total, n)
         if self._precision.quantises:
             spread = sum(self._quantisation_error(*product) for product in products)
             total = total + spread * self._noise((site, "int8"), (self.runs, *total.shape[1:]))
@@ -159,8 +159,12 @@ class Noisy(Exact):
 
     def _sum(self, site: Hashable, total: Array, magnitude: Array, n: int) -> Array:
         leaning = 1 + n / 16 if self._harsh else 1
-        summation = self._precision.summation * n**0.5 * abs(total)
-        return self._round(site, total, magnitude * leaning + summation)
+        return self._round(site, total, magnitude * leaning + self._summation(total, n))
+
+    def _summation(self, total: Array, n: int) -> Array:
+        """A sum that starts at its bias rounds n times at that size, and equal terms all alike."""
+        roundings = max(n**0.5, n / 8 if self._harsh else 0)
+        return np.asarray(self._precision.summation * roundings * abs(total))
 
     def activate(self, site: Hashable, activation: Activation, x: Array) -> Array:
         if activation.function is Function.THRESHOLDED_RELU:

@@ -71,10 +71,11 @@ def _convolve(
     windows = np.stack([padded[:, start : start + time] for start in starts], axis=-1)
     if block.depthwise:
         y = math.weigh((site, "taps"), block.taps[:, 0], windows)
+        y = y if block.offset is None else math.add((site, "offset"), y, block.offset)
     else:
-        y = math.dot((site, "taps"), [(_flat(block.taps)[None], _flat(windows))], None)[..., 0, :]
-    if block.offset is not None:
-        y = math.add((site, "offset"), y, block.offset)
+        product = (_flat(block.taps)[None], _flat(windows))
+        biases = None if block.offset is None else block.offset[None, None]
+        y = math.dot((site, "taps"), [product], biases)[..., 0, :]
     if block.silu:
         y = math.multiply(y, math.activate((site, "silu"), Activation(Function.SIGMOID), y))
     return y, padded[:, time:]

@@ -9,6 +9,7 @@ from seqfuzz.strategies.arrays import DType
 from seqfuzz.strategies.case import map_values
 from seqfuzz.strategies.features import F
 from seqfuzz.strategies.layers import Cell, Memory, Recurrent, Topology, Weights
+from seqfuzz.strategies.mixers import Convolution
 from seqfuzz.strategies.script import Infer
 from tests.support import case_of, infer, layer, ones, summing
 
@@ -94,6 +95,17 @@ def test_a_float16_sigmoid_whose_exp_overflows_is_only_rounding():
     zero = np.zeros((1, 1, 1), np.float16)
     assert judged(case, [{"y": zero, "h0_out": zero}]).verdict is Verdict.AGREE
     assert judged(case, [{"y": zero + 0.001, "h0_out": zero}]).verdict is Verdict.MISMATCH
+
+
+def test_many_small_terms_added_to_a_large_bias_one_by_one_are_only_rounding():
+    tap = np.float32(4.65e-7)
+    block = Convolution(np.full((1, 124, 4), float(tap)), offset=np.ones(1))
+    case = case_of([block], Infer(np.ones((4, 1, 124))))
+    (results,) = rounded_results(case)
+    sums = np.cumsum([np.float32(1), *[tap] * 496], dtype=np.float32)[124::124]
+    assert abs(sums - results["y"].ravel()).max() > 5e-6
+    assert judged(case, [results | {"y": sums.reshape(4, 1, 1)}]).verdict is Verdict.AGREE
+    assert judged(case, [results | {"y": results["y"] + 1e-4}]).verdict is Verdict.MISMATCH
 
 
 def test_nan_is_wrong():
