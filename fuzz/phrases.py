@@ -77,6 +77,7 @@ _WITH = {
     F.LONG: "a long sequence",
     F.LARGE_VALUES: "large values",
     F.SEVERAL_INFERS: "several inferences",
+    F.PAST: "a state that is not zero",
     F.QUERY: "its state read",
     F.SET: "its state set",
     F.ANY_RESET: "a reset",

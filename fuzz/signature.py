@@ -28,6 +28,8 @@ _INCIDENTAL = frozenset(
     | {F.CHUNKED, F.ALIGNED_HEADS}
 )
 _BASIC = frozenset({F.RECURRENT, *CELLS, F.MEMORY, F.ACCUMULATE, F.STATEFUL, F.BIAS, *MIXERS})
+_WAYS_TO_A_PAST = ({F.INITIAL_STATE}, {F.SET}, {F.STATEFUL, F.SEVERAL_INFERS})
+_GROWING = frozenset({F.ATTENTION, F.GROW})
 
 ALIKE_MESSAGES = 0.9
 
@@ -76,6 +78,8 @@ class Symptom:
 def trigger_of(needed: Features) -> Features:
     """The features that name a bug, given those that its smallest case cannot do without."""
     needed -= {F.FLOAT32}
+    if any(way <= needed for way in _WAYS_TO_A_PAST):
+        needed -= {F.PAST}
     if F.MISUSE in needed:
         return closure(needed.intersection(MISTAKES))  # A missing check, whatever the model.
     if F.EMPTY in needed:
@@ -111,11 +115,9 @@ class Signature:
         """Whether `other` is this bug again. An error is known by its message alone."""
         via = self.via and other.via  # A bug that needs no converter shows after any.
         alike = attrs.evolve(other, symptom=self.symptom, trigger=self.trigger, via=via) == self
-        # A tensor of the wrong shape makes whatever takes it raise, each in its own words.
-        follows = self.symptom.wrong is Wrong.SHAPE and other.symptom.verdict is Verdict.ERROR
         if alike and self.trigger <= other.trigger and self.symptom.resembles(other.symptom):
             return True
-        alike = alike and (follows or self.shows_as(other.symptom))
+        alike = alike and (self._leads_to(other) or self.shows_as(other.symptom))
         if not alike or self.differs_in_diagnosis(other):
             return False
         if self.symptom.error or self.trigger <= other.trigger:
@@ -124,6 +126,15 @@ class Signature:
         # in more may be two places in the code, which is for a person to say.
         same_mistake = self.diagnosis == other.diagnosis and names_a_cause(self.diagnosis)
         return same_mistake and self.trigger - other.trigger <= _INCIDENTAL | _BASIC
+
+    def _leads_to(self, other: "Signature") -> bool:
+        """Whether the other symptom is what this one turns into, in the other's kind of model."""
+        if self.symptom.wrong is Wrong.SHAPE:  # Whatever takes the tensor raises, in its own words.
+            return other.symptom.verdict is Verdict.ERROR
+        # A state that is kept wrongly has the wrong length too, if it is one that grows.
+        of_any_state = F.STATEFUL in self.trigger and self.trigger.isdisjoint(_GROWING)
+        kinds = (self.symptom.wrong, other.symptom.wrong) == (Wrong.VALUES, Wrong.SHAPE)
+        return kinds and of_any_state and not other.trigger.isdisjoint(_GROWING)
 
     def differs_in_diagnosis(self, other: "Signature") -> bool:
         return names_a_cause(self.diagnosis) and other.diagnosis not in ("", self.diagnosis)

@@ -111,6 +111,10 @@ def fewer_blocks(case: Case) -> Iterator[Case]:
     for count in sorted(count for count in counts if 0 < count < len(indices)):
         for kept in itertools.combinations(indices, count):
             yield edits.keep_blocks(case, kept)
+    # All that the first block may add is that the next one's input is not contiguous.
+    if len(indices) > 1:
+        rest = edits.keep_blocks(case, indices[1:])
+        yield edits.with_options(rest, rest.options | {F.STRIDED_INPUT})
 
 
 def fewer_features(case: Case) -> Iterator[Case]:

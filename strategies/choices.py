@@ -119,6 +119,8 @@ def _has_basis(swarm: Swarm, feature: Feature) -> bool:
 
 
 def _choose_blocks(swarm: Swarm) -> None:
+    if F.PAST in swarm.chosen:
+        swarm.pick(dict.fromkeys(NEEDS_ONE_OF[F.PAST], 1))
     for feature in reversed(ordered(swarm.chosen & NEEDS_ONE_OF.keys())):
         if lacks_basis(feature, swarm.chosen):
             swarm.pick({family: _FAMILIES[family] for family in NEEDS_ONE_OF[feature]})

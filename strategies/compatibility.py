@@ -23,6 +23,7 @@ NEEDS_ONE_OF: dict[Feature, tuple[Feature, ...]] = {
     **dict.fromkeys((F.STATEFUL, F.INITIAL_STATE), (*TIMED, F.MEMORY)),
     F.LOOPED: (F.RECURRENT, F.STATE_SPACE),
     F.MIXED: MIXERS,
+    F.PAST: (F.INITIAL_STATE, F.STATEFUL),
 }
 
 # A feature on the left only names a group: a case has it when it has one of the members.

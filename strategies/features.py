@@ -111,6 +111,7 @@ class Feature(StrEnum):
     LARGE_VALUES = auto()
 
     SEVERAL_INFERS = auto()
+    PAST = auto()
     QUERY = auto()
     SET = auto()
     ANY_RESET = auto()

@@ -1,6 +1,7 @@
 """The same case with a close relative in place of one of its features."""
 
 import functools
+import itertools
 from collections.abc import Iterator
 
 import attrs
@@ -22,9 +23,17 @@ from seqfuzz.strategies.layers import (
 )
 from seqfuzz.strategies.mixers import Attention, Convolution, StateSpace
 from seqfuzz.strategies.script import Reset, ResetAll, Set, Step
-from seqfuzz.strategies.switch_off import one_full_row, other_padding, toggle_reset, without_norm
+from seqfuzz.strategies.switch_off import (
+    one_full_row,
+    other_padding,
+    toggle_reset,
+    without_initial_state,
+    without_norm,
+)
 from seqfuzz.strategies.traits import features_of
 from seqfuzz.strategies.validate import is_valid
+
+MOST_EARLIER_INFERS = 32
 
 _FAMILIES = (F.HALF, F.INTEGER, F.DYNAMIC_AXES, F.TRACED, F.LOOPED, F.EXPLICIT_MASK, F.TWO_REQUESTS)
 _ONE = np.ones((1, 1, 1))
@@ -47,6 +56,8 @@ def relatives(case: Case) -> Iterator[Case]:
         swapped.append(edits.map_layers(case, _other_backward))
         swapped.append(edits.map_infers(case, other_padding))
     swapped += _other_blocks(case)
+    if F.PAST in features:
+        swapped += _other_pasts(case)
     if F.ANY_RESET in features:
         swapped.append(_other_resets(case))
     if F.ALL_SHORT in features:
@@ -102,6 +113,28 @@ def _renamed(step: Step, name: str) -> Step:
     return (
         attrs.evolve(step, state=name + step.state[1:]) if isinstance(step, Set | Reset) else step
     )
+
+
+def _other_pasts(case: Case) -> Iterator[Case]:
+    """With the last inference's state given, set, or left by earlier inferences."""
+    last, states = case.infers[-1], case.model.states.values()
+    before, rest = (steps := case.script)[: steps.index(last)], steps[steps.index(last) :]
+    held = [*(state.initial for state in states), *(s.value for s in before if isinstance(s, Set))]
+    length = max(map(len, held)) + sum(len(infer.x) for infer in case.infers[:-1])
+    random = np.random.default_rng(0)
+    filled = {s.name: random.uniform(0.5, 2, s.shape_for(np.empty(length))) for s in states}
+
+    blocks = (
+        with_initial(block, {name: filled[f"{name}{index}"] for name in block.initial})
+        for index, block in enumerate(case.model.blocks)
+    )
+    given = edits.with_blocks(attrs.evolve(case, script=rest), blocks)
+    yield from (given, edits.with_options(given, given.options - {F.STATEFUL}))
+    bare = without_initial_state(case)
+    stateful = attrs.evolve(bare, options=bare.options | {F.STATEFUL})
+    yield edits.with_script(stateful, (*itertools.starmap(Set, filled.items()), *rest))
+    earlier = (attrs.evolve(last) for _ in range(min(length, MOST_EARLIER_INFERS)))
+    yield edits.with_script(stateful, (*earlier, *rest))
 
 
 def _other_resets(case: Case) -> Case:

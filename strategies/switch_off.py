@@ -25,7 +25,7 @@ from seqfuzz.strategies.layers import Cell, Memory, Recurrent, Topology, Weights
 from seqfuzz.strategies.mixers import Attention, Convolution, Mixer, StateSpace
 from seqfuzz.strategies.quantisation import Quantisation
 from seqfuzz.strategies.refit import refit
-from seqfuzz.strategies.script import Infer, Mistake, Misuse
+from seqfuzz.strategies.script import Infer, Mistake, Misuse, Set
 from seqfuzz.strategies.traits import LONG_FROM, STEP_FEATURES, WIDE_FROM, features_of
 from seqfuzz.strategies.validate import is_valid
 
@@ -160,6 +160,14 @@ def _one_infer(case: Case) -> Case:
     return edits.with_script(case, (s for s in case.script if s not in case.infers[:-1]))
 
 
+def without_initial_state(case: Case) -> Case:
+    return edits.with_blocks(case, (with_initial(block, {}) for block in case.model.blocks))
+
+
+def _no_past(case: Case) -> Case:
+    return without_initial_state(_without_steps(Set)(_one_infer(case)))
+
+
 def _one_candidate_function(side: Weights) -> Weights:
     chosen = side.activations
     return attrs.evolve(side, activations=(*chosen[:2], chosen[1])) if len(chosen) == 3 else side
@@ -257,7 +265,8 @@ _EDITS: dict[Feature, Edit] = {
     F.PEEPHOLES: edits.of_sides(lambda side: attrs.evolve(side, peepholes=None)),
     F.CLIP: edits.of_layers(lambda layer: attrs.evolve(layer, clip=None)),
     F.INPUT_FORGET: edits.of_layers(lambda layer: attrs.evolve(layer, input_forget=False)),
-    F.INITIAL_STATE: lambda c: edits.with_blocks(c, (with_initial(b, {}) for b in c.model.blocks)),
+    F.INITIAL_STATE: without_initial_state,
+    F.PAST: _no_past,
     F.ACTIVATIONS: _activations(lambda _: None),
     F.GIVEN_PARAMETERS: _activations(lambda given: None if given.parameters else given),
     F.DEFAULT_PARAMETERS: _activations(lambda a: Activation(a.function, a.effective_parameters)),

@@ -1,7 +1,7 @@
 """Which features a case has."""
 
 import functools
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 
@@ -16,7 +16,7 @@ from seqfuzz.strategies.feedforward import (
     Transpose,
     Unsqueeze,
 )
-from seqfuzz.strategies.layers import DEFAULT_ACTIVATIONS, Cell, Memory, Recurrent
+from seqfuzz.strategies.layers import DEFAULT_ACTIVATIONS, Block, Cell, Memory, Recurrent
 from seqfuzz.strategies.mixers import Attention, Convolution, Mixer, StateSpace
 from seqfuzz.strategies.quantisation import USUAL_CELL_EXPONENTS
 from seqfuzz.strategies.script import Infer, Misuse, Query, Reset, ResetAll, Set
@@ -73,6 +73,7 @@ def _data_features(case: Case) -> Iterator[Feature]:
             F.STACKED: len(model.layers) > 1,
             F.INITIAL_STATE: any(state.given is not None for state in model.states.values()),
             F.SEVERAL_INFERS: len(case.infers) > 1,
+            F.PAST: any(True for _ in _with_past(case, model.blocks)),
             F.VARYING_SHAPES: len({infer.x.shape for infer in case.infers}) > 1,
             F.EMPTY: any(0 in shape for shape in shapes),
             F.WIDE: max(widths) >= WIDE_FROM,
@@ -104,13 +105,14 @@ def _present(conditions: dict[Feature, bool]) -> Iterator[Feature]:
 
 def _mixing_features(case: Case) -> Iterator[Feature]:
     mixers = case.model.mixers
-    sizes = [mixer.key_size for mixer in mixers if isinstance(mixer, Attention)]
+    cached = [mixer for mixer in mixers if isinstance(mixer, Attention)]
+    sizes = [mixer.key_size for mixer in cached]
     beams = [infer.beams for infer in case.infers if infer.beams is not None]
     yield from _present(
         {
             F.MIXED: bool(mixers) and len(mixers) + len(case.model.layers) > 1,
             F.ALIGNED_HEADS: bool(sizes) and not any(size % HEAD_ALIGNMENT for size in sizes),
-            F.CHUNKED: bool(sizes) and any(len(infer.x) > 1 for infer in _with_past(case)),
+            F.CHUNKED: bool(cached) and any(len(infer.x) > 1 for infer in _with_past(case, cached)),
             F.BEAMS: bool(beams),
             F.REORDERED: any((rows != np.arange(len(rows))).any() for rows in beams),
         }
@@ -119,9 +121,9 @@ def _mixing_features(case: Case) -> Iterator[Feature]:
         yield from _present(_mixer_features(mixer))
 
 
-def _with_past(case: Case) -> Iterator[Infer]:
-    """The inferences before which a cache may hold something."""
-    filled = any(isinstance(m, Attention) and m.initial_k is not None for m in case.model.mixers)
+def _with_past(case: Case, blocks: Sequence[Block]) -> Iterator[Infer]:
+    """The inferences before which the state of these blocks may hold something."""
+    filled = any(given is not None for block in blocks for given in block.initial.values())
     for step in case.script:
         if filled and isinstance(step, Infer):
             yield step

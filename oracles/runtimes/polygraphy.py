@@ -90,7 +90,13 @@ TF = Runtime(
         "polygraphy-tf",
         modules=("tensorflow", "polygraphy.backend.tf"),
         sources=(__file__,),
-        limits=(*ORDINARY_MODELS, *_REUSED, *lacks("a frozen graph has no variables", F.STATEFUL)),
+        limits=(
+            *ORDINARY_MODELS,
+            *_REUSED,
+            *lacks(
+                "a frozen graph has no variables, for a state or for a seed", F.STATEFUL, F.DROPOUT
+            ),
+        ),
         switches=(F.TIMELINE,),
         environment=(*keras.TENSORFLOW_SETTINGS, ("CUDA_VISIBLE_DEVICES", ""), _OFFLINE),
         cause=keras_session.CAUSE,

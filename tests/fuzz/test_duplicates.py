@@ -1,6 +1,7 @@
 """One bug is one entry, and two bugs are two."""
 
 import attrs
+import numpy as np
 import pytest
 
 from seqfuzz.fuzz.findings import Findings
@@ -10,6 +11,7 @@ from seqfuzz.fuzz.store import load_corpus
 from seqfuzz.oracles.verdict import Outcome, Verdict, Wrong
 from seqfuzz.strategies.features import F, closure
 from seqfuzz.strategies.layers import Cell
+from seqfuzz.strategies.relatives import relatives
 from seqfuzz.strategies.traits import features_of
 from tests.support import case_of, entry_of, infer, layer
 
@@ -49,6 +51,22 @@ def test_an_error_belongs_to_a_known_wrong_shape_only_if_it_goes_with_the_trigge
     error = Failure(BOTH, Outcome(Verdict.ERROR, message="rank 4, not 3"))
     assert attribute(error, known, runtime_with()) == "clip"
     assert attribute(error, known, runtime_with({F.LSTM})) != "clip"
+
+
+def test_a_state_that_is_kept_wrongly_may_have_the_wrong_length_if_it_grows():
+    values = Signature("openvino", Symptom.of(WRONG), closure([F.SET]))
+    shape = Symptom.of(Outcome(Verdict.MISMATCH, Wrong.SHAPE))
+    cache, cell = (Signature("openvino", shape, closure([F.SET, f])) for f in (F.GROW, F.GRU))
+    assert values.covers(cache) and not values.covers(cell)
+    assert not attrs.evolve(values, trigger=cache.trigger).covers(cache)
+
+
+def test_a_past_names_a_bug_only_when_any_way_to_it_will_do():
+    given = case_of([layer(Cell.GRU, initial_h=np.ones((1, 1, 1)))], infer(1))
+    assert F.PAST not in trigger_of(features_of(given))
+    ways = [features_of(other) for other in relatives(given) if F.STATEFUL in features_of(other)]
+    assert [F.SET in way for way in ways] == [True, False]
+    assert F.PAST in trigger_of(features_of(given).intersection(*ways))
 
 
 def test_scrubbing_keeps_the_cause_and_drops_the_rest():
