@@ -27,9 +27,11 @@ def blame(route: Route, ours: Outcome, witnesses: Sequence[Route], ask: Ask) -> 
 
     builder, runtime = route.builder.stage.name, route.runtime.wraps or route.runtime.stage.name
     plain = [other for other in witnesses if not other.converters]
-    # The framework that built the model fails by itself.
-    if any(_alike(ours, o) for o in answers(other for other in plain if other.name == builder)):
-        return Blame(builder)
+    # The framework that built the model fails by itself. What it cannot run, nothing can convert.
+    for own in answers(other for other in plain if other.name == builder):
+        unconverted = ours.step is None and ours.verdict is own.verdict is Verdict.ERROR
+        if unconverted or _alike(ours, own):
+            return Blame(builder)
     # The runtime fails on the same model, written without the converter or the wrapper.
     if route.converters or route.runtime.wraps:
         direct = (other for other in plain if other.runtime.stage.name == runtime)

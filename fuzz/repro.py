@@ -15,13 +15,14 @@ from seqfuzz.oracles.pool import POISON, WorkerSettings
 from seqfuzz.oracles.program import Program, write_program
 from seqfuzz.oracles.route import Route
 from seqfuzz.oracles.routes import ROUTES
-from seqfuzz.oracles.verdict import Outcome, Verdict, Wrong
+from seqfuzz.oracles.verdict import Outcome, Verdict, Wrong, digits
 from seqfuzz.oracles.worker import M_PERTURB
 from seqfuzz.strategies.arrays import Array
 from seqfuzz.strategies.features import F
 from seqfuzz.strategies.traits import features_of
 
 WIDTH = 100
+NUMPY_DIGITS = 8
 
 _MEMORY_GUARD = """\
 def watch_memory():
@@ -160,6 +161,8 @@ def _check(entry: Entry) -> Iterator[str]:
             yield _assignment("expected", failure.expected)
         yield _assignment("budget", _rounded_up(failure.budget)) + "  # for rounding"
         yield f"actual = {actual}.astype(np.float64)"
+        if (precision := digits(failure.budget, failure.expected)) > NUMPY_DIGITS:
+            yield f"np.set_printoptions(precision={precision})"
         same = "(abs(actual - expected) <= budget).all()"
         if np.isinf(failure.budget).any():
             same = "(abs(actual - expected) <= budget)[np.isfinite(budget)].all()"

@@ -9,6 +9,7 @@ import attrs
 from seqfuzz.fuzz.phrases import in_words
 from seqfuzz.fuzz.text import one_line
 from seqfuzz.oracles.verdict import Outcome, Verdict, Wrong
+from seqfuzz.strategies.compatibility import GROUPS
 from seqfuzz.strategies.features import (
     CELLS,
     FUNCTIONS,
@@ -29,6 +30,7 @@ _INCIDENTAL = frozenset(
 )
 _BASIC = frozenset({F.RECURRENT, *CELLS, F.MEMORY, F.ACCUMULATE, F.STATEFUL, F.BIAS, *MIXERS})
 _WAYS_TO_A_PAST = ({F.INITIAL_STATE}, {F.SET}, {F.STATEFUL, F.SEVERAL_INFERS})
+_TRACING = closure(GROUPS[F.TRACED])
 _GROWING = frozenset({F.ATTENTION, F.GROW})
 
 ALIKE_MESSAGES = 0.9
@@ -39,6 +41,7 @@ _VARIABLE_PARTS = [
     (r"[\w.+-]*(?:/[\w.+-]+){2,}", "PATH"),
     (r"\[[-\d?,.\s]*\]|\([-\d?,\sNone]*\)|\{[-\d?,\s]*\}", "SHAPE"),
     ("(?i)'(?:" + "|".join(f.replace("_", "_?") for f in FUNCTIONS) + ")'", "FUNCTION"),
+    (r"\bDT_[A-Z]+", "TYPE"),
     (r"(?<![a-z])(?:alpha|beta)(?![a-z])", "PARAMETER"),
     (r"(?i)simple_?rnn|lstm|gru|rnn", "CELL"),
     (r"-?\d+(?:\.\d+)?(?:e[-+]?\d+)?", "N"),
@@ -112,10 +115,14 @@ class Signature:
         return symptom == self.symptom or symptom.verdict in self.also
 
     def covers(self, other: "Signature") -> bool:
-        """Whether `other` is this bug again. An error is known by its message alone."""
+        """Whether `other` is this bug again. An error is known by its message or its trigger."""
         via = self.via and other.via  # A bug that needs no converter shows after any.
         alike = attrs.evolve(other, symptom=self.symptom, trigger=self.trigger, via=via) == self
         if alike and self.trigger <= other.trigger and self.symptom.resembles(other.symptom):
+            return True
+        # A framework words one refusal in one way when it runs, and in another when it traces.
+        raises = self.symptom.error and other.symptom.error
+        if alike and raises and self.trigger == other.trigger - _TRACING:
             return True
         alike = alike and (self._leads_to(other) or self.shows_as(other.symptom))
         if not alike or self.differs_in_diagnosis(other):

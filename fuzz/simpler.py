@@ -113,7 +113,9 @@ def fewer_blocks(case: Case) -> Iterator[Case]:
             yield edits.keep_blocks(case, kept)
     # All that the first block may add is that the next one's input is not contiguous.
     if len(indices) > 1:
-        rest = edits.keep_blocks(case, indices[1:])
+        width = case.model.blocks[0].output_shape(case.model.input_shape)[-1]
+        last_axis = len(case.model.input_shape) - 1
+        rest = edits.map_axis(edits.keep_blocks(case, indices[1:]), last_axis, lambda _: width)
         yield edits.with_options(rest, rest.options | {F.STRIDED_INPUT})
 
 

@@ -13,12 +13,15 @@ from seqfuzz.strategies.case import Case
 from seqfuzz.strategies.cases import CaseSource
 from seqfuzz.strategies.features import SWITCHES, Features
 from seqfuzz.strategies.mutate import mutate
+from seqfuzz.strategies.pairs import is_possible
 from seqfuzz.strategies.scope import Scope
 from seqfuzz.strategies.traits import features_of
 
 AIMED_SHARE = 0.4
 MUTATED_SHARE = 0.1
 AIMED_ATTEMPTS = 12
+HOLES_TRIED = 8
+LARGEST_AIM = 6
 # A case is steered by its route's cases from this far back. Those have nearly always ended, so the
 # sequence can be the same with any number of workers, and yet none has to wait.
 LAG = 128
@@ -54,7 +57,7 @@ class Steering:
     """Steers one route, by the cases that were drawn for it."""
 
     def __init__(self, scope: Scope, ways: frozenset[Steer], parents: Mapping[str, Case]) -> None:
-        self._ways, self._pairs = ways, PairCounts(scope)
+        self._scope, self._ways, self._pairs = scope, ways, PairCounts(scope)
         self._parents = [
             identifier
             for identifier, case in sorted(parents.items())
@@ -79,10 +82,20 @@ class Steering:
         if lot < MUTATED_SHARE and Steer.CORPUS in self._ways and self._parents:
             return Recipe(parent=chance.choice(self._parents))
         if lot > 1 - AIMED_SHARE and Steer.PAIRS in self._ways and self._pairs.possible:
-            weights = np.cumsum((1.0 + self._pairs.counts) ** -3)
-            position = np.searchsorted(weights, chance.random() * weights[-1])
-            return Recipe(aim=frozenset(self._pairs.possible[position]))
+            return Recipe(aim=self._aim(chance))
         return Recipe()
+
+    def _aim(self, chance: random.Random) -> Features:
+        """A seldom judged pair, and with it some that were never judged, where they fit."""
+        counts, pairs = self._pairs.counts, self._pairs.possible
+        weights = np.cumsum((1.0 + counts) ** -3)
+        aim = frozenset(pairs[np.searchsorted(weights, chance.random() * weights[-1])])
+        holes = np.flatnonzero(counts == 0).tolist()
+        for position in chance.sample(holes, min(len(holes), HOLES_TRIED)):
+            wider = aim.union(pairs[position])
+            if len(wider) <= LARGEST_AIM and is_possible(self._scope, wider):
+                aim = wider
+        return aim
 
     def _count_up_to(self, end: int) -> bool:
         while Steer.PAIRS in self._ways and self._counted < end:

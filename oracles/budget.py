@@ -30,7 +30,7 @@ class Expectation:
         make_reference: ReferenceMaker = Reference,
         precision: Precision | None = None,
     ) -> None:
-        self._case, self._readings, self._make_reference = case, readings, make_reference
+        self._case, self.readings, self._make_reference = case, readings, make_reference
         self._precision = precision
         self._budgets: dict[Effort, list[Tensors]] = {}
         reference = make_reference(case, Exact(), readings)
@@ -60,7 +60,7 @@ class Expectation:
             return
         seed = int.from_bytes(digest(self._case)[:8]) + effort.value
         math = Noisy(precision, effort.value, seed, harsh=effort is Effort.CONFIRM)
-        reference = self._make_reference(self._case, math, self._readings)
+        reference = self._make_reference(self._case, math, self.readings)
         for step, exact in zip(self._case.script, self.exact, strict=True):
             budgets = {
                 name: _budget(exact[name], _spread(runs - exact[name]), precision)

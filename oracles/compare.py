@@ -6,8 +6,8 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 from seqfuzz.oracles.budget import Effort, Expectation
-from seqfuzz.oracles.reference import Tensors, possible_readings
-from seqfuzz.oracles.verdict import Outcome, Verdict, Wrong, beyond_budget
+from seqfuzz.oracles.reference import Reading, Tensors, possible_readings
+from seqfuzz.oracles.verdict import Outcome, Verdict, Wrong, beyond_budget, digits
 from seqfuzz.strategies.case import Case, Model
 from seqfuzz.strategies.layers import grows
 from seqfuzz.strategies.script import Misuse
@@ -44,7 +44,8 @@ def _compare(
 ) -> Outcome:
     expected = [present(exact) for exact in expectation.exact[: len(results)]]
     if any(map(grows, case.model.blocks)):
-        results = list(map(_with_empty_shapes, expected, results))
+        late = Reading.LATE_INITIALISER in expectation.readings
+        results = [_with_empty_shapes(*step, late) for step in zip(expected, results, strict=True)]
     for step, (wanted, actual) in enumerate(zip(expected, results, strict=True)):
         if isinstance(misuse := case.script[step], Misuse) and actual:
             message = f"a call with the mistake {misuse.mistake} was not refused"
@@ -62,10 +63,16 @@ def _compare(
     return Outcome(Verdict.AGREE)
 
 
-def _with_empty_shapes(expected: Tensors, actual: Tensors) -> Tensors:
-    """A state of no length may give any size to its other axes, which no inference has fixed."""
-    empty = (n for n in expected.keys() & actual.keys() if not expected[n].size + actual[n].size)
-    return actual | {name: actual[name].reshape(expected[name].shape) for name in empty}
+def _with_empty_shapes(expected: Tensors, actual: Tensors, late: bool) -> Tensors:
+    """A state of no length may give any size to its other axes, which no inference has fixed.
+
+    Until a `late` initialiser has run, zeros of any length mean as much.
+    """
+    return actual | {
+        name: np.empty(expected[name].shape, values.dtype)
+        for name, values in actual.items()
+        if name in expected and not (expected[name].size or (values.any() if late else values.size))
+    }
 
 
 def _malformed(step: int, expected: Tensors, actual: Tensors, model: Model) -> Outcome | None:
@@ -94,9 +101,9 @@ def _first_excess(
                 actual = results[step][name].astype(np.float64)
             if (wrong := beyond_budget(actual, wanted, budget)).any():
                 at = tuple(np.argwhere(wrong)[0].tolist())
-                message = (
-                    f"{name}{list(at)} is {actual[at]:.7g}, not {wanted[at]:.7g} ± {budget[at]:.1g}"
-                )
+                n = digits(budget, wanted)
+                values = f"{actual[at]:.{n}g}, not {wanted[at]:.{n}g} ± {budget[at]:.1g}"
+                message = f"{name}{list(at)} is {values}"
                 return Outcome(
                     Verdict.MISMATCH, Wrong.VALUES, step, message, name, (), wanted, actual, budget
                 )

@@ -55,6 +55,11 @@ class Outcome:
     details: tuple[str, ...] = ()  # Lines for the reader, such as what a converter made.
 
 
+def digits(budget: Array | float, expected: Array | float) -> int:
+    """How many significant digits show an error as small as the budget."""
+    return 16 if np.any(budget < 1e-7 * np.abs(expected)) else 7
+
+
 def beyond_budget(actual: Array, expected: Array, budget: Array) -> Array:
     """Which elements are wrong. NaN always is, unless the budget is infinite."""
     with np.errstate(all="ignore"):

@@ -32,20 +32,20 @@ def possible_pairs(scope: Scope) -> tuple[Pair, ...]:
     """Without the names of groups, and without pairs of which one implies the other."""
     # A timeline is only drawn when it is asked for.
     named = [f for f in Feature if f not in GROUPS and f is not F.TIMELINE]
-    single = [feature for feature in named if _is_possible(scope, frozenset({feature}))]
+    single = [feature for feature in named if is_possible(scope, frozenset({feature}))]
     return tuple(
         (first, second)
         for first, second in itertools.combinations(single, 2)
         if first not in IMPLIES[second]
         and second not in IMPLIES[first]
-        and _is_possible(scope, frozenset({first, second}))
+        and is_possible(scope, frozenset({first, second}))
     )
 
 
-def _is_possible(scope: Scope, features: Features) -> bool:
+def is_possible(scope: Scope, features: Features) -> bool:
     if not scope.allows(features):
         return False
     features = closure(features | scope.required)
     wanted = itertools.chain(*(_ONE_OF[feature] for feature in features), [DTYPES])
     unmet = next((choices for choices in wanted if features.isdisjoint(choices)), None)
-    return unmet is None or any(_is_possible(scope, features | {choice}) for choice in unmet)
+    return unmet is None or any(is_possible(scope, features | {choice}) for choice in unmet)

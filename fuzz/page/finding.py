@@ -16,7 +16,7 @@ from seqfuzz.fuzz.triage.describe import block_words, input_words, shape_words
 from seqfuzz.fuzz.triage.facts import facts_of, status_words
 from seqfuzz.oracles.routes import ROUTES
 from seqfuzz.oracles.trace import trace_of
-from seqfuzz.oracles.verdict import Outcome, beyond_budget, excess_of
+from seqfuzz.oracles.verdict import Outcome, beyond_budget, digits, excess_of
 from seqfuzz.strategies.case import Model
 from seqfuzz.strategies.features import closure, ordered
 
@@ -97,10 +97,11 @@ def _heat(failure: Outcome) -> dict[str, Any] | None:
         positions[top:, left:][:HEAT_ROWS, :HEAT_COLUMNS],
         excess_of(actual, expected, budget),
     )
+    n = digits(budget, expected)
 
     def cell(position: int) -> list[Any]:
         at = tuple(map(int, np.unravel_index(position, expected.shape)))
-        return [str(list(at)), f"{expected[at]:.7g}", f"{actual[at]:.7g}", _number(excess[at])]
+        return [str(list(at)), f"{expected[at]:.{n}g}", f"{actual[at]:.{n}g}", _number(excess[at])]
 
     return {
         "tensor": one_line(failure.tensor),

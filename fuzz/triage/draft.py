@@ -9,7 +9,7 @@ from seqfuzz.fuzz.entry import Entry
 from seqfuzz.fuzz.repro import reproducer
 from seqfuzz.fuzz.text import one_line, printable, versions_words
 from seqfuzz.fuzz.triage.facts import device_words, facts_of
-from seqfuzz.oracles.verdict import Verdict, Wrong
+from seqfuzz.oracles.verdict import Outcome, Verdict, Wrong, digits
 from seqfuzz.strategies.arrays import Array
 from seqfuzz.strategies.features import F
 from seqfuzz.strategies.traits import features_of
@@ -52,12 +52,12 @@ def _expected_and_actual(entry: Entry) -> Iterator[str]:
             "" if failure.budget is None else f", to within {failure.budget.max(initial=0):.1g}"
         )
         yield f"{tensor}, by an independent reference{allowed}:"
-        yield markdown.fenced(_numbers(failure.expected))
+        yield markdown.fenced(_numbers(failure.expected, failure))
     else:
         yield markdown.text(_in_words(entry))
     yield "## Actual"
     if failure.wrong is Wrong.VALUES and failure.actual is not None:
-        yield markdown.fenced(_numbers(failure.actual))
+        yield markdown.fenced(_numbers(failure.actual, failure))
     ending = {Verdict.CRASH: "The process dies:", Verdict.TIMEOUT: "The call does not return:"}
     yield ending.get(failure.verdict, "")
     yield markdown.fenced("\n".join([one_line(failure.message), *map(printable, failure.details)]))
@@ -79,5 +79,8 @@ def _in_words(entry: Entry) -> str:
     return f"The script runs to its end{refusal}."
 
 
-def _numbers(values: Array) -> str:
-    return np.array2string(values.squeeze(), 100, threshold=60, formatter={"all": "{:.7g}".format})
+def _numbers(values: Array, failure: Outcome) -> str:
+    n = digits(np.inf if failure.budget is None else failure.budget, values)
+    return np.array2string(
+        values.squeeze(), 100, threshold=60, formatter={"all": f"{{:.{n}g}}".format}
+    )

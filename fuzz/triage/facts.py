@@ -10,7 +10,7 @@ import numpy as np
 from seqfuzz.fuzz.entry import Bisection, Entry, Status
 from seqfuzz.fuzz.text import clipped, counted, one_line, versions_words
 from seqfuzz.fuzz.triage.describe import model_words, step_words
-from seqfuzz.oracles.verdict import Outcome, Verdict, Wrong, beyond_budget, excess_of
+from seqfuzz.oracles.verdict import Outcome, Verdict, Wrong, beyond_budget, digits, excess_of
 
 SHOWN_STEPS = 4
 NAMED_ROUTES = 6
@@ -99,12 +99,13 @@ def _failure(failure: Outcome) -> Iterator[str]:
     at = tuple(np.argwhere(wrong)[0].tolist())
     more = f", and {wrong.sum() - 1:,} more of {wrong.size:,}" if wrong.sum() > 1 else ""
     yield f"{where}: {failure.tensor}{list(at)}{more}"
-    yield f"expected {expected[at]:.7g}, actual {actual[at]:.7g}, budget ±{budget[at]:.1g}"
+    n = digits(budget, expected)
+    yield f"expected {expected[at]:.{n}g}, actual {actual[at]:.{n}g}, budget ±{budget[at]:.1g}"
     # An error that grows is first wrong by a hair, which would pass for rounding.
     excess = excess_of(actual, expected, budget)
     if excess.max() > 10 * excess[at]:
         at = tuple(map(int, np.unravel_index(excess.argmax(), excess.shape)))
-        yield f"worst at {list(at)}: expected {expected[at]:.7g}, actual {actual[at]:.7g}"
+        yield f"worst at {list(at)}: expected {expected[at]:.{n}g}, actual {actual[at]:.{n}g}"
 
 
 def _diagnosis(entry: Entry) -> Iterator[str]:

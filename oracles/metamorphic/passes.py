@@ -8,7 +8,7 @@ from seqfuzz.oracles.budget import Effort
 from seqfuzz.oracles.compare import expectation_of
 from seqfuzz.oracles.metamorphic.relation import Relation
 from seqfuzz.oracles.reference import Tensors, possible_readings
-from seqfuzz.oracles.verdict import Outcome, Verdict, Wrong, beyond_budget
+from seqfuzz.oracles.verdict import Outcome, Verdict, Wrong, beyond_budget, digits
 from seqfuzz.strategies.arrays import Array
 from seqfuzz.strategies.script import Infer, Query
 
@@ -31,9 +31,10 @@ def compare_passes(
         else:
             assert budget is not None
             at = tuple(np.argwhere(wrong)[0].tolist())
+            n = digits(budget, expected)
             message = (
-                f"{name}{list(at)} is {actual[at]:.7g} {relation.promise}, "
-                f"not {expected[at]:.7g} ± {budget[at]:.1g}"
+                f"{name}{list(at)} is {actual[at]:.{n}g} {relation.promise}, "
+                f"not {expected[at]:.{n}g} ± {budget[at]:.1g}"
             )
             evidence = (name, (), expected, actual, budget)
             return Outcome(Verdict.MISMATCH, Wrong.INCONSISTENT, step, message, *evidence)

@@ -50,6 +50,12 @@ def test_a_failure_during_conversion_is_the_converters():
     assert blamed(EXPORTED, {}, raising) == Blame("onnx-torchscript")
 
 
+def test_a_model_that_its_own_framework_cannot_run_is_not_the_converters_fault():
+    tracing = Outcome(Verdict.ERROR, message="no", during="onnx-torchscript")
+    eager = Outcome(Verdict.ERROR, step=0, message="in other words")
+    assert blamed(EXPORTED, {"torch": eager}, tracing) == Blame("torch")
+
+
 def test_without_a_second_runtime_it_matters_whether_the_model_was_taken():
     loading, running = (Outcome(Verdict.ERROR, step=step, message="no") for step in (None, 0))
     assert blamed("keras/tf2onnx/onnxruntime", {}, loading) == Blame("tf2onnx")

@@ -84,6 +84,15 @@ def test_an_error_is_the_same_in_a_tracers_own_exception():
     assert plain == wrapped != other
 
 
+def test_two_errors_are_one_bug_if_only_tracing_tells_their_triggers_apart():
+    def raising(message, *features):
+        symptom = Symptom.of(Outcome(Verdict.ERROR, message=message))
+        return Signature("keras", symptom, closure([F.GROUPED_HEADS, *features]))
+
+    assert raising("bad axis").covers(raising("dimensions differ", F.XLA))
+    assert not raising("bad axis").covers(raising("dimensions differ", F.FLOAT16))
+
+
 def test_sizes_name_a_bug_only_when_nothing_else_does():
     assert trigger_of(closure([F.PEEPHOLES, F.WIDE, F.FLOAT32])) == closure([F.PEEPHOLES])
     assert trigger_of(closure([F.LSTM, F.WIDE, F.FLOAT32])) == closure([F.LSTM, F.WIDE])

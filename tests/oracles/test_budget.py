@@ -10,7 +10,7 @@ from seqfuzz.strategies.case import map_values
 from seqfuzz.strategies.features import F
 from seqfuzz.strategies.layers import Cell, Memory, Recurrent, Topology, Weights
 from seqfuzz.strategies.mixers import Convolution
-from seqfuzz.strategies.script import Infer
+from seqfuzz.strategies.script import Infer, Query
 from tests.support import case_of, infer, layer, ones, summing
 
 
@@ -106,6 +106,22 @@ def test_many_small_terms_added_to_a_large_bias_one_by_one_are_only_rounding():
     assert abs(sums - results["y"].ravel()).max() > 5e-6
     assert judged(case, [results | {"y": sums.reshape(4, 1, 1)}]).verdict is Verdict.AGREE
     assert judged(case, [results | {"y": results["y"] + 1e-4}]).verdict is Verdict.MISMATCH
+
+
+def test_a_float64_error_is_shown_with_enough_digits_to_see_it():
+    case = case_of([summing()], infer(1), dtype=DType.FLOAT64)
+    (results,) = rounded_results(case)
+    assert "is 1.000000001, not 1 " in judged(case, [results | {"y": results["y"] + 1e-9}]).message
+
+
+def test_until_its_initialiser_has_run_a_growing_state_may_read_zeros_of_any_length():
+    block = Memory(Topology.GROW, np.ones((1, 1, 1)))
+    case = case_of([block], Query(), infer(1), options=[F.STATEFUL])
+    verdicts = [
+        judged(case, [{"m0": np.full((length, 1, 1), value, np.float32)}]).verdict
+        for length, value in ((1, 1), (0, 0), (1, 0), (2, 0), (2, 1), (1, 2))
+    ]
+    assert verdicts == [Verdict.AGREE] * 4 + [Verdict.MISMATCH] * 2
 
 
 def test_nan_is_wrong():
