@@ -46,6 +46,7 @@ class KerasBuilder(KerasModel):
         limits=(
             *lacks("Keras has no memory block", F.MEMORY),
             *lacks("dot_product_attention has no such argument", F.WINDOW, F.SOFTCAP, F.VALUE_SIZE),
+            *lacks("Keras keeps no cache", F.CHUNKED),
             *lacks_together("Keras keeps no cache", F.ATTENTION, F.STATEFUL),
             *lacks_together("Keras keeps no cache", F.ATTENTION, F.INITIAL_STATE),
             *lacks_together("Keras keeps no buffer", F.CONVOLUTION, F.STATEFUL),
