@@ -57,24 +57,29 @@ def _table(rows: Sequence[Row]) -> Iterator[str]:
         by_way = results.setdefault((row.result.fault, row.route), collections.defaultdict(list))
         by_way[row.way].append(row.result)
     planted = rows[0].group in ("planted", "held-out")
-    last = ["Size", "Entries"] if planted else ["Size", "Without shrinking"]
+    last = ["Cases", "Size", "Entries" if planted else "Without shrinking"]
     yield _line("Fault", "Route", *(way.title() for way in ways), *last)
-    yield _line(*["---"] * (len(ways) + 4))
+    yield _line(*["---"] * (2 + len(ways) + len(last)))
     for (fault, route), by_way in results.items():
         times = (_times(by_way[way]) for way in ways)
-        first = by_way[ways[0]]
-        size = next((result.size for result in first if result.size), "")
-        alone = (result.seconds and result.seconds - result.shrinking for result in first)
-        entries = ", ".join(str(result.entries) for result in first)
-        name = fault.replace("_", " ")
-        yield _line(
-            name, f"`{route}`", *times, size, entries if planted or not first else _median(alone)
-        )
+        details = _details(by_way[ways[0]], planted)
+        yield _line(fault.replace("_", " "), f"`{route}`", *times, *details)
     totals = [[row.result for row in rows if row.way == way] for way in ways]
     found = (f"{sum(r.seconds is not None for r in all_)} of {len(all_)}" for all_ in totals)
     single = f"{sum(result.entries == 1 for result in totals[0])} of {len(totals[0])} have one"
-    yield _line("**Trials that found it**", "", *found, "", single if planted else "")
-    yield _line("**Median**", "", *(_median(r.seconds for r in all_) for all_ in totals), "", "")
+    yield _line("**Trials that found it**", "", *found, "", "", single if planted else "")
+    medians = (_median(result.seconds for result in all_) for all_ in totals)
+    yield _line("**Median**", "", *medians, "", "", "")
+
+
+def _details(results: Sequence[Result], planted: bool) -> tuple[str, str, str]:
+    if not any(result.seconds for result in results):
+        return "", "", ""
+    cases = _median(result.seconds and result.cases for result in results)
+    size = next((result.size for result in results if result.size), "")
+    if planted:
+        return cases, size, ", ".join(str(result.entries) for result in results)
+    return cases, size, _median(r.seconds and r.seconds - r.shrinking for r in results)
 
 
 def _times(results: Sequence[Result]) -> str:
