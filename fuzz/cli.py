@@ -8,7 +8,7 @@ from typing import NoReturn
 import click
 
 from seqfuzz import __version__
-from seqfuzz.fuzz.commands import env, reading, releases, running, triaging
+from seqfuzz.fuzz.commands import env, reading, releases, routes, running, triaging
 from seqfuzz.fuzz.errors import BadInput, ExitCode
 
 
@@ -22,7 +22,7 @@ class _InOrder(click.Group):
     commands=[
         *(running.run, reading.list_entries, reading.show, triaging.triage, triaging.mark),
         *(triaging.reduce, triaging.diagnose, releases.bisect, reading.repro, reading.draft),
-        *(reading.report, running.replay, releases.diff, running.routes, env.env),
+        *(reading.report, running.replay, releases.diff, routes.routes, env.env),
     ],
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )

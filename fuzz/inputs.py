@@ -38,6 +38,8 @@ def parse_device(text: str) -> Device:
     name = text.strip().upper()
     if name not in Device.__members__:
         hint = "Did you mean GPU?" if name.startswith("CUDA") else suggestion(name, Device)
+        if re.fullmatch(r"NPU|[GN]PU\.\d+", name):
+            hint = f"For OpenVINO's, name it in the route: --routes openvino@{name}"
         raise BadInput(f"there is no device {text!r}. {hint}")
     return Device[name]
 

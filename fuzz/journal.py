@@ -14,6 +14,7 @@ from seqfuzz.fuzz.schedule import Task
 from seqfuzz.fuzz.steering import Recipe
 from seqfuzz.oracles.routes import ROUTES
 from seqfuzz.oracles.stage import Device
+from seqfuzz.oracles.variants import route_named
 from seqfuzz.strategies import codec
 from seqfuzz.strategies.case import Case
 from seqfuzz.strategies.decoding import decode
@@ -89,7 +90,7 @@ def read_recording(folder: Path) -> Recording:
             raise ValueError(f"it does not begin with format {FORMAT}")
         lines = tuple(decode(json.loads(row), _Line, {}) for row in rows)
         for line in lines:
-            if unknown := {line.route, *line.guests} - ROUTES.keys():
+            if unknown := [name for name in (line.route, *line.guests) if not route_named(name)]:
                 raise ValueError(f"there is no route {min(unknown)!r}")
             if line.parent and line.parent not in drawing.parents:
                 raise ValueError(f"{DRAWING} has no parent {line.parent!r}")

@@ -4,12 +4,13 @@ import attrs
 
 from seqfuzz.fuzz.entry import Entry
 from seqfuzz.fuzz.plan import inspect_interpreter, no_gpu
-from seqfuzz.oracles.availability import Gpu, find_gpus
+from seqfuzz.oracles.availability import Gpu, absence, find_gpus
 from seqfuzz.oracles.differential import Runner, Target
 from seqfuzz.oracles.pool import WorkerSettings
 from seqfuzz.oracles.route import Route
 from seqfuzz.oracles.routes import ROUTES
 from seqfuzz.oracles.stage import Device
+from seqfuzz.oracles.variants import route_named
 
 
 class CannotRun(Exception):
@@ -40,13 +41,15 @@ class Places:
         return [route for route in ROUTES.values() if not self.installation.missing(route)]
 
     def of(self, entry: Entry, runner: Runner) -> Place:
-        if entry.route not in ROUTES:
-            raise CannotRun(f"this seqfuzz has no route {entry.route}")
-        route = ROUTES[entry.route]
-        device = self._device or (Device.GPU if entry.gpu_only else Device.CPU)
-        if missing := self.installation.missing(route):
+        if (route := route_named(entry.route)) is None:
+            raise CannotRun(f"this seqfuzz has no route {entry.route}; a plugin's needs --plugin")
+        return self.for_route(route, runner, entry.gpu_only)
+
+    def for_route(self, route: Route, runner: Runner, gpu_only: bool = False) -> Place:
+        device = self._device or (Device.GPU if gpu_only else Device.CPU)
+        if missing := self.installation.missing(route) or absence(route, runner):
             raise CannotRun(missing)
-        if entry.gpu_only and device is Device.CPU:
+        if gpu_only and device is Device.CPU:
             raise CannotRun("it fails only on a GPU")
         gpu = self._gpu(route, runner) if device is Device.GPU else Gpu(None)
         if gpu.why_not:

@@ -8,7 +8,7 @@ import attrs
 from seqfuzz.fuzz.errors import BadInput
 from seqfuzz.fuzz.journal import Recording
 from seqfuzz.fuzz.steering import Steer
-from seqfuzz.oracles.availability import BadInterpreter, Installation, find_gpus, survey
+from seqfuzz.oracles.availability import BadInterpreter, Installation, absence, find_gpus, survey
 from seqfuzz.oracles.differential import Runner
 from seqfuzz.oracles.pool import WorkerSettings
 from seqfuzz.oracles.route import Route
@@ -86,6 +86,8 @@ def make_plan(request: Request) -> Plan:
                 del routes[route]
 
     leave_out({route: installation.missing(route) for route in routes})
+    with Runner(request.settings) as runner:
+        leave_out({route: absence(route, runner) for route in routes})
     named = {
         r.name: left_out[r.name] for r, must in request.routes.items() if must and r not in routes
     }
@@ -111,7 +113,7 @@ def make_plan(request: Request) -> Plan:
 
 def _out_of_scope(request: Request, route: Route) -> str | None:
     if not request.required and not request.unwanted:
-        return None
+        return route.limit_on(frozenset(), request.device)
     required, scope = closure(request.required), request.scope(route)
     if reason := route.limit_on(required, request.device):
         return reason

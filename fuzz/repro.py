@@ -14,7 +14,7 @@ from seqfuzz.fuzz.text import one_line, printable, versions_words
 from seqfuzz.oracles.pool import POISON, WorkerSettings
 from seqfuzz.oracles.program import Program, write_program
 from seqfuzz.oracles.route import Route
-from seqfuzz.oracles.routes import ROUTES
+from seqfuzz.oracles.variants import route_named
 from seqfuzz.oracles.verdict import Outcome, Verdict, Wrong, digits
 from seqfuzz.oracles.worker import M_PERTURB
 from seqfuzz.strategies.arrays import Array
@@ -36,9 +36,10 @@ threading.Thread(target=watch_memory, daemon=True).start()"""
 
 
 def route_of(entry: Entry) -> Route:
-    if entry.route not in ROUTES:
-        raise BadInput(f"this seqfuzz has no route {entry.route!r}, which the finding needs")
-    return ROUTES[entry.route]
+    if (route := route_named(entry.route)) is None:
+        problem = f"this seqfuzz has no route {entry.route!r}, which the finding needs"
+        raise BadInput(f"{problem}. If it is a plugin's, give --plugin FILE.")
+    return route
 
 
 def reproducer(entry: Entry) -> str:
@@ -51,7 +52,7 @@ def reproducer(entry: Entry) -> str:
         *(["import os"] if environment or "os._exit" in guard else []),
         *guard_imports,
         *([""] if environment else []),
-        *(f'os.environ["{name}"] = "{value}"' for name, value in environment.items()),
+        *(f'os.environ["{name}"] = {json.dumps(text)}' for name, text in environment.items()),
     ]
     imports = dict.fromkeys(line for program in programs for line in program.imports)
     sections = [_heading(entry) + "\n".join(["", *preamble, *imports]), guard]

@@ -10,12 +10,13 @@ from seqfuzz.fuzz.inputs import items
 from seqfuzz.oracles.pool import WorkerSettings
 from seqfuzz.oracles.route import Route
 from seqfuzz.oracles.routes import ROUTES
+from seqfuzz.oracles.variants import FORMS, MARK, route_named
 from seqfuzz.strategies.spelling import suggestion
 
 
 def parse_routes(text: str) -> dict[Route, bool]:
     """Return the matching routes, each with whether it was named in full."""
-    patterns = [pattern.lower() for pattern in items(text)] or ["*"]
+    patterns = [_variant(p) if MARK in p else p.lower() for p in items(text)] or ["*"]
     for pattern in patterns:
         if not fnmatch.filter(ROUTES, pattern):
             raise BadInput(f"no route matches {pattern!r}. {suggestion(pattern, ROUTES)}")
@@ -24,6 +25,21 @@ def parse_routes(text: str) -> dict[Route, bool]:
         for name, route in ROUTES.items()
         if any(fnmatch.fnmatchcase(name, pattern) for pattern in patterns)
     }
+
+
+def parse_route(text: str) -> Route:
+    """One route, by its name or by its plugin's."""
+    plugins = [r for r in ROUTES.values() if r.runtime.stage.code and r.runtime.stage.name == text]
+    matching = plugins or list(parse_routes(text))
+    if len(matching) > 1:
+        raise BadInput(f"{text!r} matches {len(matching)} routes. Name one; see `seqfuzz routes`.")
+    return matching[0]
+
+
+def _variant(name: str) -> str:
+    if (route := route_named(name)) is None:
+        raise BadInput(f"no route matches {name!r}. With {MARK}, write {FORMS}.")
+    return route.name
 
 
 def select_routes(text: str, python: str | None) -> dict[Route, bool]:

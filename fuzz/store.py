@@ -14,6 +14,7 @@ from seqfuzz.fuzz.documents import read_arrays, read_fields, write_document
 from seqfuzz.fuzz.entry import Entry, Status
 from seqfuzz.fuzz.entry_rules import validate_cases, validate_entry
 from seqfuzz.fuzz.errors import BadInput
+from seqfuzz.fuzz.signature import Signature
 from seqfuzz.fuzz.text import one_line
 from seqfuzz.strategies.decoding import decode
 from seqfuzz.strategies.spelling import suggestion
@@ -70,6 +71,14 @@ def load_corpus(paths: Iterable[Path], listing: bool = False) -> Corpus:
         except BadInput as error:
             corpus.damaged.append(str(error))
     return corpus
+
+
+def known_bugs(paths: Iterable[Path]) -> dict[str, Signature]:
+    """Those that explain a failure on a drawn case, by id."""
+    corpus = load_corpus(paths)
+    if corpus.damaged:
+        raise BadInput("\n  ".join(["the corpus has files that cannot be read", *corpus.damaged]))
+    return {e.id: e.signature for e in corpus.entries.values() if e.status is not Status.FIXED}
 
 
 def entry_files(path: Path) -> list[Path]:

@@ -102,6 +102,14 @@ def _survey(python: str, packages: set[str]) -> tuple[dict[str, str | None], boo
     return found, driver
 
 
+def absence(route: Route, runner: Runner) -> str | None:
+    """Why the provider, device or runner in the route's name cannot be used, if it cannot."""
+    if not route.runtime.presence:
+        return None
+    execution = runner.worker(Target(route)).call(route.runtime.presence)
+    return execution.failed and (execution.message.partition(": ")[2] or execution.message)
+
+
 def find_gpus(
     routes: Sequence[Route], installation: Installation, runner: Runner
 ) -> dict[str, Gpu]:

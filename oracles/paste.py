@@ -3,10 +3,13 @@
 import ast
 import functools
 import re
-from collections.abc import Iterator
+import symtable
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 import attrs
+
+from seqfuzz.oracles.verdict import HarnessFault
 
 
 @attrs.frozen
@@ -29,6 +32,22 @@ def paste(paths: tuple[str, ...], code: str) -> Pasted:
     pieces, _ = _parse(paths)
     offered = frozenset().union(*(piece.needs for piece in pieces))
     return _paste(paths, offered.intersection(re.findall(r"\w+(?=\()|(?<=\.)\w+", code)))
+
+
+def refuse_shared_names(plugin: str, program: Iterable[str], arrays: Iterable[str]) -> None:
+    """A plugin's code lies in one script with ours, where one could overwrite the other's names."""
+    ours = {*arrays, *(name for code in program for name in _bound(code))}
+    imported = {name for code in program for name, is_import in _bound(code).items() if is_import}
+    for name, is_import in _bound(plugin).items():
+        if name in ours and not (is_import and name in imported):
+            raise HarnessFault(f"the plugin's global name {name} is one of seqfuzz's. Rename it.")
+
+
+@functools.lru_cache(maxsize=256)
+def _bound(code: str) -> dict[str, bool]:
+    """The global names that the code binds, each with whether it is imported."""
+    symbols = symtable.symtable(code, "<program>", "exec").get_symbols()
+    return {s.get_name(): s.is_imported() for s in symbols if s.is_assigned() or s.is_imported()}
 
 
 @functools.cache

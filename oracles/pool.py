@@ -122,8 +122,10 @@ class Worker:
 
     def call(self, code: str, timeout: float | None = None) -> Execution:
         """Run code that calls functions from the runtime's files."""
-        pasted = paste(self._route.runtime.stage.sources, code)
-        return self.run(["\n".join([*pasted.imports, *pasted.definitions, code])], {}, timeout)
+        stage = self._route.runtime.stage
+        pasted = paste(stage.sources, code)
+        parts = [*pasted.imports, *pasted.definitions, stage.code, code]
+        return self.run(["\n".join(parts)], {}, timeout)
 
     def discard_process(self) -> int:
         """End the child, so that the next program gets a fresh one. Return its wait status."""

@@ -5,7 +5,7 @@ import attrs
 from seqfuzz.oracles.builder import Builder, mapping
 from seqfuzz.oracles.metamorphic.relation import Relation, Sessions
 from seqfuzz.oracles.metamorphic.relations import relation_for
-from seqfuzz.oracles.paste import paste
+from seqfuzz.oracles.paste import paste, refuse_shared_names
 from seqfuzz.oracles.reference import Tensors
 from seqfuzz.oracles.route import Route
 from seqfuzz.oracles.runtimes import carried
@@ -71,9 +71,10 @@ def write_program(case: Case, route: Route, device: Device) -> tuple[Program, Bu
         paste((carried.__file__, *(relation.sources if relation else ())), calls),
     ]
     imports = ("import numpy as np", *builder.imports, *(i for p in pasted for i in p.imports))
+    definitions = [definition for part in pasted for definition in part.definitions]
     program = Program(
         imports=tuple(dict.fromkeys(imports)),
-        definitions=tuple(definition for part in pasted for definition in part.definitions),
+        definitions=(*definitions, *filter(None, [route.runtime.stage.code])),
         arrays=builder.arrays,
         build=build,
         conversions=conversions,
@@ -82,6 +83,8 @@ def write_program(case: Case, route: Route, device: Device) -> tuple[Program, Bu
         relation=relation,
         second_pass=tuple(second_pass),
     )
+    if plugin := route.runtime.stage.code:
+        refuse_shared_names(plugin, [*imports, *definitions, build, calls], builder.arrays)
     return program, builder
 
 

@@ -23,6 +23,7 @@ class Route:
     builder: type[Builder]
     converters: tuple[Converter, ...]
     runtime: Runtime
+    label: str = ""  # Its name, where the stages' names do not spell it.
 
     @property
     def stages(self) -> tuple[Stage, ...]:
@@ -33,7 +34,7 @@ class Route:
         """A framework that runs its own models is named once: `torch`, `keras-jax`."""
         names = list(dict.fromkeys(stage.name for stage in self.stages))
         own_runtime = len(self.stages) == 2 and names[-1].startswith(f"{names[0]}-")
-        return "/".join(names[own_runtime:])
+        return self.label or "/".join(names[own_runtime:])
 
     @property
     def blamable(self) -> set[str]:

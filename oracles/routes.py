@@ -78,3 +78,5 @@ ROUTES = {
         _route(TorchBuilder, openvino.FROM_ONNX, from_torch.ONNX_DYNAMO),
     )
 }
+# Plugins and variants join `ROUTES` when a command names them.
+BUILT_IN = tuple(ROUTES.values())

@@ -51,6 +51,7 @@ class Stage:
     cpu_only: bool = False
     patience: int = 1  # How many times the timeout its work may take.
     sources: tuple[str, ...] = ()  # The files from which its code is pasted into programs.
+    code: str = ""  # A plugin's, which is pasted whole.
     # Its group finds the root cause in the text of an exception.
     cause: str = r"\s*(.+)"
 
@@ -83,3 +84,7 @@ class Runtime:
     close: str = ""  # Code that follows the last step.
     prepare: str = ""  # Run by each new worker process, before any case.
     cleanup: str = ""  # Run by a worker between cases.
+    presence: str = ""  # Code that raises, with the reason, if what it runs on is not there.
+    # For a runtime that is added at run time: code that binds `session` to a user's model, which is
+    # the file at `path` or the torch module `model`. It may mention {device}.
+    open_supplied: str = ""

@@ -37,6 +37,25 @@ def together(*options: Callable[[C], C]) -> Callable[[C], C]:
 python_option = click.option(
     "--python", metavar="PATH|NAME", help="The workers' interpreter, or environment."
 )
+
+
+def _add_plugins(context: click.Context, _: click.Parameter, paths: tuple[Path, ...]) -> list[str]:
+    """Return the routes of those that were named."""
+    from seqfuzz.fuzz.plugins import add_installed_plugins, add_plugin
+
+    add_installed_plugins()
+    return [add_plugin(path).name for path in paths]
+
+
+plugin_option = click.option(
+    "--plugin",
+    "plugins",
+    type=PATH,
+    metavar="FILE",
+    multiple=True,
+    callback=_add_plugins,
+    help="A runtime of your own.",
+)
 json_option = click.option("--json", "as_json", is_flag=True, help="Print one JSON object.")
 corpus_option = click.option(
     "--corpus", type=PATH, metavar="DIR", default="corpus", help="Where findings are kept."
@@ -75,6 +94,7 @@ campaign_options = together(
     corpus_option,
     click.option("--out", type=PATH, metavar="DIR", help="The run folder [runs/<time>-<seed>]."),
     limit_options,
+    plugin_option,
     json_option,
 )
 
@@ -92,7 +112,7 @@ def request_of(given: Given, python: str | None) -> "Request":
         duration=None if duration is None else inputs.parse_duration(duration),
         cases=given["cases"],
         device=inputs.parse_device(given["device"]),
-        routes=selection.select_routes(",".join(given["routes"]), python),
+        routes=selection.select_routes(",".join(given["routes"] or given["plugins"]), python),
         seed=seed,
         workers=workers_of(given),
         required=inputs.parse_features(",".join(given["required"])),

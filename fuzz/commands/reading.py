@@ -113,6 +113,7 @@ def show(**given: Any) -> None:
 
 @click.command()
 @finding_options
+@options.plugin_option
 def repro(**given: Any) -> None:
     """Print a standalone script for FINDING."""
     from seqfuzz.fuzz.repro import reproducer
@@ -122,6 +123,7 @@ def repro(**given: Any) -> None:
 
 @click.command()
 @finding_options
+@options.plugin_option
 def draft(**given: Any) -> None:
     """Print a Markdown bug report for FINDING. Nothing is sent."""
     from seqfuzz.fuzz.triage.draft import draft as drafted
@@ -135,6 +137,7 @@ def draft(**given: Any) -> None:
 @click.option(
     "--out", type=options.PATH, metavar="FILE", default="report.html", help="[report.html]"
 )
+@options.plugin_option
 def report(**given: Any) -> ExitCode:
     """Write the corpus as one HTML file."""
     from seqfuzz.fuzz.atomic import ensure_writable_file

@@ -23,6 +23,7 @@ _TRIAL_WORDS = {True: ("bad", "red"), False: ("good", "green"), None: ("skipped"
 @click.option("--to", "newest", metavar="VERSION", help="The newest release to try.")
 @options.corpus_option
 @options.limit_options
+@options.plugin_option
 @options.json_option
 def bisect(**given: Any) -> None:
     """Find the releases in which FINDING began and was fixed."""

@@ -1,4 +1,4 @@
-"""`run`, `replay` and `routes`."""
+"""`run` and `replay`."""
 
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -75,6 +75,7 @@ def _request_of(given: options.Given) -> "Request":
 @click.option("--summary", type=options.PATH, metavar="FILE", help="Append a Markdown summary.")
 @options.workers_option
 @options.limit_options
+@options.plugin_option
 @options.json_option
 def replay(**given: Any) -> ExitCode:
     """Run corpus entries again [all under corpus/]."""
@@ -113,20 +114,3 @@ def replay(**given: Any) -> ExitCode:
     if given["as_json"]:
         options.print_json(results.as_json())
     return results.exit_code
-
-
-@click.command()
-@options.python_option
-@options.json_option
-def routes(python: str | None, as_json: bool) -> None:
-    """Show which routes are ready, and on which devices."""
-    import attrs
-
-    from seqfuzz.fuzz.readiness import check_routes, readiness_lines
-    from seqfuzz.fuzz.selection import parse_interpreter
-
-    report = check_routes(parse_interpreter(python))
-    if as_json:
-        options.print_json({"routes": {name: attrs.asdict(r) for name, r in report.items()}})
-    else:
-        click.echo("\n".join(readiness_lines(report)))

@@ -19,6 +19,7 @@ if TYPE_CHECKING:
 @options.corpus_option
 @options.python_option
 @options.limit_options
+@options.plugin_option
 def triage(**given: Any) -> ExitCode:
     """Walk through the new findings, with one key for each decision."""
     from seqfuzz.fuzz.store import Index, load_corpus
@@ -71,6 +72,7 @@ def mark(finding: str, status: str | None, corpus: Path, **texts: str | None) ->
 @options.corpus_option
 @options.python_option
 @options.limit_options
+@options.plugin_option
 def reduce(**given: Any) -> None:
     """Shrink FINDING further, and store it if it got smaller."""
     from seqfuzz.fuzz.inputs import parse_duration
@@ -96,6 +98,7 @@ def reduce(**given: Any) -> None:
 @options.python_option
 @options.workers_option
 @options.limit_options
+@options.plugin_option
 def diagnose(**given: Any) -> ExitCode:
     """Work out what the runtime did instead [for all wrong values]."""
     from seqfuzz.fuzz.entry import Kind

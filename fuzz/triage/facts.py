@@ -49,6 +49,8 @@ def status_words(entry: Entry) -> str:
 
 def device_words(entry: Entry) -> str:
     hardware = entry.hardware
+    if place := entry.route.partition("@")[2]:
+        return f"{place} (beside {hardware.cpu or hardware.architecture})"
     if hardware.gpu:
         on_cpu = "but not on the CPU" if entry.gpu_only else "and on the CPU too"
         return f"{entry.device} ({hardware.gpu}), {on_cpu}"

@@ -23,23 +23,36 @@ def on_cpu(model: Any, threads: int) -> Any:
     return ort.InferenceSession(model.SerializeToString(), options, ["CPUExecutionProvider"])
 
 
-def on_gpu(model: Any) -> Any:
+def find_provider(name: str) -> None:
+    built = ort.get_available_providers()
+    assert name in built, f"this build has no {name}, only " + ", ".join(built)
+
+
+def on_provider(source: Any, name: str, threads: int) -> Any:
+    """`source` is a path, or a serialised model."""
+    find_provider(name)
+    options, settings = ort.SessionOptions(), {}
+    options.intra_op_num_threads = threads
     # Unless forbidden, both loading and running fall back to the CPU without a word.
-    options = ort.SessionOptions()
-    options.add_session_config_entry("session.disable_cpu_ep_fallback", "1")
-    providers = [("CUDAExecutionProvider", {"use_tf32": "0"})]
-    assert providers[0][0] in ort.get_available_providers(), "this build has no CUDA provider"
-    ort.preload_dlls()
+    if name != "CPUExecutionProvider":
+        options.add_session_config_entry("session.disable_cpu_ep_fallback", "1")
+    if name == "CUDAExecutionProvider":
+        ort.preload_dlls()
+        settings["use_tf32"] = "0"
     try:
-        loaded = ort.InferenceSession(model.SerializeToString(), options, providers)
+        loaded = ort.InferenceSession(source, options, [(name, settings)])
     except Exception as error:
         if "fallback to CPU EP has been explicitly disabled" in str(error):
-            raise NotImplementedError("the CUDA provider leaves a node to the CPU") from error
+            raise NotImplementedError(f"{name} leaves a node to the CPU") from error
         raise
     loaded.disable_fallback()
-    assert loaded.get_providers()[0] == providers[0][0], "the CUDA provider did not load"
-    assert loaded.get_provider_options()[providers[0][0]]["use_tf32"] == "0", "TF32 is on"
+    assert loaded.get_providers()[0] == name, f"{name} did not load"
+    assert settings.items() <= loaded.get_provider_options()[name].items(), "TF32 is on"
     return loaded
+
+
+def on_gpu(model: Any) -> Any:
+    return on_provider(model.SerializeToString(), "CUDAExecutionProvider", threads=0)
 
 
 def find_gpu() -> str:
@@ -114,3 +127,16 @@ FROM_ONNX = attrs.evolve(
         switches=(*RUNTIME.stage.switches, F.GROUP_QUERY, F.FUSED_CONVOLUTION),
     ),
 )
+
+
+def on_named(runtime: Runtime, provider: str) -> Runtime:
+    """The runtime on any execution provider."""
+    loading = f'loaded = on_provider({{}}, "{provider}", threads=1)\nsession = Session(loaded)'
+    switches = tuple(f for f in runtime.stage.switches if f is not F.ASYNCHRONOUS)
+    return attrs.evolve(
+        runtime,
+        stage=attrs.evolve(runtime.stage, switches=switches),
+        open=lambda *_: loading.format("model.SerializeToString()"),
+        presence=f'find_provider("{provider}")',
+        open_supplied=loading.format("path"),
+    )

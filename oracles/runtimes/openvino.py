@@ -40,6 +40,27 @@ def find_gpu() -> str:
     return str(core.get_property("GPU", "FULL_DEVICE_NAME"))
 
 
+def find_device(name: str) -> None:
+    devices = ov.Core().available_devices
+    found = any(name in (device, device.partition(".")[0], device + ".0") for device in devices)
+    assert found, f"OpenVINO has no device {name}, only " + ", ".join(devices)
+
+
+def on_device(model: Any, name: str, more: dict[str, Any]) -> Any:
+    if name == "CPU":
+        return on_cpu(model, more)
+    core, config = ov.Core(), {"INFERENCE_PRECISION_HINT": "f32", **more}
+    if "FP32" not in core.get_property(name, "OPTIMIZATION_CAPABILITIES"):
+        if any(port.element_type == ov.Type.f32 for port in model.outputs):
+            raise NotImplementedError(f"{name} does not compute in float32")
+        del config["INFERENCE_PRECISION_HINT"]
+    known = core.get_property(name, "SUPPORTED_PROPERTIES")
+    compiled = core.compile_model(model, name, {key: config[key] for key in config if key in known})
+    devices = str(compiled.get_property("EXECUTION_DEVICES"))
+    assert name.partition(".")[0] in devices and "CPU" not in devices, f"it would run on {devices}"
+    return compiled
+
+
 def read_onnx(model: Any) -> Any:
     return ov.Core().read_model(model.SerializeToString())
 
@@ -78,7 +99,7 @@ def awaited(request: Any, feeds: Tensors) -> Any:
     return request.results
 
 
-def open_session(builder: Builder, device: Device, model: str = "model") -> str:
+def open_session(builder: Builder, device: Device, model: str = "model", named: str = "") -> str:
     more: dict[str, object] = {}
     if F.ATTENTION in features_of(builder.case):
         more["KV_CACHE_PRECISION"] = "f32"  # The default is u8.
@@ -86,7 +107,8 @@ def open_session(builder: Builder, device: Device, model: str = "model") -> str:
         more |= {"NUM_STREAMS": "2"} | (
             {"INFERENCE_NUM_THREADS": 4} if device is Device.CPU else {}
         )
-    compiling = f"compiled = {call(f'on_{device.lower()}', model, more)}\n"
+    place = ("on_device", model, repr(named)) if named else (f"on_{device.lower()}", model)
+    compiling = f"compiled = {call(*place, more)}\n"
     if builder.has(F.COMPILED_MODEL):
         # Unlike a request, a CompiledModel shares its inputs unless it is told not to.
         copying = "lambda feeds, compiled=compiled: compiled(feeds, share_inputs=False)"
@@ -138,3 +160,12 @@ RUNTIME = Runtime(
     converts_dtypes=True,
 )
 FROM_ONNX = attrs.evolve(RUNTIME, open=functools.partial(open_session, model="read_onnx(model)"))
+
+
+def on_named(runtime: Runtime, device: str) -> Runtime:
+    """The runtime on any of its devices."""
+    return attrs.evolve(
+        runtime,
+        open=functools.partial(runtime.open, named=device),  # type: ignore[call-arg]
+        presence=f'find_device("{device}")',
+    )

@@ -7,7 +7,8 @@ from typing import TYPE_CHECKING, Any
 from seqfuzz.oracles.builder import Builder
 from seqfuzz.oracles.converters.limits import ORDINARY_MODELS
 from seqfuzz.oracles.reference import Tensors
-from seqfuzz.oracles.runtimes import keras, keras_session, onnxruntime
+from seqfuzz.oracles.runtimes import keras, keras_session, onnx_file, onnxruntime
+from seqfuzz.oracles.runtimes.onnx_file import saved
 from seqfuzz.oracles.stage import Device, Runtime, Stage, lacks
 from seqfuzz.strategies.features import F
 
@@ -15,9 +16,14 @@ if TYPE_CHECKING:
     import contextlib
     import json
 
+    import onnx
     import tensorflow as tf
     from polygraphy.backend.onnxrt import OnnxrtRunner, SessionFromOnnx
     from polygraphy.backend.tf import TfRunner
+    from polygraphy.tools.args import RunnerSelectArgs
+    from polygraphy.tools.args.base import BaseRunnerArgs
+    from polygraphy.tools.run import Run
+    from polygraphy.tools.script import Script
     from tensorflow.python.framework.convert_to_constants import convert_variables_to_constants_v2
 
 
@@ -49,6 +55,28 @@ class Session:
 def on_onnxrt(model: Any) -> Session:
     runner = OnnxrtRunner(SessionFromOnnx(model.SerializeToString(), ["cpu"]), name="model")
     return Session(runner, "", {output.name: output.name for output in model.graph.output})
+
+
+def on_runner(path: str, option: str) -> Session:
+    """Polygraphy's own command line knows every runner, those of extension modules too."""
+    tool, script = Run(), Script()
+    parser = tool.setup_parser()
+    groups = [group for group in tool.arg_groups.values() if isinstance(group, BaseRunnerArgs)]
+    options = [group.get_name_opt()[1] for group in groups]
+    assert option in options, f"Polygraphy has no runner {option}, only " + ", ".join(options)
+    tool.parse(parser.parse_args([f"--{option}", "--model-type=onnx", path]))
+    tool.arg_groups[RunnerSelectArgs].add_to_script(script)
+    made: dict[str, Any] = {}
+    exec(str(script), made)
+    [runner] = made["runners"]
+    runner.name = "model"
+    graph = onnx.load(path, load_external_data=False).graph
+    return Session(runner, "", {output.name: output.name for output in graph.output})
+
+
+def try_runner(option: str) -> None:
+    text = '<ir_version: 8, opset_import: ["": 14]> g (float[1] x) => (float[1] y) {y=Identity(x)}'
+    on_runner(saved(onnx.parser.parse_model(text)), option).close()
 
 
 def on_tf(model: Any, timeline: str | None) -> Session:
@@ -107,3 +135,23 @@ TF = Runtime(
     close="runner.close()",
     cleanup=keras_session.CLEANUP,
 )
+
+
+def on_named(option: str) -> Runtime:
+    """The runner that `polygraphy run --OPTION` uses for an ONNX model."""
+    opening = f'session = runner = on_runner({{}}, "{option}")'
+    return Runtime(
+        Stage(
+            "polygraphy",
+            modules=("onnx", "polygraphy.tools.run"),
+            sources=(__file__, onnx_file.__file__),
+            limits=ONNXRT.stage.limits if option == "onnxrt" else _REUSED,
+            environment=ONNXRT.stage.environment,
+            patience=2,
+        ),
+        open=lambda *_: opening.format("saved(model)"),
+        close="runner.close()",
+        wraps=ONNXRT.wraps if option == "onnxrt" else "",
+        presence=f'try_runner("{option}")',
+        open_supplied=opening.format("path"),
+    )

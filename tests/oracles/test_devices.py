@@ -61,7 +61,7 @@ def test_a_gpu_program_never_falls_back_to_the_cpu(without_gpu, runner, target, 
     ("name", "old", "new"),
     [
         ("openvino", 'model, "GPU"', 'model, "CPU"'),
-        ("onnx/onnxruntime", "assert providers[0][0] in", "assert"),
+        ("onnx/onnxruntime", "assert name in", "assert"),
         pytest.param(
             "keras",
             'list_physical_devices("GPU")',

@@ -1,0 +1,60 @@
+"""`routes`."""
+
+from typing import Any
+
+import click
+
+from seqfuzz.fuzz.commands import options
+from seqfuzz.fuzz.errors import BadInput, ExitCode
+
+
+@click.command()
+@click.option("--verify", metavar="NAME", help="Run the conformance suite on a route or a plugin.")
+@click.option("--device", metavar="CPU|GPU", default="CPU", help="For --verify [CPU].")
+@options.corpus_option
+@options.python_option
+@options.limit_options
+@options.plugin_option
+@options.json_option
+def routes(**given: Any) -> ExitCode:
+    """Show which routes are ready, and on which devices."""
+    import attrs
+
+    from seqfuzz.fuzz.readiness import check_routes, readiness_lines
+    from seqfuzz.fuzz.selection import parse_interpreter
+
+    if given["verify"] is not None:
+        return _verify(given)
+    report = check_routes(parse_interpreter(given["python"]))
+    if given["as_json"]:
+        options.print_json({"routes": {name: attrs.asdict(r) for name, r in report.items()}})
+    else:
+        click.echo("\n".join(readiness_lines(report)))
+    return ExitCode.NOTHING_NEW
+
+
+def _verify(given: options.Given) -> ExitCode:
+    from seqfuzz.fuzz.conformance import Suite
+    from seqfuzz.fuzz.inputs import parse_device
+    from seqfuzz.fuzz.places import CannotRun, Places
+    from seqfuzz.fuzz.selection import parse_route
+    from seqfuzz.fuzz.store import BUNDLED, known_bugs
+    from seqfuzz.fuzz.verify import verify
+    from seqfuzz.oracles.differential import Runner
+
+    def say(line: str) -> None:
+        click.echo(line, err=given["as_json"])
+
+    route = parse_route(given["verify"])
+    known = known_bugs([BUNDLED, *filter(lambda folder: folder.exists(), [given["corpus"]])])
+    places = Places(options.settings_of(given, given["python"]), parse_device(given["device"]))
+    with Runner(places.settings) as runner:
+        try:
+            target = places.for_route(route, runner).target
+        except CannotRun as reason:
+            raise BadInput(f"{route.name} cannot run: {reason}") from None
+        result = verify(Suite(runner, target, known), say)
+    say(result.summary)
+    if given["as_json"]:
+        options.print_json(result.as_json())
+    return result.exit_code
