@@ -36,6 +36,10 @@ KILL_LANES = STOP_EVERYTHING + 1.0
 FRUITLESS_TURNS = 25  # In a row, before a route is given up.
 
 
+class Interruptible(Protocol):
+    interrupted: bool
+
+
 class Observer(Protocol):
     def started(self, tally: Tally) -> None: ...
     def progressed(self, tally: Tally) -> None: ...
@@ -66,7 +70,7 @@ def run_campaign(request: Request, observer: Observer) -> Tally:
     parents = parents if Steer.CORPUS in request.steer else {}
     drawing = Drawing(request.seed, request.device, request.required, request.unwanted, parents)
     with (
-        _stop_on_signals(deadline, tally),
+        stop_on_signals(deadline, tally),
         _lanes(plan, parents, deadline) as seats,
         Journal(request.out, drawing) as journal,
     ):
@@ -213,7 +217,7 @@ def _lanes(plan: Plan, parents: Mapping[str, Case], deadline: Deadline) -> Itera
 
 
 @contextlib.contextmanager
-def _stop_on_signals(deadline: Deadline, tally: Tally) -> Iterator[None]:
+def stop_on_signals(deadline: Deadline, tally: Interruptible) -> Iterator[None]:
     """The first signal ends the campaign as its deadline would. A second one does not wait."""
 
     def stop(*_: object) -> None:

@@ -8,7 +8,7 @@ from typing import NoReturn
 import click
 
 from seqfuzz import __version__
-from seqfuzz.fuzz.commands import env, reading, releases, routes, running, triaging
+from seqfuzz.fuzz.commands import checking, env, reading, releases, routes, running, triaging
 from seqfuzz.fuzz.errors import BadInput, ExitCode
 
 
@@ -20,7 +20,14 @@ class _InOrder(click.Group):
 @click.group(
     cls=_InOrder,
     commands=[
-        *(running.run, reading.list_entries, reading.show, triaging.triage, triaging.mark),
+        *(
+            running.run,
+            checking.check,
+            reading.list_entries,
+            reading.show,
+            triaging.triage,
+            triaging.mark,
+        ),
         *(triaging.reduce, triaging.diagnose, releases.bisect, reading.repro, reading.draft),
         *(reading.report, running.replay, releases.diff, routes.routes, env.env),
     ],

@@ -13,7 +13,14 @@ from seqfuzz.oracles.stage import Device
 from seqfuzz.oracles.verdict import Outcome, Verdict, Wrong
 from seqfuzz.strategies.arrays import Array
 from seqfuzz.strategies.case import Case
+from seqfuzz.strategies.decoding import decode_by_key
 from seqfuzz.strategies.features import Features
+from seqfuzz.strategies.supplied.case import SuppliedCase
+from seqfuzz.strategies.traits import features_of
+
+UNDECIDED = "undecided"  # The stage, where two routes differ and nothing shows which is wrong.
+
+decode_by_key("interface", having=SuppliedCase, lacking=Case)
 
 # The processor features by which runtimes choose their kernels.
 _KERNEL_FLAGS = (
@@ -88,6 +95,20 @@ class Hardware:
     gpu: str | None = None
 
 
+@attrs.frozen(kw_only=True)
+class Origin:
+    """The supplied model in which `check` met the bug."""
+
+    model: str = ""
+    sha256: str = ""
+    differing: str  # The route that differed from the home route, which is `against`.
+    against: str
+    node: str = ""
+    evidence: str
+    known_as: str = ""
+    anonymised: bool = False
+
+
 @functools.cache
 def this_hardware(gpu: str | None) -> Hardware:
     cpuinfo = Path("/proc/cpuinfo")
@@ -126,8 +147,23 @@ class Entry:
     found: str = ""
     failure: Outcome
     trace: Array | None = None
-    case: Case
+    origin: Origin | None = None
+    case: Case | SuppliedCase
     history: tuple[Case, ...] = ()
+
+    @property
+    def drawn(self) -> Case:
+        """The case, for callers that have dealt with a supplied one."""
+        assert isinstance(self.case, Case)
+        return self.case
+
+    @property
+    def expected_dtype(self) -> str:
+        return self.failure.expected_dtype or self.drawn.model.carrier(self.failure.tensor)
+
+    @property
+    def case_features(self) -> Features:
+        return features_of(self.case) if isinstance(self.case, Case) else self.features
 
     @property
     def kind(self) -> Kind:
@@ -145,8 +181,8 @@ class Entry:
         """This better record of a bug, with all that people added to the old one."""
         kept = ("id", "status", "note", "reason", "upstream", "duplicate_of", "also", "releases")
         title = self.title if old.title == old.signature.title else old.title
-        found = old.found or self.found
-        return attrs.evolve(self, title=title, found=found, **{n: getattr(old, n) for n in kept})
+        either = {"found": old.found or self.found, "origin": self.origin or old.origin}
+        return attrs.evolve(self, title=title, **either, **{n: getattr(old, n) for n in kept})  # type: ignore[arg-type]
 
     def recorded_on(self, versions: dict[str, str]) -> bool:
         shared = versions.keys() & self.versions.keys()

@@ -7,6 +7,8 @@ import numpy as np
 
 from seqfuzz.fuzz.entry import Entry, Status
 from seqfuzz.oracles.verdict import Outcome, Verdict, Wrong
+from seqfuzz.strategies.case import Case
+from seqfuzz.strategies.supplied.case import validate_supplied
 from seqfuzz.strategies.validate import InvalidCase, validate
 
 _ID = re.compile(r"[A-Za-z0-9][A-Za-z0-9_-]{0,63}")
@@ -17,15 +19,18 @@ def validate_cases(entry: Entry) -> None:
     """Nothing may build or run a case that has not passed this."""
     for field, case in (("case", entry.case), *(("history", case) for case in entry.history)):
         try:
-            validate(case)
-        except InvalidCase as error:
+            validate(case) if isinstance(case, Case) else validate_supplied(case)
+        except (InvalidCase, ValueError) as error:
             raise ValueError(f"{field}: invalid case: {error}") from None
 
 
 def validate_entry(entry: Entry) -> None:
     """All but the cases. A ValueError names the field."""
     _validate_triage(entry)
-    _validate_failure(entry.failure, len(entry.case.script))
+    supplied = not isinstance(entry.case, Case)
+    _validate_failure(entry.failure, len(entry.case.script), supplied)
+    if supplied and (entry.origin is None or entry.history):
+        raise ValueError("a supplied model's entry needs an origin, and can have no history")
     if not entry.also <= {Verdict.ERROR, Verdict.CRASH, Verdict.TIMEOUT}:
         raise ValueError("also may list only error, crash and timeout")
     if entry.trace is not None:
@@ -50,7 +55,7 @@ def _validate_triage(entry: Entry) -> None:
         raise ValueError("upstream: write a link that starts with https://, without spaces")
 
 
-def _validate_failure(failure: Outcome, steps: int) -> None:
+def _validate_failure(failure: Outcome, steps: int, supplied: bool) -> None:
     if not failure.verdict.is_failure:
         raise ValueError(f"failure.verdict is {failure.verdict}, which is not a failure")
     if failure.verdict is not Verdict.MISMATCH:
@@ -65,6 +70,8 @@ def _validate_failure(failure: Outcome, steps: int) -> None:
         return
     if failure.expected is None:
         raise ValueError("failure.expected is missing")
+    if supplied and failure.wrong is Wrong.DTYPE and not failure.expected_dtype:
+        raise ValueError("failure.expected_dtype is missing")
     if failure.wrong not in (Wrong.VALUES, Wrong.INCONSISTENT):
         return
     if failure.budget is None or failure.budget.shape != failure.expected.shape:
@@ -72,5 +79,6 @@ def _validate_failure(failure: Outcome, steps: int) -> None:
     if failure.actual is not None and failure.actual.shape != failure.expected.shape:
         raise ValueError("failure.actual must have the shape of failure.expected")
     judged = ~np.isposinf(failure.budget) | (failure.wrong is Wrong.VALUES)
-    if not np.isfinite([failure.expected[judged], failure.budget[judged]]).all():
+    # What a supplied model is expected to give is another route's result, whatever that is.
+    if not (supplied or np.isfinite([failure.expected[judged], failure.budget[judged]]).all()):
         raise ValueError("failure.expected and failure.budget must hold finite numbers")

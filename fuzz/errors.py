@@ -12,3 +12,7 @@ class ExitCode(IntEnum):
 
 class BadInput(Exception):
     """The message names the cause, and the way out where there is one."""
+
+
+class CannotRun(Exception):
+    """An entry cannot run here. The message says what is missing."""

@@ -14,7 +14,15 @@ from seqfuzz.fuzz.documents import remove_document, write_document
 from seqfuzz.fuzz.entry import Entry, Status
 from seqfuzz.fuzz.errors import BadInput
 from seqfuzz.fuzz.signature import Signature
-from seqfuzz.fuzz.store import entry_files, load_corpus, load_entry, locked, new_path, update_entry
+from seqfuzz.fuzz.store import (
+    Corpus,
+    entry_files,
+    load_corpus,
+    load_entry,
+    locked,
+    new_path,
+    update_entry,
+)
 from seqfuzz.fuzz.text import counted
 from seqfuzz.oracles.verdict import Verdict
 from seqfuzz.strategies import codec
@@ -34,14 +42,21 @@ class Finding:
         return self.routes.total()
 
 
+def read_whole_corpus(folder: Path) -> Corpus:
+    with locked(folder):
+        corpus = load_corpus([folder])
+    if corpus.damaged:
+        headline = f"{counted(len(corpus.damaged), 'file')} in {folder} cannot be read"
+        advice = "A campaign would report those bugs as new. Mend or remove the files."
+        raise BadInput("\n  ".join([headline, *corpus.damaged]) + f"\n{advice}")
+    return corpus
+
+
 class Findings:
+    """It passes over the entries of supplied models, which stand for a model and not for a bug."""
+
     def __init__(self, folder: Path, merged_folder: Path) -> None:
-        with locked(folder):
-            corpus = load_corpus([folder])
-        if corpus.damaged:
-            headline = f"{counted(len(corpus.damaged), 'file')} in {folder} cannot be read"
-            advice = "A campaign would report those bugs as new. Mend or remove the files."
-            raise BadInput("\n  ".join([headline, *corpus.damaged]) + f"\n{advice}")
+        corpus = read_whole_corpus(folder)
         self._folder, self._merged_folder = folder, merged_folder
         self._seen = set(corpus.entries)
         self._added: dict[str, Entry] = {}  # As this campaign stored them.
@@ -52,7 +67,8 @@ class Findings:
         # A bug that is still open comes before a fixed one that would explain the same failure.
         order = (Status.OPEN, Status.DUPLICATE, Status.IGNORED, Status.FIXED, Status.NEW)
         for path, entry in sorted(corpus.entries.items(), key=lambda e: order.index(e[1].status)):
-            self._all.setdefault(entry.id, Finding(entry, path))
+            if not entry.origin:
+                self._all.setdefault(entry.id, Finding(entry, path))
         for finding in sorted(self._all.values(), key=lambda f: f.entry.status is Status.FIXED):
             self._teach(finding.entry)
 
@@ -63,7 +79,7 @@ class Findings:
 
     @property
     def cases(self) -> dict[str, Case]:
-        return {identifier: finding.entry.case for identifier, finding in self._all.items()}
+        return {identifier: finding.entry.drawn for identifier, finding in self._all.items()}
 
     def count_hit(
         self, identifier: str, route: str, verdict: Verdict, versions: dict[str, str]
@@ -115,7 +131,7 @@ class Findings:
         paths = [path for path in entry_files(self._folder) if path not in self._seen]
         for path, entry in load_corpus(paths).entries.items():
             self._seen.add(path)
-            if entry.id not in self._all:
+            if entry.id not in self._all and not entry.origin:
                 self._all[entry.id] = Finding(entry, path, new=entry.status is Status.NEW)
                 self._teach(entry)
 

@@ -1,8 +1,12 @@
 """Where an entry can run, with one interpreter."""
 
+from collections.abc import Sequence
+from typing import Self
+
 import attrs
 
 from seqfuzz.fuzz.entry import Entry
+from seqfuzz.fuzz.errors import CannotRun
 from seqfuzz.fuzz.plan import inspect_interpreter, no_gpu
 from seqfuzz.oracles.availability import Gpu, absence, find_gpus
 from seqfuzz.oracles.differential import Runner, Target
@@ -11,10 +15,7 @@ from seqfuzz.oracles.route import Route
 from seqfuzz.oracles.routes import ROUTES
 from seqfuzz.oracles.stage import Device
 from seqfuzz.oracles.variants import route_named
-
-
-class CannotRun(Exception):
-    """The message says what is missing."""
+from seqfuzz.strategies.supplied.interface import Source
 
 
 @attrs.frozen
@@ -30,11 +31,21 @@ class Places:
         self.settings, self._device = settings, device
         self.installation = inspect_interpreter(settings, ROUTES.values())
         self._gpus: dict[str, Gpu] = {}
+        self.models: list[Source] = []  # Supplied ones that the user has named.
+        self.allow_pickle = False
         if device is Device.GPU:
             with Runner(settings) as runner:
                 self._gpus = find_gpus(list(ROUTES.values()), self.installation, runner)
             if not any(gpu.name for gpu in self._gpus.values()):
                 raise no_gpu({name: gpu.why_not for name, gpu in self._gpus.items()})
+
+    def with_models(self, models: Sequence[str], allow_pickle: bool) -> Self:
+        if models:
+            from seqfuzz.fuzz.check.sources import find_source  # It imports onnx, which is slow.
+
+            self.models = [*map(find_source, models)]
+        self.allow_pickle = allow_pickle
+        return self
 
     @property
     def installed(self) -> list[Route]:

@@ -67,14 +67,18 @@ def no_gpu(reasons: Mapping[str, str]) -> BadInput:
     return refusal("no route can run on GPU", reasons, way_out)
 
 
-def make_plan(request: Request) -> Plan:
-    if both := closure(request.required) & request.unwanted:
-        raise BadInput(f"--with needs {', '.join(ordered(both))}, which --without rules out")
-    if request.out.resolve().is_relative_to(request.corpus.resolve()):
-        problem = f"the run folder {request.out} is inside the corpus {request.corpus}"
+def refuse_nesting(out: Path, corpus: Path) -> None:
+    if out.resolve().is_relative_to(corpus.resolve()):
+        problem = f"the run folder {out} is inside the corpus {corpus}"
         raise BadInput(
             f"{problem}, where its files would be read as entries. Choose another --out."
         )
+
+
+def make_plan(request: Request) -> Plan:
+    if both := closure(request.required) & request.unwanted:
+        raise BadInput(f"--with needs {', '.join(ordered(both))}, which --without rules out")
+    refuse_nesting(request.out, request.corpus)
     installation = inspect_interpreter(request.settings, ROUTES.values())
     routes: dict[Route, str | None] = dict.fromkeys(request.routes)
     left_out: dict[str, str] = {}

@@ -9,12 +9,14 @@ import attrs
 
 from seqfuzz.fuzz.diagnose import contradicts
 from seqfuzz.fuzz.entry import Entry, Hardware, Status, this_hardware
+from seqfuzz.fuzz.errors import CannotRun
 from seqfuzz.fuzz.parallel import map_by_route
-from seqfuzz.fuzz.places import CannotRun, Places
+from seqfuzz.fuzz.places import Places
 from seqfuzz.fuzz.signature import Symptom
 from seqfuzz.oracles.differential import Runner
 from seqfuzz.oracles.routes import ROUTES
 from seqfuzz.oracles.verdict import HarnessFault, Outcome, Verdict
+from seqfuzz.strategies.supplied.case import SuppliedCase
 
 
 class Bug(StrEnum):
@@ -46,12 +48,35 @@ class Replayed:
     seconds: float = 0.0
 
 
+@attrs.frozen
+class Rerun:
+    outcome: Outcome
+    versions: dict[str, str]
+    gpu: str | None
+
+
+def run_again(entry: Entry, places: Places, runner: Runner) -> Rerun:
+    """In a fresh process."""
+    if isinstance(entry.case, SuppliedCase):
+        from seqfuzz.fuzz.check.again import set_up_again  # It imports onnx, which is slow.
+
+        with set_up_again(entry, places, runner) as again:
+            return Rerun(again.trial.outcome(again.case), again.versions, again.gpu)
+    place = places.of(entry, runner)
+    outcome = runner.check_fresh(entry.case, place.target, entry.history)
+    if outcome.verdict is Verdict.UNSUPPORTED and place.target.device is not entry.device:
+        raise CannotRun(outcome.message)
+    return Rerun(outcome, runner.worker(place.target).versions(), place.gpu)
+
+
 def bug_in(entry: Entry, outcome: Outcome) -> Bug:
     if not outcome.verdict.is_failure:
         return Bug.ABSENT if outcome.verdict is Verdict.AGREE else Bug.UNKNOWN
     signature = entry.signature
     if not signature.shows_as(Symptom.of(outcome)):
         return Bug.DIFFERENT
+    if isinstance(entry.case, SuppliedCase):
+        return Bug.PRESENT
     other_values = contradicts(signature.diagnosis, entry.case, outcome, ROUTES[entry.route])
     return Bug.DIFFERENT if other_values else Bug.PRESENT
 
@@ -113,9 +138,6 @@ class Replayer:
         return Replayed(path, entry, bug, result, reason, time.monotonic() - started)
 
     def _run(self, runner: Runner, entry: Entry) -> tuple[Bug, tuple[Result, str]]:
-        place = self.places.of(entry, runner)
-        outcome = runner.check_fresh(entry.case, place.target, entry.history)
-        if outcome.verdict is Verdict.UNSUPPORTED and place.target.device is not entry.device:
-            raise CannotRun(outcome.message)
-        versions = runner.worker(place.target).versions()
-        return bug_in(entry, outcome), decide(entry, outcome, versions, this_hardware(place.gpu))
+        rerun = run_again(entry, self.places, runner)
+        outcome, hardware = rerun.outcome, this_hardware(rerun.gpu)
+        return bug_in(entry, outcome), decide(entry, outcome, rerun.versions, hardware)

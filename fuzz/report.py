@@ -3,7 +3,8 @@
 import itertools
 import shlex
 import sys
-from collections.abc import Container
+from collections import Counter
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Self
 
@@ -57,7 +58,7 @@ class Progress:
         for route, gpu in tally.plan.routes.items():
             if gpu:
                 self._console.print(f"  {route.name} runs on {one_line(gpu)}")
-        _print_left_out(self._console, tally)
+        print_left_out(self._console, tally.plan.left_out)
         if self._console.is_terminal:
             self._live.start()
 
@@ -67,10 +68,9 @@ class Progress:
             return
         self._shown_at = tally.seconds
         if live:
-            self._live.update(
-                Group(_table(tally, list(tally.recent)[-LIVE_ROWS:]), Text(_status(tally))),
-                refresh=True,
-            )
+            recent = list(tally.recent)[-LIVE_ROWS:]
+            rows = {route: counts for route, counts in tally.verdicts.items() if route in recent}
+            self._live.update(Group(verdict_table(rows), Text(_status(tally))), refresh=True)
         else:
             self._console.print(_status(tally))
 
@@ -89,9 +89,9 @@ def print_summary(out: Console, tally: Tally) -> None:
         f"\n{ending} {clock(tally.seconds)}: {counted(tally.cases, 'case')} on {request.device}, "
         f"{tally.cpu_seconds:,.0f} CPU seconds, seed {request.seed}\n"
     )
-    out.print(_table(tally, tally.verdicts), soft_wrap=False)
+    out.print(verdict_table(tally.verdicts), soft_wrap=False)
     _print_pairs(out, tally)
-    _print_left_out(out, tally)
+    print_left_out(out, tally.plan.left_out)
     if tally.not_reached:
         missed = ", ".join(tally.not_reached)
         out.print(f"  not reached, so nothing was judged on: {missed}", style="yellow")
@@ -100,18 +100,22 @@ def print_summary(out: Console, tally: Tally) -> None:
     known = f"{len(found) - len(new)} known" + (f", of which {ignored} ignored" if ignored else "")
     out.print(f"\n{counted(len(new), 'new finding')}, {known}", style="bold")
     for finding in found:
-        out.print(_finding_line(finding))
-    if tally.unconfirmed:
-        what = counted(len(tally.unconfirmed), "failure")
-        out.print(f"\n{what} could not be confirmed in a fresh process, or not in time:")
-        out.print(f"  {tally.unconfirmed[0]}" + (" and others" if tally.unconfirmed[1:] else ""))
-    if tally.faults:
-        out.print(
-            f"\nHarness faults, which are not findings (see {request.out}):", style="bold red"
-        )
-        for message, count in tally.faults.most_common(SHOWN_FAULTS):
-            out.print(f"  {count} x {one_line(message)[:300]}")
+        out.print(finding_line(finding))
+    print_troubles(out, tally.unconfirmed, tally.faults, request.out)
     out.print(f"\nReport: {tally.page}\nNext: {_next_command(tally)}")
+
+
+def print_troubles(
+    out: Console, unconfirmed: list[Path], faults: Counter[str], folder: Path
+) -> None:
+    if unconfirmed:
+        what = counted(len(unconfirmed), "failure")
+        out.print(f"\n{what} could not be confirmed in a fresh process, or not in time:")
+        out.print(f"  {unconfirmed[0]}" + (" and others" if unconfirmed[1:] else ""))
+    if faults:
+        out.print(f"\nHarness faults, which are not findings (see {folder}):", style="bold red")
+        for message, count in faults.most_common(SHOWN_FAULTS):
+            out.print(f"  {count} x {one_line(message)[:300]}")
 
 
 def _print_pairs(out: Console, tally: Tally) -> None:
@@ -133,9 +137,9 @@ def _hole_words(feature: Feature, others: list[Feature]) -> str:
     return f"{feature} + {others[0] if len(others) == 1 else counted(len(others), 'other')}"
 
 
-def _print_left_out(out: Console, tally: Tally) -> None:
+def print_left_out(out: Console, left_out: Mapping[str, str]) -> None:
     by_reason: dict[str, list[str]] = {}
-    for route, reason in tally.plan.left_out.items():
+    for route, reason in left_out.items():
         by_reason.setdefault(one_line(reason), []).append(route)
     for reason, routes in by_reason.items():
         out.print(f"  left out {', '.join(routes)}: {reason}", style="yellow")
@@ -145,7 +149,7 @@ def _listed(routes: list[str]) -> str:
     return ", ".join(routes) if len(routes) <= NAMED_ROUTES else counted(len(routes), "route")
 
 
-def _finding_line(finding: Finding) -> Text:
+def finding_line(finding: Finding) -> Text:
     entry = finding.entry
     label = ("known", "dim")
     if finding.new:
@@ -162,16 +166,16 @@ def _finding_line(finding: Finding) -> Text:
 def _next_command(tally: Tally) -> str:
     found, corpus = tally.findings.hit, tally.plan.request.corpus
     if tally.faults or not tally.cases:
-        return f"{_program()} routes"
+        return f"{program()} routes"
     if not found:
-        return f"{_program()} run --duration 1h"
+        return f"{program()} run --duration 1h"
     elsewhere = [] if corpus == Path("corpus") else ["--corpus", str(corpus)]
     waiting = any(finding.entry.status is Status.NEW for finding in found)
     command = ["triage"] if waiting else ["show", found[0].entry.id]
-    return f"{_program()} {shlex.join([*command, *elsewhere])}"
+    return f"{program()} {shlex.join([*command, *elsewhere])}"
 
 
-def _program() -> str:
+def program() -> str:
     """seqfuzz as the user can type it: `make` does not put its environment on the path."""
     python = Path(sys.executable)
     shown = python.relative_to(Path.cwd()) if python.is_relative_to(Path.cwd()) else python
@@ -180,14 +184,14 @@ def _program() -> str:
     return f"{shlex.quote(str(shown))} -m seqfuzz"
 
 
-def _table(tally: Tally, routes: Container[str]) -> Table:
-    """The rows of those among `routes` that have any verdict."""
+def verdict_table(verdicts: Mapping[str, Counter[Verdict]]) -> Table:
+    """The rows of the routes that have any verdict."""
     table = Table("route", box=None, pad_edge=False, padding=(0, 0, 0, 1))
     table.columns[0].no_wrap = True
     for verdict in Verdict:
         table.add_column(verdict.value, justify="right", no_wrap=True)
-    for route, counts in tally.verdicts.items():
-        if route not in routes or not counts:
+    for route, counts in verdicts.items():
+        if not counts:
             continue
         styles = {v: ("red" if v.is_failure else "") if counts[v] else "dim" for v in Verdict}
         table.add_row(route, *(Text(f"{counts[v]:,}", styles[v]) for v in Verdict))

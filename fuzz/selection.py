@@ -3,6 +3,7 @@
 import fnmatch
 import os
 import shutil
+from collections.abc import Collection
 
 from seqfuzz.fuzz import environments
 from seqfuzz.fuzz.errors import BadInput
@@ -16,13 +17,23 @@ from seqfuzz.strategies.spelling import suggestion
 
 def parse_routes(text: str) -> dict[Route, bool]:
     """Return the matching routes, each with whether it was named in full."""
-    patterns = [_variant(p) if MARK in p else p.lower() for p in items(text)] or ["*"]
+    add_variants(text)
+    return {ROUTES[name]: in_full for name, in_full in match_names(text, ROUTES).items()}
+
+
+def add_variants(text: str) -> None:
+    for pattern in items(text):
+        _spelled(pattern)
+
+
+def match_names(text: str, names: Collection[str]) -> dict[str, bool]:
+    patterns = [*map(_spelled, items(text))] or ["*"]
     for pattern in patterns:
-        if not fnmatch.filter(ROUTES, pattern):
-            raise BadInput(f"no route matches {pattern!r}. {suggestion(pattern, ROUTES)}")
+        if not fnmatch.filter(names, pattern):
+            raise BadInput(f"no route matches {pattern!r}. {suggestion(pattern, names)}")
     return {
-        route: name in patterns
-        for name, route in ROUTES.items()
+        name: name in patterns
+        for name in names
         if any(fnmatch.fnmatchcase(name, pattern) for pattern in patterns)
     }
 
@@ -36,7 +47,9 @@ def parse_route(text: str) -> Route:
     return matching[0]
 
 
-def _variant(name: str) -> str:
+def _spelled(name: str) -> str:
+    if MARK not in name:
+        return name.lower()
     if (route := route_named(name)) is None:
         raise BadInput(f"no route matches {name!r}. With {MARK}, write {FORMS}.")
     return route.name

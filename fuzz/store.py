@@ -35,11 +35,13 @@ def new_path(folder: Path, entry: Entry) -> Path:
     signature = entry.signature
     what = signature.what.removeprefix("returns ").removeprefix("the ")
     slug = _slug(" ".join([what, *signature.named_features]))
+    if entry.origin:
+        slug = _slug(f"{Path(entry.origin.model).stem} {slug}")
     return folder / _slug(entry.stage) / f"{slug}-{secrets.token_hex(2)}-{entry.id}.json"
 
 
 def _slug(text: str) -> str:
-    return re.sub(r"[^a-z0-9]+", "-", text)[:70].strip("-")
+    return re.sub(r"[^a-z0-9]+", "-", text.lower())[:70].strip("-")
 
 
 def load_entry(path: Path, check_cases: bool = True) -> Entry:
@@ -78,7 +80,8 @@ def known_bugs(paths: Iterable[Path]) -> dict[str, Signature]:
     corpus = load_corpus(paths)
     if corpus.damaged:
         raise BadInput("\n  ".join(["the corpus has files that cannot be read", *corpus.damaged]))
-    return {e.id: e.signature for e in corpus.entries.values() if e.status is not Status.FIXED}
+    alive = (e for e in corpus.entries.values() if e.status is not Status.FIXED and not e.origin)
+    return {entry.id: entry.signature for entry in alive}
 
 
 def entry_files(path: Path) -> list[Path]:

@@ -9,7 +9,7 @@ import attrs
 from seqfuzz.fuzz.coverage import Coverage
 from seqfuzz.fuzz.documents import FORMAT
 from seqfuzz.fuzz.errors import ExitCode
-from seqfuzz.fuzz.findings import Findings
+from seqfuzz.fuzz.findings import Finding, Findings
 from seqfuzz.fuzz.pair_counts import PairCounts
 from seqfuzz.fuzz.plan import Plan
 from seqfuzz.oracles.verdict import Verdict
@@ -120,26 +120,27 @@ class Tally:
             },
             "not_reached": self.not_reached,
             "left_out": self.plan.left_out,
-            "findings": [
-                {
-                    "id": finding.entry.id,
-                    "path": str(finding.path),
-                    "new": finding.new,
-                    "status": finding.entry.status.value,
-                    "route": finding.entry.route,
-                    "stage": finding.entry.stage,
-                    "verdict": finding.entry.failure.verdict.value,
-                    "features": list(ordered(finding.entry.features)),
-                    "gpu_only": finding.entry.gpu_only,
-                    "title": finding.entry.title,
-                    "diagnosis": finding.entry.diagnosis and attrs.asdict(finding.entry.diagnosis),
-                    "hits": finding.hits,
-                    "routes": dict(finding.routes),
-                }
-                for finding in self.findings.hit
-            ],
+            "findings": [*map(finding_json, self.findings.hit)],
             "unconfirmed": [str(path) for path in self.unconfirmed],
             "harness_faults": list(self.faults),
             "run_folder": str(request.out),
             "report": str(self.page),
         }
+
+
+def finding_json(finding: Finding) -> dict[str, Any]:
+    return {
+        "id": finding.entry.id,
+        "path": str(finding.path),
+        "new": finding.new,
+        "status": finding.entry.status.value,
+        "route": finding.entry.route,
+        "stage": finding.entry.stage,
+        "verdict": finding.entry.failure.verdict.value,
+        "features": list(ordered(finding.entry.features)),
+        "gpu_only": finding.entry.gpu_only,
+        "title": finding.entry.title,
+        "diagnosis": finding.entry.diagnosis and attrs.asdict(finding.entry.diagnosis),
+        "hits": finding.hits,
+        "routes": dict(finding.routes),
+    }

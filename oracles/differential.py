@@ -25,7 +25,7 @@ from seqfuzz.strategies.traits import features_of
 
 HISTORY_LENGTH = 32
 
-_ENDINGS = {
+ENDINGS = {
     "error": (Verdict.ERROR, None),
     "unsupported": (Verdict.UNSUPPORTED, None),
     "crash": (Verdict.CRASH, None),
@@ -57,12 +57,12 @@ def _judge(program: Program, builder: Builder, route: Route, execution: Executio
     )
     stage = stages[min(finished, len(stages) - 1)]
     ending = None
-    if execution.failed in _ENDINGS:
+    if execution.failed in ENDINGS:
         # Each pass opens its session in the segment before its first step.
         step = (finished - len(stages) + 1) % (steps + 1) - 1 if finished >= len(stages) else -1
         during = stage.name if route.converters and finished < len(stages) - 1 else ""
         ending = Outcome(
-            *_ENDINGS[execution.failed],
+            *ENDINGS[execution.failed],
             None if step < 0 else step,
             execution.message,
             during=during,
@@ -80,10 +80,10 @@ def _judge(program: Program, builder: Builder, route: Route, execution: Executio
         raise HarnessFault(f"a program of ours failed: {execution.message}")
     if ending.verdict is Verdict.ERROR and F.EMPTY in features_of(case):
         return outcome  # A runtime may refuse a zero-sized axis, if it does so cleanly.
-    return attrs.evolve(ending, message=_root_cause(ending.message, stage))
+    return attrs.evolve(ending, message=root_cause(ending.message, stage))
 
 
-def _root_cause(message: str, stage: Stage) -> str:
+def root_cause(message: str, stage: Stage) -> str:
     kind, _, text = message.partition(": ")
     cause = re.search(stage.cause, text)
     return f"{kind}: {cause[1][:400]}" if cause else kind

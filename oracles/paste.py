@@ -1,6 +1,7 @@
 """Take from the stages' files just the functions, methods and imports that a program uses."""
 
 import ast
+import copy
 import functools
 import re
 import symtable
@@ -121,6 +122,8 @@ def _function(node: ast.FunctionDef, lines: list[str], needs: set[str]) -> _Piec
 
 
 def _header(node: ast.FunctionDef) -> str:
-    names = [argument.arg for argument in node.args.args]
-    names += [f"*{node.args.vararg.arg}"] if node.args.vararg else []
-    return f"{' ' * node.col_offset}def {node.name}({', '.join(names)}):"
+    arguments = copy.deepcopy(node.args)
+    for argument in ast.walk(arguments):
+        if isinstance(argument, ast.arg):
+            argument.annotation = None
+    return f"{' ' * node.col_offset}def {node.name}({ast.unparse(arguments)}):"

@@ -59,6 +59,7 @@ class Execution:
     results: list[Tensors]
     failed: str | None = None  # error, harness, unsupported, crash, memory or timeout
     message: str = ""
+    in_loading: bool = False  # Of a supplied model, whose segments are all steps.
 
 
 class _Stopped(Exception):
@@ -91,8 +92,17 @@ class Worker:
     def versions(self) -> dict[str, str]:
         return self.zygote.versions()
 
-    def run(self, segments: list[str], arrays: Tensors, timeout: float | None = None) -> Execution:
-        """`timeout` is for the steps, in place of the settings' own."""
+    def run(
+        self,
+        segments: list[str],
+        arrays: Tensors,
+        timeout: float | None = None,
+        lasting: bool = False,
+    ) -> Execution:
+        """`timeout` is for the steps, in place of the settings' own.
+
+        What a `lasting` program defines is there for the next one, unless the child is replaced.
+        """
         _, channel = self._child or self._fork()
         self.zygote.forget_output()
         for_setup = max(timeout or 0, self._settings.timeout * self._route.patience)
@@ -102,7 +112,7 @@ class Worker:
         try:
             with contextlib.suppress(ConnectionError):  # Waiting will tell how it died.
                 settings = {"cleanup": self._route.runtime.cleanup, "poison": self.poison}
-                worker.send(channel, {"segments": segments, **settings}, arrays)
+                worker.send(channel, {"segments": segments, "lasting": lasting, **settings}, arrays)
             while True:
                 in_setup = len(results) < len(self._route.stages)
                 reply, tensors = self._from_child(channel, for_setup if in_setup else for_step)
@@ -112,7 +122,7 @@ class Worker:
                     ending = (reply["failed"], reply["message"])
                 else:
                     results.append(tensors)
-            self._recycle_if_grown()
+            self._recycle_if_grown(lasting)
         except _Stopped as stopped:
             ending = stopped.args
         except OutOfTime:
@@ -166,12 +176,15 @@ class Worker:
             self.discard_process()
             raise _Stopped("memory", f"used more than {self._settings.memory_limit} MiB")
 
-    def _recycle_if_grown(self) -> None:
+    def _recycle_if_grown(self, lasting: bool) -> None:
         """Replace a slowly leaking child, before the cap is blamed on an innocent case."""
         size = self.resident
         self._warm_size = self._warm_size or size
         headroom = self._settings.memory_limit * MIB - self._warm_size
-        if size - self._warm_size > min(RECYCLE_AFTER_GROWTH, headroom / 2):
+        # Loading a supplied model again is slow, and its first calls grow by its own size.
+        if size - self._warm_size > min(
+            headroom if lasting else RECYCLE_AFTER_GROWTH, headroom / 2
+        ):
             self.discard_process()
 
     def _describe_death(self) -> str:

@@ -53,6 +53,7 @@ class Outcome:
     budget: Array | None = None
     during: str = ""  # The stage that was building or converting the model when it failed.
     details: tuple[str, ...] = ()  # Lines for the reader, such as what a converter made.
+    expected_dtype: str = ""  # Of a supplied model's output. A drawn model says it itself.
 
 
 def digits(budget: Array | float, expected: Array | float) -> int:

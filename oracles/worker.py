@@ -103,14 +103,16 @@ def _serve(connection: Connection) -> None:
     with contextlib.suppress(EOFError, ConnectionError):
         while True:
             request, arrays = receive(connection)
-            program = sys.modules["program"] = types.ModuleType("program")
-            namespace = vars(program)
+            if not request["lasting"] or "program" not in sys.modules:
+                sys.modules["program"] = types.ModuleType("program")
+            namespace = vars(sys.modules["program"])
             namespace.update(arrays)
             mallopt(M_PERTURB, request["poison"])
             _execute(connection, request["segments"], namespace)
-            # Destructors run here, so that a crash in one counts against this case.
-            namespace.clear()
-            exec(request["cleanup"], {})
+            if not request["lasting"]:
+                # Destructors run here, so that a crash in one counts against this case.
+                vars(sys.modules.pop("program")).clear()
+                exec(request["cleanup"], {})
             send(connection, {"done": True}, {})
 
 

@@ -1,6 +1,7 @@
 """The Hypothesis strategy for whole cases, and drawing from it by seed and index."""
 
 import hashlib
+from typing import Generic, TypeVar
 
 import attrs
 from hypothesis import assume, given, settings
@@ -16,6 +17,8 @@ from seqfuzz.strategies.scripts import draw_script
 from seqfuzz.strategies.swarm import Swarm
 from seqfuzz.strategies.tensors import Values
 from seqfuzz.strategies.traits import features_of
+
+T = TypeVar("T")
 
 ATTEMPTS = 5000
 PROBE_ATTEMPTS = 250  # A scope in which these find no case is too narrow to fuzz.
@@ -38,35 +41,44 @@ def _draw_case(draw: st.DrawFn, scope: Scope) -> Case:
     return case
 
 
-class CaseSource:
-    """Draws each case from bytes hashed from its key.
+class KeyedDraws(Generic[T]):
+    """Draws each value from bytes hashed from its key.
 
     One long `@given` run would mostly mutate its previous case, and stop at its first failure.
     Here a case depends on its key alone, so any process draws the same one.
     """
 
+    def __init__(self, strategy: st.SearchStrategy[T]) -> None:
+        self._drawn: list[T] = []
+
+        @settings(database=None, deadline=None)
+        @given(strategy)
+        def collect(case: T) -> None:
+            self._drawn.append(case)
+
+        self._feed = collect.hypothesis.fuzz_one_input  # type: ignore[attr-defined]
+
+    def draw(self, key: str, attempts: int = ATTEMPTS) -> T | None:
+        for attempt in range(attempts):
+            self._feed(hashlib.shake_256(f"{key}/{attempt}".encode()).digest(_BYTES_PER_CASE))
+            if self._drawn:
+                return self._drawn.pop()
+        return None
+
+
+class CaseSource:
     def __init__(self, scope: Scope) -> None:
         self.scope = self._aimed = scope
-        self._drawn: list[Case] = []
 
         @st.composite
         def aimed(draw: st.DrawFn) -> Case:
             return _draw_case(draw, self._aimed)
 
-        @settings(database=None, deadline=None)
-        @given(aimed())
-        def collect(case: Case) -> None:
-            self._drawn.append(case)
-
-        self._feed = collect.hypothesis.fuzz_one_input  # type: ignore[attr-defined]
+        self._draws = KeyedDraws(aimed())
 
     def draw(self, key: str, attempts: int = ATTEMPTS, aim: Features = frozenset()) -> Case | None:
         """Return the case for `key` that has the features `aim`, or None if there seems none."""
         self._aimed = (
             attrs.evolve(self.scope, required=self.scope.required | aim) if aim else self.scope
         )
-        for attempt in range(attempts):
-            self._feed(hashlib.shake_256(f"{key}/{attempt}".encode()).digest(_BYTES_PER_CASE))
-            if self._drawn:
-                return self._drawn.pop()
-        return None
+        return self._draws.draw(key, attempts)

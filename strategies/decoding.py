@@ -20,6 +20,7 @@ from seqfuzz.strategies.codec import TAGS
 from seqfuzz.strategies.layers import Block
 from seqfuzz.strategies.script import Step
 from seqfuzz.strategies.spelling import suggestion
+from seqfuzz.strategies.supplied.interface import Dim
 
 T = TypeVar("T")
 Hook = Callable[[Any, Any], Any]
@@ -171,3 +172,15 @@ _converter.register_structure_hook_factory(_built_on(tuple, frozenset), _collect
 _converter.register_structure_hook_factory(_built_on(dict), _mapping)
 _converter.register_structure_hook_factory(lambda hint: hint in (Block, Step), _tagged)
 _converter.register_structure_hook_func(lambda hint: hint == Array, _array)
+_converter.register_structure_hook(
+    Dim, lambda value, _: _exactly(value, int if type(value) is int else str)
+)
+
+
+def decode_by_key(key: str, having: type, lacking: type) -> None:
+    """Tell the two kinds of a union apart by a field that only one has."""
+
+    def structure(value: Any, _: object) -> Any:
+        return _converter.structure(value, having if key in _exactly(value, dict) else lacking)
+
+    _converter.register_structure_hook(having | lacking, structure)

@@ -84,7 +84,7 @@ class _Watcher:
     def _is_of(self, entry: Entry, fault: str) -> bool:
         if self.subject.planted:
             with self._clean as clean:
-                outcome = clean.check(entry.case, Target(ROUTES[entry.route]))
+                outcome = clean.check(entry.drawn, Target(ROUTES[entry.route]))
             return not outcome.verdict.is_failure
         known = self._known[fault].signature
         found = attrs.evolve(entry.signature, stage=known.stage, via=known.via)

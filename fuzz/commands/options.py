@@ -12,8 +12,10 @@ from typing import TYPE_CHECKING, Any, TypeVar
 import click
 
 if TYPE_CHECKING:
+    from seqfuzz.fuzz.places import Places
     from seqfuzz.fuzz.plan import Request
     from seqfuzz.oracles.pool import WorkerSettings
+    from seqfuzz.oracles.stage import Device
 
 C = TypeVar("C", bound=Callable[..., Any])
 Given = dict[str, Any]
@@ -55,6 +57,15 @@ plugin_option = click.option(
     multiple=True,
     callback=_add_plugins,
     help="A runtime of your own.",
+)
+pickle_option = click.option(
+    "--allow-pickle", is_flag=True, help="Let a model's file run the pickled code in it."
+)
+supplied_options = together(
+    click.option(
+        "--model", "models", multiple=True, help="A checked model that has moved, or its factory."
+    ),
+    pickle_option,
 )
 json_option = click.option("--json", "as_json", is_flag=True, help="Print one JSON object.")
 corpus_option = click.option(
@@ -100,27 +111,33 @@ campaign_options = together(
 
 
 def request_of(given: Given, python: str | None) -> "Request":
-    """From the campaign options."""
-    from seqfuzz.fuzz import inputs, selection
     from seqfuzz.fuzz.plan import Request
+    from seqfuzz.fuzz.selection import select_routes
+
+    routes = select_routes(",".join(given["routes"] or given["plugins"]), python)
+    return Request(routes=routes, **campaign_fields(given, python))
+
+
+def campaign_fields(given: Given, python: str | None) -> dict[str, Any]:
+    """From the campaign options, but for the routes."""
+    from seqfuzz.fuzz import inputs
 
     seed = secrets.randbelow(10**6) if given["seed"] is None else given["seed"]
     duration = given["duration"]
     if duration is None and given["cases"] is None:
         duration = DEFAULT_DURATION
-    return Request(
-        duration=None if duration is None else inputs.parse_duration(duration),
-        cases=given["cases"],
-        device=inputs.parse_device(given["device"]),
-        routes=selection.select_routes(",".join(given["routes"] or given["plugins"]), python),
-        seed=seed,
-        workers=workers_of(given),
-        required=inputs.parse_features(",".join(given["required"])),
-        unwanted=inputs.parse_features(",".join(given["unwanted"])),
-        settings=settings_of(given, python),
-        corpus=given["corpus"],
-        out=given["out"] or _claim_run_folder(seed),
-    )
+    return {
+        "duration": None if duration is None else inputs.parse_duration(duration),
+        "cases": given["cases"],
+        "device": inputs.parse_device(given["device"]),
+        "seed": seed,
+        "workers": workers_of(given),
+        "required": inputs.parse_features(",".join(given["required"])),
+        "unwanted": inputs.parse_features(",".join(given["unwanted"])),
+        "settings": settings_of(given, python),
+        "corpus": given["corpus"],
+        "out": given["out"] or _claim_run_folder(seed),
+    }
 
 
 def _claim_run_folder(seed: int) -> Path:
@@ -147,6 +164,14 @@ def settings_of(given: Given, python: str | None) -> "WorkerSettings":
 
     limits = {"timeout": parse_duration(given["timeout"]), "memory_limit": given["memory_limit"]}
     return attrs.evolve(parse_interpreter(python), **limits)
+
+
+def places_of(given: Given, device: "Device | None" = None) -> "Places":
+    """From --python, the limits, --model and --allow-pickle."""
+    from seqfuzz.fuzz.places import Places
+
+    places = Places(settings_of(given, given.get("python")), device)
+    return places.with_models(given["models"], given["allow_pickle"])
 
 
 def workers_of(given: Given) -> int:

@@ -35,8 +35,9 @@ def routes(**given: Any) -> ExitCode:
 
 def _verify(given: options.Given) -> ExitCode:
     from seqfuzz.fuzz.conformance import Suite
+    from seqfuzz.fuzz.errors import CannotRun
     from seqfuzz.fuzz.inputs import parse_device
-    from seqfuzz.fuzz.places import CannotRun, Places
+    from seqfuzz.fuzz.places import Places
     from seqfuzz.fuzz.selection import parse_route
     from seqfuzz.fuzz.store import BUNDLED, known_bugs
     from seqfuzz.fuzz.verify import verify

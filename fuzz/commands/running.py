@@ -76,11 +76,11 @@ def _request_of(given: options.Given) -> "Request":
 @options.workers_option
 @options.limit_options
 @options.plugin_option
+@options.supplied_options
 @options.json_option
 def replay(**given: Any) -> ExitCode:
     """Run corpus entries again [all under corpus/]."""
     from seqfuzz.fuzz import atomic, inputs, report, store
-    from seqfuzz.fuzz.places import Places
     from seqfuzz.fuzz.replay import Replayer
     from seqfuzz.fuzz.replay_report import ReplayReport, bug_line, result_line
 
@@ -95,7 +95,7 @@ def replay(**given: Any) -> ExitCode:
         report.console(stderr=given["as_json"]),
         bug_line if given["bundled"] else result_line,
     )
-    places = Places(options.settings_of(given, given["python"]), device)
+    places = options.places_of(given, device)
     replayer = Replayer(places, given["require"], given["strict"])
     replayed = []
     for result in replayer.replay_all(corpus.entries, options.workers_of(given)):

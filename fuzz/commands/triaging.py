@@ -20,13 +20,14 @@ if TYPE_CHECKING:
 @options.python_option
 @options.limit_options
 @options.plugin_option
+@options.supplied_options
 def triage(**given: Any) -> ExitCode:
     """Walk through the new findings, with one key for each decision."""
     from seqfuzz.fuzz.store import Index, load_corpus
     from seqfuzz.fuzz.triage.listing import counts_words
     from seqfuzz.fuzz.triage.walk import Walk
 
-    folder, settings = given["corpus"], options.settings_of(given, given["python"])
+    folder = given["corpus"]
     corpus = load_corpus([folder])
     if not (sys.stdin.isatty() and sys.stdout.isatty()):
         print_list(selected(given, corpus), corpus)
@@ -34,7 +35,7 @@ def triage(**given: Any) -> ExitCode:
     else:
         waiting = selected(given | {"status": given["status"] or ["new"]}, corpus)
         if paths := list({entry.id: path for path, entry in waiting}.values()):
-            Walk(paths, Index(folder), settings).run()
+            Walk(paths, Index(folder), options.places_of(given)).run()
             corpus = load_corpus([folder])
         else:
             click.echo("Nothing is waiting. `seqfuzz triage --status open` shows those again.")
@@ -73,16 +74,16 @@ def mark(finding: str, status: str | None, corpus: Path, **texts: str | None) ->
 @options.python_option
 @options.limit_options
 @options.plugin_option
+@options.supplied_options
 def reduce(**given: Any) -> None:
     """Shrink FINDING further, and store it if it got smaller."""
     from seqfuzz.fuzz.inputs import parse_duration
-    from seqfuzz.fuzz.places import Places
     from seqfuzz.fuzz.store import find_entry
     from seqfuzz.fuzz.triage.rework import reduce_entry, size_words
 
     seconds = parse_duration(given["duration"])
     path, entry = find_entry(given["finding"], given["corpus"])
-    places = Places(options.settings_of(given, given["python"]))
+    places = options.places_of(given)
     click.echo(f"Shrinking {entry.id} from: {size_words(entry)}", err=True)
     reduced = reduce_entry(path, entry, given["corpus"], places, seconds)
     if reduced is entry:

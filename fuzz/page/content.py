@@ -9,6 +9,7 @@ import attrs
 
 from seqfuzz.fuzz.coverage import Coverage
 from seqfuzz.fuzz.entry import Entry, Kind, Status
+from seqfuzz.fuzz.findings import Finding
 from seqfuzz.fuzz.page.finding import finding_content
 from seqfuzz.fuzz.store import Corpus
 from seqfuzz.fuzz.tally import Tally
@@ -16,18 +17,12 @@ from seqfuzz.fuzz.text import clock, counted, one_line
 from seqfuzz.fuzz.triage.listing import counts_words, worst_first
 from seqfuzz.oracles.routes import ROUTES
 from seqfuzz.strategies.features import closure, ordered
-from seqfuzz.strategies.traits import features_of
 
 _OTHER_SILENT = (Kind.INCONSISTENT, Kind.SHAPE, Kind.DTYPE, Kind.NAMES, Kind.ACCEPTED)
 
 
 def campaign_content(tally: Tally) -> dict[str, Any]:
-    request, found = tally.plan.request, {finding.path: finding for finding in tally.findings.hit}
-    findings = [
-        finding_content(path, entry, found[path].routes)
-        | {"hits": found[path].hits, "isNew": found[path].new}
-        for path, entry in worst_first({path: finding.entry for path, finding in found.items()})
-    ]
+    request, found = tally.plan.request, tally.findings.hit
     ending = "Interrupted after" if tally.interrupted else "Ran for"
     notices = [f"Harness fault: {fault}" for fault in tally.faults]
     if tally.not_reached:
@@ -36,7 +31,7 @@ def campaign_content(tally: Tally) -> dict[str, Any]:
         notices.append(f"Left out: {', '.join(tally.plan.left_out)}. The reasons are in run.json.")
     if tally.unconfirmed:
         notices.append(f"{counted(len(tally.unconfirmed), 'failure')} could not be confirmed.")
-    ignored = sum(finding.entry.status is Status.IGNORED for finding in found.values())
+    ignored = sum(finding.entry.status is Status.IGNORED for finding in found)
     return {
         "title": "seqfuzz campaign",
         "subtitle": f"{ending} {clock(tally.seconds)} on {request.device}, seed {request.seed}",
@@ -48,20 +43,29 @@ def campaign_content(tally: Tally) -> dict[str, Any]:
             [round(tally.cpu_seconds), "CPU seconds"],
         ],
         "notices": list(map(one_line, notices)),
-        "grid": _grid(tally.verdicts, tally.coverage, "case"),
+        "grid": grid_content(tally.verdicts, tally.coverage, "case"),
         "timeline": {
             "dates": False,
             "moments": [attrs.asdict(moment) for moment in (*tally.timeline, tally.now)],
         },
-        "findings": findings,
+        "findings": found_content(found),
     }
+
+
+def found_content(findings: Iterable[Finding]) -> list[dict[str, Any]]:
+    found = {finding.path: finding for finding in findings}
+    return [
+        finding_content(path, entry, found[path].routes)
+        | {"hits": found[path].hits, "isNew": found[path].new}
+        for path, entry in worst_first({path: finding.entry for path, finding in found.items()})
+    ]
 
 
 def corpus_content(corpus: Corpus) -> dict[str, Any]:
     entries = list(corpus.entries.values())
     coverage = Coverage()
     for entry in entries:
-        features = features_of(entry.case) | closure(entry.features)
+        features = entry.case_features | closure(entry.features)
         for route, verdict in (entry.routes | {entry.route: entry.failure.verdict}).items():
             coverage.count(route, verdict, features)
     present = {route for route, _ in coverage.tried}
@@ -77,13 +81,13 @@ def corpus_content(corpus: Corpus) -> dict[str, Any]:
             [alive[Kind.ERROR], "errors"],
         ],
         "notices": [f"Unreadable: {message}" for message in corpus.damaged],
-        "grid": _grid(routes, coverage, "stored case"),
+        "grid": grid_content(routes, coverage, "stored case"),
         "timeline": {"dates": True, "moments": _arrivals(entries)},
         "findings": [finding_content(path, e, ()) for path, e in worst_first(corpus.entries)],
     }
 
 
-def _grid(routes: Iterable[str], coverage: Coverage, unit: str) -> dict[str, Any]:
+def grid_content(routes: Iterable[str], coverage: Coverage, unit: str) -> dict[str, Any]:
     tried, failed = coverage.tried, coverage.failed
     features = ordered(feature for _, feature in tried)
     rows = [

@@ -11,20 +11,22 @@ from seqfuzz.fuzz.diagnose import wrong_tensor
 from seqfuzz.fuzz.entry import Entry, Kind
 from seqfuzz.fuzz.errors import BadInput
 from seqfuzz.fuzz.repro import reproducer
-from seqfuzz.fuzz.text import one_line
+from seqfuzz.fuzz.text import clipped, one_line
 from seqfuzz.fuzz.triage.describe import block_words, input_words, shape_words
 from seqfuzz.fuzz.triage.facts import facts_of, status_words
 from seqfuzz.oracles.routes import ROUTES
 from seqfuzz.oracles.trace import trace_of
 from seqfuzz.oracles.verdict import Outcome, beyond_budget, digits, excess_of
-from seqfuzz.strategies.case import Model
+from seqfuzz.strategies.case import Case, Model
 from seqfuzz.strategies.features import closure, ordered
+from seqfuzz.strategies.supplied.case import SuppliedCase
 
 HEAT_ROWS, HEAT_COLUMNS = 24, 32
 LONGEST_SCRIPT = 2**20
 
 
 def finding_content(path: Path, entry: Entry, hit_on: Iterable[str]) -> dict[str, Any]:
+    case = entry.case
     failing = [route for route, verdict in entry.routes.items() if verdict.is_failure]
     return {
         "id": entry.id,
@@ -41,7 +43,7 @@ def finding_content(path: Path, entry: Entry, hit_on: Iterable[str]) -> dict[str
         "upstream": entry.upstream,
         "facts": list((facts_of(entry) | {"File": [one_line(str(path))]}).items()),
         "details": list(entry.failure.details),
-        "diagram": _diagram(entry.case.model),
+        "diagram": _diagram(case.model) if isinstance(case, Case) else _ports(case, entry),
         "trace": _trace(entry),
         "heat": _heat(entry.failure),
         "reproducer": _reproducer(entry),
@@ -67,6 +69,18 @@ def _diagram(model: Model) -> list[dict[str, Any]]:
     return [*nodes, {"name": "y", "traits": [shape_words(shape)]}]
 
 
+def _ports(case: SuppliedCase, entry: Entry) -> list[dict[str, Any]]:
+    interface, node = case.interface, entry.origin.node if entry.origin else ""
+    states = [port.name for port in interface.inputs if port.fed_by] + [*interface.variables]
+    inputs = [port.name for port in interface.inputs if not port.fed_by]
+    shown = [clipped(one_line(name), 24) for name in states[:4]] + ["…"] * (len(states) > 4)
+    return [
+        {"name": "inputs", "traits": [clipped(one_line(", ".join(inputs)), 80)]},
+        {"name": case.source.format.value, "traits": [one_line(node)], "states": shown},
+        {"name": "output", "traits": [one_line(entry.failure.tensor)]},
+    ]
+
+
 def _number(value: float) -> float | None:
     """JSON has no infinity."""
     return float(f"{value:.4g}") if math.isfinite(value) and abs(value) < 1e300 else None
@@ -75,7 +89,7 @@ def _number(value: float) -> float | None:
 def _trace(entry: Entry) -> list[list[float | None]]:
     """An entry that was stored without one still has its first wrong tensor."""
     trace = entry.trace
-    if trace is None and entry.route in ROUTES:
+    if trace is None and entry.route in ROUTES and isinstance(entry.case, Case):
         seen = wrong_tensor(entry.case, entry.failure, ROUTES[entry.route])
         trace = None if seen is None else trace_of(seen)
     return [] if trace is None else [list(map(_number, row)) for row in trace.tolist()]

@@ -8,12 +8,12 @@ from packaging.utils import canonicalize_name
 from packaging.version import Version
 
 from seqfuzz.fuzz.entry import Bisection, Entry
-from seqfuzz.fuzz.errors import BadInput
-from seqfuzz.fuzz.places import CannotRun, Places
+from seqfuzz.fuzz.errors import BadInput, CannotRun
+from seqfuzz.fuzz.places import Places
 from seqfuzz.fuzz.probe import FRESH_TRIES
 from seqfuzz.fuzz.releases.index import environment_for, parse_version, releases_of
 from seqfuzz.fuzz.releases.search import edge
-from seqfuzz.fuzz.replay import Bug, bug_in, happened
+from seqfuzz.fuzz.replay import Bug, bug_in, happened, run_again
 from seqfuzz.fuzz.repro import route_of
 from seqfuzz.fuzz.text import clipped, listed, one_line
 from seqfuzz.oracles.availability import distribution
@@ -135,12 +135,13 @@ class Bisector:
             return None, f"it cannot be installed: {str(error).splitlines()[-1]}"
         settings = attrs.evolve(self.settings, python=python, legacy_python=None)
         with Runner(settings) as runner:
-            target = Places(settings).of(entry, runner).target
+            places = Places(settings)
+            target = places.for_route(route_of(entry), runner, entry.gpu_only).target
             imported = runner.worker(target).versions().get(self.package.module, "")
             if (found := parse_version(imported)) and found.release[:2] != version.release[:2]:
                 return None, f"its environment imports version {imported}"
             for _ in range(FRESH_TRIES if entry.flaky else 1):
-                outcome = runner.check_fresh(entry.case, target, entry.history)
+                outcome = run_again(entry, places, runner).outcome
                 if (bug := bug_in(entry, outcome)) is Bug.PRESENT:
                     return True, happened(outcome)
         if bug is Bug.ABSENT:

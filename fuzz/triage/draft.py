@@ -12,7 +12,7 @@ from seqfuzz.fuzz.triage.facts import device_words, facts_of
 from seqfuzz.oracles.verdict import Outcome, Verdict, Wrong, digits
 from seqfuzz.strategies.arrays import Array
 from seqfuzz.strategies.features import F
-from seqfuzz.strategies.traits import features_of
+from seqfuzz.strategies.supplied.case import SuppliedCase
 
 
 def draft(entry: Entry) -> str:
@@ -22,19 +22,30 @@ def draft(entry: Entry) -> str:
         present = (label for label in labels if label in facts)
         return "\n".join(f"- **{n}:** {markdown.text('; '.join(facts[n]))}" for n in present)
 
+    case = entry.case
+    model = ", the model" if isinstance(case, SuppliedCase) and case.source.path else ""
     hardware = f"{device_words(entry)}, {entry.hardware.architecture} {entry.hardware.cpu_features}"
     sections = [
         f"# {markdown.text(entry.title)}",
         "## Summary",
         *map(markdown.text, [entry.note, *facts.get("Diagnosis", [])]),
-        bullets("Model", "Script", "Needs", "Fails on", "Agrees on", "Caution"),
+        bullets(
+            "Model",
+            "Found in",
+            "Script",
+            "Needs",
+            *["Blamed"] * bool(entry.origin),
+            "Fails on",
+            "Agrees on",
+            "Caution",
+        ),
         "## Versions",
         "\n".join(
             f"- {markdown.text(line)}"
             for line in (versions_words(entry.versions), hardware, *facts.get("Releases", []))
         ),
         "## Reproducer",
-        "It needs only numpy and the packages above, and exits 0 once the bug is fixed.",
+        f"It needs only numpy{model} and the packages above, and exits 0 once the bug is fixed.",
         markdown.fenced(reproducer(entry), "python"),
         *_expected_and_actual(entry),
         f"Related: {markdown.text(entry.upstream)}" if entry.upstream else "",
@@ -51,7 +62,10 @@ def _expected_and_actual(entry: Entry) -> Iterator[str]:
         allowed = (
             "" if failure.budget is None else f", to within {failure.budget.max(initial=0):.1g}"
         )
-        yield f"{tensor}, by an independent reference{allowed}:"
+        by = "by an independent reference"
+        if isinstance(entry.case, SuppliedCase) and entry.origin:
+            by = f"as {markdown.text(entry.origin.against)} gives it"
+        yield f"{tensor}, {by}{allowed}:"
         yield markdown.fenced(_numbers(failure.expected, failure))
     else:
         yield markdown.text(_in_words(entry))
@@ -72,10 +86,10 @@ def _in_words(entry: Entry) -> str:
     if failure.wrong is Wrong.NAMES:
         return f"The names are {', '.join(failure.expected_names)}."
     if failure.wrong is Wrong.DTYPE:
-        return f"{failure.tensor} has the type {entry.case.model.carrier(failure.tensor)}."
+        return f"{failure.tensor} has the type {entry.expected_dtype}."
     if failure.wrong is Wrong.SHAPE and failure.expected is not None:
         return f"{failure.tensor} has the shape {failure.expected.shape}."
-    refusal = ", or is refused with an exception" if F.EMPTY in features_of(entry.case) else ""
+    refusal = ", or is refused with an exception" if F.EMPTY in entry.case_features else ""
     return f"The script runs to its end{refusal}."
 
 

@@ -7,10 +7,13 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from seqfuzz.fuzz.check.words import call_words, source_words
 from seqfuzz.fuzz.entry import Bisection, Entry, Status
 from seqfuzz.fuzz.text import clipped, counted, one_line, versions_words
 from seqfuzz.fuzz.triage.describe import model_words, step_words
 from seqfuzz.oracles.verdict import Outcome, Verdict, Wrong, beyond_budget, digits, excess_of
+from seqfuzz.strategies.case import Case
+from seqfuzz.strategies.supplied.case import Call
 
 SHOWN_STEPS = 4
 NAMED_ROUTES = 6
@@ -20,14 +23,15 @@ Facts = dict[str, list[str]]
 
 
 def facts_of(entry: Entry) -> Facts:
-    failure = entry.failure
+    failure, case = entry.failure, entry.case
     facts = {
-        "Model": [model_words(entry.case)],
+        "Model": [model_words(case) if isinstance(case, Case) else source_words(case.source)],
+        "Found in": [*_origin(entry)],
         "Script": [*_script(entry)],
         "Wrong" if failure.verdict is Verdict.MISMATCH else "Failure": [*_failure(failure)],
         "Diagnosis": [*_diagnosis(entry)],
-        "Needs": [", ".join(entry.signature.named_features) or "no particular feature"],
-        "Blamed": [_blamed(entry)],
+        "Needs": [*_needs(entry)],
+        "Blamed": [*_blamed(entry)],
         "Fails on": _routes(entry, [r for r, v in entry.routes.items() if v.is_failure]),
         "Agrees on": _routes(entry, [r for r, v in entry.routes.items() if v is Verdict.AGREE]),
         "Seen with": [f"{versions_words(entry.versions)}, on {device_words(entry)}"],
@@ -81,7 +85,7 @@ def _script(entry: Entry) -> Iterator[str]:
         yield f"… {counted(start, 'earlier step')}"
     shown = script[start:end][:SHOWN_STEPS]
     for index, step in enumerate(shown, start):
-        yield f"{index}: {step_words(step)}"
+        yield f"{index}: {call_words(step) if isinstance(step, Call) else step_words(step)}"
     if rest := len(script) - start - len(shown):
         yield f"… {counted(rest, 'more step')}"
 
@@ -116,9 +120,27 @@ def _diagnosis(entry: Entry) -> Iterator[str]:
         yield f"{entry.diagnosis.finding} Checked on {checked}."
 
 
-def _blamed(entry: Entry) -> str:
+def _origin(entry: Entry) -> Iterator[str]:
+    if origin := entry.origin:
+        node = f", at the node {origin.node}" if origin.node else ""
+        sides = f"{origin.differing} differs from {origin.against}"
+        if origin.differing == origin.against or entry.failure.verdict is not Verdict.MISMATCH:
+            sides = f"{origin.differing} fails"
+        yield f"{origin.model or 'a model whose names and weights were replaced'}{node}: {sides}"
+
+
+def _needs(entry: Entry) -> Iterator[str]:
+    if entry.features or isinstance(entry.case, Case):
+        yield ", ".join(entry.signature.named_features) or "no particular feature"
+
+
+def _blamed(entry: Entry) -> Iterator[str]:
     via = f", only on what {entry.via} makes" if entry.via else ""
-    return f"{entry.stage}{via}, on the route {entry.route}"
+    yield f"{entry.stage}{via}, on the route {entry.route}"
+    if origin := entry.origin:
+        yield origin.evidence
+        if origin.known_as:
+            yield f"The bug is known: see `seqfuzz show --bundled {origin.known_as}`."
 
 
 def _routes(entry: Entry, routes: list[str]) -> list[str]:

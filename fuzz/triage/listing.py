@@ -68,6 +68,7 @@ def summary_json(path: Path, entry: Entry) -> dict[str, Any]:
         "gpu_only": entry.gpu_only,
         "features": list(ordered(entry.features)),
         "diagnosis": entry.diagnosis and attrs.asdict(entry.diagnosis),
+        "origin": entry.origin and attrs.asdict(entry.origin),
         "reason": entry.reason,
         "upstream": entry.upstream,
         "duplicate_of": entry.duplicate_of,

@@ -87,4 +87,6 @@ def _grounds(entry: Entry, fields: dict[str, object]) -> str:
     ours, theirs = entry.diagnosis, fields.get("diagnosis")
     if ours and names_a_cause(ours.name) and isinstance(theirs, dict):
         return _SAME_CAUSE if theirs.get("name") == ours.name else ""
+    if not entry.features and entry.origin:
+        return ""
     return _SAME_TRIGGER if fields.get("features") == sorted(entry.features) else ""

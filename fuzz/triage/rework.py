@@ -9,11 +9,11 @@ import attrs
 
 from seqfuzz.fuzz.diagnose import contradicts, study
 from seqfuzz.fuzz.entry import Entry, Kind, Status
-from seqfuzz.fuzz.errors import BadInput
+from seqfuzz.fuzz.errors import BadInput, CannotRun
 from seqfuzz.fuzz.investigate import Investigator
 from seqfuzz.fuzz.known import Failure
 from seqfuzz.fuzz.parallel import map_by_route
-from seqfuzz.fuzz.places import CannotRun, Place, Places
+from seqfuzz.fuzz.places import Place, Places
 from seqfuzz.fuzz.probe import FRESH_TRIES, Probe
 from seqfuzz.fuzz.replay import happened
 from seqfuzz.fuzz.signature import Symptom, names_a_cause
@@ -24,6 +24,9 @@ from seqfuzz.oracles.differential import Runner, Target
 from seqfuzz.oracles.route import Route
 from seqfuzz.oracles.stage import Device
 from seqfuzz.oracles.verdict import HarnessFault
+from seqfuzz.strategies.case import Case
+from seqfuzz.strategies.supplied.case import SuppliedCase
+from seqfuzz.strategies.supplied.simpler import supplied_size
 from seqfuzz.strategies.traits import features_of
 from seqfuzz.strategies.variants import variants
 
@@ -33,9 +36,9 @@ RESTARTS = 3
 def _repeated(entry: Entry, places: Places, runner: Runner) -> tuple[Place, Failure]:
     place = places.of(entry, runner)
     for _ in range(FRESH_TRIES if entry.flaky else 1):
-        outcome = runner.check_fresh(entry.case, place.target, entry.history)
+        outcome = runner.check_fresh(entry.drawn, place.target, entry.history)
         if Symptom.of(outcome) == entry.signature.symptom:
-            return place, Failure(entry.case, outcome, entry.history)
+            return place, Failure(entry.drawn, outcome, entry.history)
     recorded = ", ".join(f"{name}=={version}" for name, version in entry.versions.items())
     raise CannotRun(
         f"it does not fail here as it was recorded ({happened(outcome)}). "
@@ -47,6 +50,8 @@ def diagnose_entry(runner: Runner, path: Path, entry: Entry, places: Places) -> 
     """Return whether it could be run, and a line for the user."""
     if entry.kind is not Kind.VALUES:
         return True, f"{entry.id}  Only wrong values have a diagnosis."
+    if isinstance(entry.case, SuppliedCase):
+        return True, f"{entry.id}  A supplied model has no reference, and so no diagnosis."
     try:
         place, failure = _repeated(entry, places, runner)
         found = study(failure, Probe(runner, place.target))
@@ -64,14 +69,16 @@ def ask_routes(
 
     def ask(runner: Runner, question: tuple[Path, Route]) -> None:
         path, route = question
-        verdict = runner.check_fresh(entries[path].case, Target(route)).verdict
+        verdict = runner.check_fresh(entries[path].drawn, Target(route)).verdict
         update_entry(path, lambda e: attrs.evolve(e, routes=e.routes | {route.name: verdict}))
 
     questions = [
         (route.name, (path, route))
         for route in routes
         for path, entry in entries.items()
-        if route.name != entry.route and not route.refusal(features_of(entry.case), Device.CPU)
+        if route.name != entry.route
+        and isinstance(entry.case, Case)
+        and not route.refusal(features_of(entry.case), Device.CPU)
     ]
     return len(list(map_by_route(questions, ask, places.settings, workers)))
 
@@ -79,6 +86,10 @@ def ask_routes(
 def reduce_entry(path: Path, entry: Entry, folder: Path, places: Places, seconds: float) -> Entry:
     """Return what is stored afterwards, which is `entry` itself if nothing was gained."""
     give_up = time.monotonic() + seconds
+    if isinstance(entry.case, SuppliedCase):
+        from seqfuzz.fuzz.check.again import reduce_supplied  # It imports onnx, which is slow.
+
+        return reduce_supplied(path, entry, places, lambda: time.monotonic() > give_up)
     others = load_corpus([folder] if folder.is_dir() else []).entries.values()
     with Runner(places.settings) as runner:
         try:
@@ -93,7 +104,7 @@ def reduce_entry(path: Path, entry: Entry, folder: Path, places: Places, seconds
             {
                 e.id: e.signature
                 for e in others
-                if e.id != entry.id and e.status is not Status.FIXED
+                if e.id != entry.id and e.status is not Status.FIXED and not e.origin
             },
             must_hurry=lambda: time.monotonic() > give_up,
             witnesses=places.installed,
@@ -104,23 +115,23 @@ def reduce_entry(path: Path, entry: Entry, folder: Path, places: Places, seconds
         better = investigator.write_up(smallest)
         if better.trace is None:  # Time ran out before it, but the entry must not lose its own.
             studied = study(
-                Failure(better.case, better.failure, better.history), investigator.shrinker.probe
+                Failure(better.drawn, better.failure, better.history), investigator.shrinker.probe
             )
             better = attrs.evolve(better, **attrs.asdict(studied, recurse=False))
     cause = entry.signature.diagnosis
-    if contradicts(cause, better.case, better.failure, place.target.route):
+    if contradicts(cause, better.drawn, better.failure, place.target.route):
         raise BadInput(f"the smaller case shows another bug, so {entry.id} stays as it is")
     if better.diagnosis is None and names_a_cause(cause):
         better = attrs.evolve(better, diagnosis=entry.diagnosis)
     if entry.shrunk:  # People may have corrected what the campaign blamed and named.
-        features = entry.features & features_of(better.case)
+        features = entry.features & features_of(better.drawn)
         better = attrs.evolve(
             better, stage=entry.stage, via=entry.via, features=features, shrunk=True
         )
     return update_entry(path, better.with_triage_of)
 
 
-def size_of(failure: Failure | Entry) -> tuple[int, ...]:
+def size_of(failure: Failure) -> tuple[int, ...]:
     return (len(failure.history), *complexity(failure.case))
 
 
@@ -137,5 +148,7 @@ def _shrunk(failure: Failure, investigator: Investigator) -> Sequence[Failure]:
 
 
 def size_words(entry: Entry) -> str:
+    if isinstance(entry.case, SuppliedCase):
+        return "calls {}, values that are not zero {:,}".format(*supplied_size(entry.case))
     features, blocks, steps, values, *_ = complexity(entry.case)
     return f"blocks {blocks}, steps {steps}, values {values:,}, features {features}"

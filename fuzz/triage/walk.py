@@ -19,7 +19,6 @@ from seqfuzz.fuzz.triage.facts import status_words
 from seqfuzz.fuzz.triage.marking import MARKED, Mark, alike, mark
 from seqfuzz.fuzz.triage.screen import show_lines
 from seqfuzz.oracles.differential import Runner
-from seqfuzz.oracles.pool import WorkerSettings
 
 KEYS = (
     "[o]pen [f]ixed [i]gnore [d]uplicate  [s]kip [b]ack [u]ndo [q]uit",
@@ -35,7 +34,7 @@ class Walk:
 
     paths: Sequence[Path]
     index: Index
-    settings: WorkerSettings
+    places: Places
     _position: int = 0
     _remark: str = ""
     _undoable: list[tuple[int, dict[Path, Entry]]] = attrs.field(factory=list)
@@ -130,8 +129,8 @@ class Walk:
 
     def _execute(self, entry: Entry) -> None:
         click.echo("\n\nRunning it in a fresh process…")
-        with Runner(self.settings) as runner:
-            replayed = Replayer(Places(self.settings)).replay(runner, self._path, entry)
+        with Runner(self.places.settings) as runner:
+            replayed = Replayer(self.places).replay(runner, self._path, entry)
         self._remark = f"Here the bug is {replayed.bug}: {replayed.reason}"
 
 

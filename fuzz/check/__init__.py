@@ -1,0 +1,1 @@
+"""`seqfuzz check`: from a user's model to its findings."""

@@ -1,0 +1,78 @@
+"""Running a stored entry of a supplied model again."""
+
+import contextlib
+import os
+from collections.abc import Callable, Iterator
+from pathlib import Path
+
+import attrs
+
+from seqfuzz.fuzz.check.failing import Failing, Trial, storable
+from seqfuzz.fuzz.check.sources import find_again, load_advice
+from seqfuzz.fuzz.entry import Entry
+from seqfuzz.fuzz.errors import BadInput, CannotRun
+from seqfuzz.fuzz.places import Places
+from seqfuzz.fuzz.store import update_entry
+from seqfuzz.fuzz.text import one_line
+from seqfuzz.oracles.differential import Runner
+from seqfuzz.oracles.stage import Device
+from seqfuzz.oracles.supplied.hosts import Hosts
+from seqfuzz.oracles.supplied.judge import Judge
+from seqfuzz.oracles.supplied.program import Code, Loading
+from seqfuzz.oracles.supplied.routes import supplied_route
+from seqfuzz.strategies.supplied.case import SuppliedCase
+from seqfuzz.strategies.supplied.simpler import supplied_size
+
+
+@attrs.frozen(eq=False)
+class Again:
+    trial: Trial
+    case: SuppliedCase  # With the model where it is now.
+    gpu: str | None
+
+    @property
+    def versions(self) -> dict[str, str]:
+        return self.trial.judge.home.worker.versions() | self.trial.subject.worker.versions()
+
+
+@contextlib.contextmanager
+def set_up_again(entry: Entry, places: Places, runner: Runner) -> Iterator[Again]:
+    case = entry.case
+    assert isinstance(case, SuppliedCase) and entry.origin is not None
+    source = find_again(case.source, places.models)
+    home, subject = (supplied_route(source.format, n) for n in (entry.origin.against, entry.route))
+    if home is None or subject is None:
+        raise CannotRun(f"this seqfuzz has no route {entry.route}; a plugin's needs --plugin")
+    if missing := places.installation.missing(home.like):
+        raise CannotRun(missing)
+    place = places.for_route(subject.like, runner, entry.gpu_only)
+    loading = Loading(source, case.interface, places.allow_pickle, os.getcwd())
+    with Hosts(runner.settings, runner.out_of_time) as hosts:
+        started = [hosts.start(home, loading)]
+        if (subject.name, place.target.device) != (home.name, Device.CPU):
+            started.append(hosts.start(subject, loading, place.target.device))
+        with Judge(hosts, started[0], started[1:]) as judge:
+            judge.demanded = entry.features
+            opened = judge.run_all(Code(["new_session()"], {}), started[:1])[started[0]]
+            if opened.failed in ("error", "unsupported", "harness"):
+                raise CannotRun(f"its model cannot be loaded: {load_advice(opened.message)}")
+            yield Again(Trial(judge, started[-1]), attrs.evolve(case, source=source), place.gpu)
+
+
+def reduce_supplied(
+    path: Path, entry: Entry, places: Places, must_hurry: Callable[[], bool]
+) -> Entry:
+    """Return what is stored afterwards, which is `entry` itself if nothing was gained."""
+    try:
+        with Runner(places.settings) as runner, set_up_again(entry, places, runner) as again:
+            trial = attrs.evolve(again.trial, must_hurry=must_hurry)
+            if (failing := trial.confirmed(Failing(again.case, entry.failure))) is None:
+                raise CannotRun("it does not fail here as it was recorded")
+            smaller = trial.shrunk(failing)
+    except CannotRun as error:
+        raise BadInput(one_line(f"{entry.id} cannot be reduced: {error}")) from None
+    if supplied_size(smaller.case) >= supplied_size(again.case):
+        return entry
+    assert isinstance(entry.case, SuppliedCase)
+    case, failure = attrs.evolve(smaller.case, source=entry.case.source), storable(smaller.outcome)
+    return update_entry(path, lambda old: attrs.evolve(old, case=case, failure=failure))

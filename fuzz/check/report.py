@@ -1,0 +1,110 @@
+"""A check in the terminal."""
+
+import shlex
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+from rich.console import Console
+from rich.text import Text
+
+from seqfuzz.fuzz import report
+from seqfuzz.fuzz.check.failing import Failing
+from seqfuzz.fuzz.check.plan import CheckPlan
+from seqfuzz.fuzz.check.sources import for_storing
+from seqfuzz.fuzz.check.tally import CheckTally
+from seqfuzz.fuzz.check.words import interface_words, source_words
+from seqfuzz.fuzz.findings import Finding
+from seqfuzz.fuzz.text import clipped, clock, counted, listed, one_line
+from seqfuzz.fuzz.triage.screen import LABEL_WIDTH
+
+
+class CheckProgress:
+    """On stderr."""
+
+    def __init__(self) -> None:
+        self._out, self._shown_at = report.console(stderr=True), 0.0
+
+    def understood(self, plan: CheckPlan) -> None:
+        understood = plan.understood
+        lines = {"Model": [source_words(for_storing(plan.home.loading.source))]}
+        _print_labelled(self._out, lines | interface_words(understood.interface, understood.random))
+        self._out.print(
+            "Correct this with --state, --axis, --range, --constant, --role or --shape.",
+            style="dim",
+        )
+
+    def started(self, tally: CheckTally) -> None:
+        plan, (home, *others) = tally.plan, tally.verdicts
+        against = f"{listed(others)} against {home}" if others else f"{home} against itself"
+        self._out.print(f"\nChecking {against} on {plan.request.device}, seed {plan.request.seed}")
+        report.print_left_out(self._out, plan.left_out)
+
+    def progressed(self, tally: CheckTally) -> None:
+        if tally.cases and (
+            not self._shown_at or tally.seconds - self._shown_at >= report.PLAIN_SECONDS
+        ):
+            self._shown_at, now = tally.seconds, tally.now
+            counts = f"{counted(now.cases, 'case')} | {now.new} new, {now.known} known"
+            self._out.print(f"{clock(tally.seconds)} | {counts}")
+
+    def investigating(self, route: str, failing: Failing) -> None:
+        seen = clipped(one_line(failing.outcome.message), 200)
+        self._out.print(f"{route}: {failing.outcome.verdict} ({seen}). Narrowing it down…")
+
+    def found(self, finding: Finding, tally: CheckTally) -> None:
+        label = ("new ", "bold red") if finding.new else ("known ", "dim")
+        self._out.print(
+            Text.assemble(label, f"{finding.entry.id}  {one_line(finding.entry.title)}")
+        )
+
+
+def print_check_summary(out: Console, tally: CheckTally) -> None:
+    request, now = tally.plan.request, tally.now
+    first = f", the first after {tally.first_result:.1f} s" if tally.first_result else ""
+    out.print(
+        f"\n{'Interrupted after' if tally.interrupted else 'Done in'} {clock(tally.seconds)}: "
+        f"{counted(tally.cases, 'case')} on {request.device}{first}, seed {request.seed}\n"
+    )
+    out.print(report.verdict_table(tally.verdicts), soft_wrap=False)
+    report.print_left_out(out, tally.plan.left_out)
+    for notice in tally.notices:
+        out.print(f"  {notice}", style="yellow")
+    if tally.relations:
+        applied = (f"{relation} {count:,}" for relation, count in tally.relations.items())
+        out.print(f"\nMetamorphic cases: {', '.join(sorted(applied))}")
+    if tally.nearest:
+        out.print(f"Routes that agreed used at most {tally.nearest:.0%} of the budget.")
+    out.print(f"\n{counted(now.new, 'new finding')}, {now.known} known", style="bold")
+    for identifier, finding in tally.findings.items():
+        out.print(report.finding_line(finding))
+        _print_labelled(out, _about(tally, identifier), indent=8)
+    report.print_troubles(out, tally.unconfirmed, tally.faults, request.out)
+    out.print(f"\nReport: {tally.page}")
+    if tally.findings:
+        elsewhere = [] if request.corpus == Path("corpus") else ["--corpus", str(request.corpus)]
+        out.print(
+            f"Next: {report.program()} {shlex.join(['show', next(iter(tally.findings)), *elsewhere])}"
+        )
+
+
+def _about(tally: CheckTally, identifier: str) -> dict[str, list[str]]:
+    entry = tally.findings[identifier].entry
+    assert entry.origin is not None
+    lines = {
+        "Node": [tally.nodes[identifier]],
+        "Evidence": [entry.origin.evidence],
+        "Diagnosis": [entry.diagnosis.finding if entry.diagnosis else ""],
+        "Known as": [entry.origin.known_as and f"{entry.origin.known_as}, in seqfuzz's own corpus"],
+        "Cut out": [", ".join(map(str, tally.files[identifier]))],
+    }
+    if tally.plan.request.anonymise:
+        lost = "NO: the fault did not survive. These files hold your own names and weights."
+        lines["Anonymised"] = ["Yes, and the fault survives." if entry.origin.anonymised else lost]
+    return {label: found for label, found in lines.items() if any(found)}
+
+
+def _print_labelled(out: Console, lines: Mapping[str, Sequence[str]], indent: int = 0) -> None:
+    for label, found in lines.items():
+        for index, line in enumerate(found):
+            heading = f"{'':{indent}}{'' if index else label:{LABEL_WIDTH}}"
+            out.print(Text.assemble((heading, "cyan"), one_line(line)))

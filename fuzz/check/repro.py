@@ -1,0 +1,94 @@
+"""The body of a supplied model's reproducer: the program that the worker ran."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from seqfuzz.fuzz.entry import Entry
+from seqfuzz.fuzz.repro_parts import Parts, assignment, no_such_route, rounded_up
+from seqfuzz.fuzz.text import one_line
+from seqfuzz.oracles.supplied.passes import PROMISES, compared_part, write_passes
+from seqfuzz.oracles.supplied.program import Loading, literal, preamble, write_setup
+from seqfuzz.oracles.supplied.routes import SuppliedRoute, supplied_route
+from seqfuzz.oracles.verdict import Verdict, Wrong, excess_of
+from seqfuzz.strategies.features import F
+from seqfuzz.strategies.supplied.case import SuppliedCase
+
+SHOWN_ELEMENTS = 6
+
+
+def route_of(entry: Entry, case: SuppliedCase) -> SuppliedRoute:
+    if (route := supplied_route(case.source.format, entry.route)) is None:
+        raise no_such_route(entry)
+    return route
+
+
+def parts_of(entry: Entry, case: SuppliedCase) -> Parts:
+    route = route_of(entry, case)
+    setup = write_setup(Loading(case.source, case.interface), route, entry.device)
+    script = write_passes(case)
+    steps = "\n".join(_steps(entry, case, script.segments))
+    imports, definitions = preamble(case.source.format, route, [*setup.segments, steps])
+    arrays = [assignment(*item) for item in (setup.arrays | script.arrays).items()]
+    sections = [*definitions, "\n".join(arrays), *setup.segments, steps]
+    ending = "\n".join(_check(entry, case))
+    return Parts(route.like.environment(entry.device), imports, [*sections, ending])
+
+
+def _steps(entry: Entry, case: SuppliedCase, segments: list[str]) -> Iterator[str]:
+    failure, count = entry.failure, len(case.script)
+    last = (
+        failure.step if failure.verdict is Verdict.MISMATCH and failure.step is not None else count
+    )
+    if not case.relation:
+        yield from segments[: last + 1]
+        return
+    for step, segment in enumerate(segments[:count]):
+        yield segment
+        yield from ["first = copied(seen)"] * (step == last)
+    yield f"\n# The promise is that {PROMISES[case.relation]}."
+    yield from segments[count:][: last + 1]
+
+
+def _check(entry: Entry, case: SuppliedCase) -> Iterator[str]:
+    failure, against = entry.failure, one_line(entry.origin.against if entry.origin else "")
+    if failure.verdict is not Verdict.MISMATCH:
+        yield 'print("It ran to the end.")'
+        return
+    name, same = literal(failure.tensor), "actual == expected"
+    first, second = f"np.atleast_1d(first[{name}])", f"np.atleast_1d(seen[{name}])"
+    port = next((port for port in case.interface.outputs if port.name == failure.tensor), None)
+    if (
+        failure.wrong is Wrong.INCONSISTENT
+        and port
+        and (parts := compared_part(case, failure.step or 0, port))
+    ):
+        first, second = first + _index(parts[0]), second + _index(parts[1])
+    if failure.wrong is Wrong.NAMES:
+        yield f"expected, actual = {literal(sorted(failure.expected_names))}, sorted(seen)"
+    elif failure.wrong is Wrong.DTYPE:
+        yield f"expected, actual = {literal(failure.expected_dtype)}, {second}.dtype.name"
+    elif failure.expected is None or failure.actual is None or failure.budget is None:
+        shape = f"{first}.shape" if failure.expected is None else failure.expected.shape
+        yield f"expected, actual = {shape}, {second}.shape"
+    else:
+        excess = excess_of(failure.actual, failure.expected, failure.budget).ravel()
+        worst = np.sort(
+            np.argsort(-excess, kind="stable")[: min(SHOWN_ELEMENTS, (excess > 1).sum())]
+        )
+        yield f"worst = {worst.tolist()}"
+        if failure.wrong is Wrong.INCONSISTENT and case.relation is not F.INPUTS_KEPT:
+            yield f"expected = {first}.ravel()[worst].astype(np.float64)"
+        else:
+            yield assignment("expected", failure.expected.ravel()[worst]) + f"  # on {against}"
+        yield assignment("budget", rounded_up(failure.budget.ravel()[worst])) + "  # for rounding"
+        yield f"actual = {second}.ravel()[worst].astype(np.float64)"
+        same = "np.isclose(actual, expected, 0, budget, equal_nan=True).all()"
+    yield 'print("expected", expected)'
+    yield 'print("actual  ", actual)'
+    yield f"raise SystemExit(0 if {same} else 1)"
+
+
+def _index(part: tuple[slice, ...]) -> str:
+    written = ", ".join(f"{piece.start or ''}:{piece.stop or ''}" for piece in part)
+    return f"[{written}]" if part else ""

@@ -1,0 +1,1 @@
+"""Running and judging a model that a user supplies, for which seqfuzz has no reference."""

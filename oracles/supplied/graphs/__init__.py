@@ -1,0 +1,1 @@
+"""Reading and rewriting a supplied ONNX model. Nothing here runs one."""

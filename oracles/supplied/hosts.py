@@ -1,0 +1,103 @@
+"""Workers that load a supplied model once, and then run script after script on it."""
+
+import contextlib
+import json
+import tempfile
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, Self
+
+import attrs
+import numpy as np
+
+from seqfuzz.oracles.differential import root_cause
+from seqfuzz.oracles.pool import Execution, Worker, WorkerSettings
+from seqfuzz.oracles.stage import Device
+from seqfuzz.oracles.supplied.program import Code, Loading, preamble, write_setup
+from seqfuzz.oracles.supplied.routes import SuppliedRoute
+from seqfuzz.oracles.zygote import Imports, Zygote
+
+LOADING_PATIENCE = 20  # Times the timeout, as for the slowest converter.
+
+# Every script's code, so that all of the stream's methods are there for later ones.
+_ANY_SCRIPT = "Stream(copied()).infer().reset().save().restore().reset_all().query().set()"
+
+
+class CannotLoad(Exception):
+    def __init__(self, execution: Execution) -> None:
+        super().__init__(execution.message.removeprefix("NotImplementedError: "))
+        self.execution = execution
+
+
+@attrs.define(eq=False)
+class Host:
+    route: SuppliedRoute
+    device: Device
+    loading: Loading
+    worker: Worker
+    timeout: float
+
+    def run(self, script: Code) -> Execution:
+        """The results have at least one axis."""
+        if self.worker.is_fresh:
+            self._load(write_setup(self.loading, self.route, self.device))
+        execution = self.worker.run(script.segments, script.arrays, lasting=True)
+        results = [{n: np.atleast_1d(v) for n, v in seen.items()} for seen in execution.results]
+        return self._worded(attrs.evolve(execution, results=results))
+
+    def describe(self) -> dict[str, Any]:
+        """What the format's loader says of the model."""
+        digest = "digest_of(weights_of(model))" if self.loading.source.format.is_factory else '""'
+        saying = f'json.dumps({{**describe(model), "sha256": {digest}}})'
+        code = f'import json\nmodel = load()\nseen = {{"json": np.array({saying})}}'
+        execution = self._load(write_setup(self.loading, self.route, self.device, code))
+        self.close()
+        return dict(json.loads(str(execution.results[0]["json"])))
+
+    def close(self) -> None:
+        self.worker.discard_process()
+
+    def _load(self, setup: Code) -> Execution:
+        kind = self.loading.source.format
+        imports, definitions = preamble(kind, self.route, [*setup.segments, _ANY_SCRIPT])
+        program = "\n".join([*imports, *definitions, *setup.segments])
+        patience = self.timeout * LOADING_PATIENCE
+        execution = self.worker.run([program], setup.arrays, patience, lasting=True)
+        if execution.failed:
+            self.close()
+            raise CannotLoad(self._worded(execution))
+        return execution
+
+    def _worded(self, execution: Execution) -> Execution:
+        if execution.failed not in ("error", "harness"):
+            return execution
+        stages = self.route.like.stages
+        stage = stages[-1] if execution.results or len(stages) < 3 else stages[1]
+        return attrs.evolve(execution, message=root_cause(execution.message, stage))
+
+
+class Hosts:
+    """Owns the processes, and a folder for the models that are derived from the user's."""
+
+    def __init__(
+        self, settings: WorkerSettings, out_of_time: Callable[[], bool] = lambda: False
+    ) -> None:
+        self.settings, self.out_of_time = settings, out_of_time
+        self._zygotes: dict[Imports, Zygote] = {}
+        self._stack = contextlib.ExitStack()
+        self.scratch = Path(self._stack.enter_context(tempfile.TemporaryDirectory("", "seqfuzz-")))
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._stack.close()
+
+    def start(self, route: SuppliedRoute, loading: Loading, device: Device = Device.CPU) -> Host:
+        """Importing begins at once, and loading with the first script."""
+        imports = self.settings.imports(route.like, device)
+        if imports not in self._zygotes:
+            self._zygotes[imports] = Zygote(imports, self.out_of_time)
+            self._stack.callback(self._zygotes[imports].close)
+        worker = Worker(route.like, self._zygotes[imports], self.settings, self.out_of_time)
+        return Host(route, device, loading, worker, self.settings.timeout)

@@ -1,0 +1,143 @@
+"""The code for a supplied model's script, and for a metamorphic oracle's second pass over it."""
+
+from collections.abc import Iterator
+
+import attrs
+import numpy as np
+
+from seqfuzz.oracles.reference import Tensors
+from seqfuzz.oracles.supplied.program import Code, Names, literal
+from seqfuzz.strategies.arrays import Array
+from seqfuzz.strategies.features import F
+from seqfuzz.strategies.supplied.case import Call, SuppliedCase, all_feeds, initial_states
+from seqfuzz.strategies.supplied.interface import TOTAL, Interface, Port, Role
+
+Index = tuple[slice, ...]
+
+PROMISES = {
+    F.INPUTS_KEPT: "a call leaves its inputs as they were",
+    F.RESULTS_KEPT: "results stay as they were returned",
+    F.REPEATED: "a second run gives the same results",
+    F.INTERLEAVED: "a second stream in between changes nothing",
+    F.FRESH_RESET: "a reset gives the results of a new session",
+    F.SET_QUERIED: "setting the state to what was read changes nothing",
+    F.SNAPSHOT: "a restored state gives the same future",
+    F.STREAMING: "a call in two chunks gives the results of the whole",
+    F.INDEPENDENT_ROWS: "the first row does not depend on the others",
+}
+
+
+def write_passes(case: SuppliedCase) -> Code:
+    """A segment for each call, and as many again for a relation. Each binds `seen`."""
+    writer = _Writer(case, Names(), [*all_feeds(case)])
+    steps = range(len(case.script))
+    segments = [*map(writer.first, steps), *(map(writer.second, steps) if case.relation else ())]
+    return Code(segments, writer.names.arrays)
+
+
+def compared_part(case: SuppliedCase, step: int, port: Port) -> tuple[Index, Index] | None:
+    """What has to be equal, of an output of the first pass and of the second."""
+    interface, whole = case.interface, slice(None)
+    if case.relation is F.INDEPENDENT_ROWS:
+        axis = port.axis(interface.batch)
+        return None if axis is None else ((*[whole] * axis, slice(1)),) * 2
+    if case.relation is F.STREAMING and (axis := port.axis(interface.time)) is not None:
+        return (*[whole] * axis, slice(_split(interface, case.script[step]), None)), ()
+    return (), ()
+
+
+def _split(interface: Interface, call: Call) -> int:
+    """The steps in the first chunk, or 0 if the call is too short to split."""
+    half = call.sizes[interface.time] // 2
+    return half if half >= interface.axes[interface.time].low else 0
+
+
+@attrs.frozen(eq=False)
+class _Writer:
+    case: SuppliedCase
+    names: Names
+    feeds: list[Tensors]
+    _states: dict[int, Tensors] = attrs.field(factory=dict)
+
+    def first(self, step: int) -> str:
+        feeds = self.names.mapping(self.feeds[step], step)
+        if self.case.relation is F.INPUTS_KEPT:
+            calling = f"fed_{step} = copied({feeds})\nseen = stream.infer(fed_{step})"
+        elif self.case.relation is F.RESULTS_KEPT:
+            calling = f"kept_{step} = stream.infer({feeds})\nseen = copied(kept_{step})"
+        else:
+            calling = f"seen = stream.infer({feeds})"
+        return "\n".join([*self._opening(step, "stream"), calling])
+
+    def second(self, step: int) -> str:
+        return "\n".join(self._second(step))
+
+    def _second(self, step: int) -> Iterator[str]:
+        case, relation = self.case, self.case.relation
+        feeds = self.names.mapping(self.feeds[step], step)
+        if relation in (F.INPUTS_KEPT, F.RESULTS_KEPT):
+            yield f"seen = {'fed' if relation is F.INPUTS_KEPT else 'kept'}_{step}"
+            return
+        if relation is F.FRESH_RESET:
+            yield from [f"stream.reset({self._initial(step)})"] * case.begins_stream(step)
+        else:
+            yield from self._opening(step, "stream", alike_rows=relation is F.INDEPENDENT_ROWS)
+        if relation is F.INTERLEAVED:
+            yield from self._opening(step, "other")
+            unlike = self.names.mapping(self._unlike(self.feeds[step]), f"{step}_other")
+            yield f"other.infer({unlike})"
+        # Before its first call, a variable of a dynamic shape has no shape to be set to.
+        elif relation is F.SET_QUERIED and not case.begins_stream(step):
+            yield "stream.restore(stream.save())"
+        elif relation is F.SNAPSHOT and not case.begins_stream(step):
+            yield from ("saved = stream.save()", f"stream.infer({feeds})", "stream.restore(saved)")
+        elif relation is F.INDEPENDENT_ROWS:
+            feeds = self.names.mapping(self._alike_rows(self.feeds[step]), f"{step}_alike")
+        elif relation is F.STREAMING and (split := _split(case.interface, case.script[step])):
+            head, tail = self._chunks(step, split)
+            yield f"stream.infer({self.names.mapping(head, f'{step}_head')})"
+            feeds = self.names.mapping(tail, f"{step}_tail")
+        yield f"seen = stream.infer({feeds})"
+
+    def _opening(self, step: int, variable: str, alike_rows: bool = False) -> Iterator[str]:
+        if self.case.begins_stream(step):
+            fed_by = {port.name: port.fed_by for port in self.case.interface.having(Role.STATE)}
+            initial = self._initial(step, alike_rows)
+            yield f"{variable} = Stream(new_session(), {literal(fed_by)}, {initial})"
+
+    def _initial(self, step: int, alike_rows: bool = False) -> str:
+        made = initial_states(self.case.interface, self.case.script[step])
+        states = self._states.setdefault(step, made)
+        if alike_rows:
+            return self.names.mapping(self._alike_rows(states), f"{step}_alike")
+        return self.names.mapping(states, step)
+
+    def _ports(self, tensors: Tensors) -> Iterator[tuple[Port, Array]]:
+        return ((p, tensors[p.name]) for p in self.case.interface.inputs if p.name in tensors)
+
+    def _unlike(self, feeds: Tensors) -> Tensors:
+        """Other values in the same range."""
+        return feeds | {
+            port.name: np.array(port.low + port.high - values.astype(float), port.dtype)
+            for port, values in self._ports(feeds)
+            if port.role in (Role.VALUES, Role.TOKENS)
+        }
+
+    def _alike_rows(self, tensors: Tensors) -> Tensors:
+        return tensors | {
+            port.name: values.take([0] * values.shape[axis], axis)
+            for port, values in self._ports(tensors)
+            if (axis := port.axis(self.case.interface.batch)) is not None
+        }
+
+    def _chunks(self, step: int, split: int) -> tuple[Tensors, Tensors]:
+        time, feeds = self.case.interface.time, self.feeds[step]
+        head, tail, rest = dict(feeds), dict(feeds), self.case.script[step].sizes[time] - split
+        for port, values in self._ports(feeds):
+            if (axis := port.axis(time)) is not None:
+                head[port.name], tail[port.name] = map(np.array, np.split(values, [split], axis))
+            elif (axis := port.axis(TOTAL)) is not None:
+                head[port.name] = np.array(np.split(values, [-rest], axis)[0])
+            elif port.role is Role.POSITIONS:
+                tail[port.name] = np.array(values + split, port.dtype)
+        return head, tail

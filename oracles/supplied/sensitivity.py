@@ -1,0 +1,206 @@
+"""How far two correct runtimes may be apart on a supplied model, measured for each case."""
+
+import contextlib
+import functools
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+import attrs
+import numpy as np
+
+from seqfuzz.oracles.budget import Effort
+from seqfuzz.oracles.reference import Tensors
+from seqfuzz.oracles.supplied.graphs import editing, twins
+from seqfuzz.oracles.supplied.hosts import CannotLoad, Host, Hosts
+from seqfuzz.oracles.supplied.levels import LEVELS, Level
+from seqfuzz.oracles.supplied.passes import write_passes
+from seqfuzz.oracles.supplied.program import Loading
+from seqfuzz.oracles.supplied.routes import noisy_route, plain_route
+from seqfuzz.strategies.arrays import Array
+from seqfuzz.strategies.supplied.case import Call, SuppliedCase
+from seqfuzz.strategies.supplied.interface import Format, Role, Rounding
+
+Results = Sequence[Tensors]
+
+# Of weights. Beyond it, two more copies cost too much memory, and numpy too much time.
+LARGEST_FOR_FLOAT64 = 128 * 2**20
+
+
+class Twins:
+    """The model with noise in it, and one implementation of it in two float types."""
+
+    def __init__(self, hosts: Hosts, loading: Loading, home: Host) -> None:
+        self._hosts, self._loading, self._home = hosts, loading, home
+        self._started: list[Host] = []
+        self.problem = ""  # Why the noisy one does not run, if it does not.
+
+    def close(self) -> None:
+        for host in self._started:
+            host.close()
+
+    def noisy_run(self, case: SuppliedCase) -> Results:
+        script = write_passes(case)
+        if not self.problem:
+            try:
+                return self._noisy.run(script).results
+            except CannotLoad as error:
+                self.problem = str(error)
+        return self._home.run(script).results
+
+    def plain_runs(self, case: SuppliedCase) -> tuple[Results, Results] | None:
+        """In float32 and in float64, where that is possible."""
+        if self._plain is None:
+            return None
+        floats = (port for port in case.interface.inputs if port.is_float)
+        wide = case.interface
+        for port in floats if case.source.format is Format.ONNX else ():
+            wide = wide.with_input(attrs.evolve(port, dtype="float64"))
+        cases = (case, attrs.evolve(case, interface=wide))
+        with contextlib.suppress(CannotLoad):
+            runs = [h.run(write_passes(c)) for h, c in zip(self._plain, cases, strict=True)]
+            if not any(run.failed for run in runs):
+                return runs[0].results, runs[1].results
+        self._plain = None
+        return None
+
+    @functools.cached_property
+    def _noisy(self) -> Host:
+        loading, kind = self._loading, self._loading.source.format
+        if kind is Format.ONNX:
+            level = LEVELS[loading.interface.rounding].noise
+            loading = self._derived(twins.with_noise(self._graph, level))
+        self._started.append(self._hosts.start(noisy_route(kind), loading))
+        return self._started[-1]
+
+    @functools.cached_property
+    def _plain(self) -> tuple[Host, Host] | None:
+        loading, kind = self._loading, self._loading.source.format
+        narrow, wide = (plain_route(kind, dtype) for dtype in ("float32", "float64"))
+        if not narrow or not wide or loading.interface.rounding is not Rounding.FLOAT32:
+            return None
+        widened = loading
+        if kind is Format.ONNX:
+            if editing.weight_bytes(self._graph) > LARGEST_FOR_FLOAT64:
+                return None
+            widened = self._derived(twins.in_float64(self._graph, self._hosts.scratch))
+        self._started += [self._hosts.start(narrow, loading), self._hosts.start(wide, widened)]
+        return self._started[-2], self._started[-1]
+
+    @functools.cached_property
+    def _graph(self) -> editing.Model:
+        return editing.light_copy(self._loading.source, self._hosts.scratch)
+
+    def _derived(self, model: editing.Model) -> Loading:
+        return attrs.evolve(self._loading, source=editing.save(model, Path(self._hosts.scratch)))
+
+
+class Sensitivity:
+    """One case's budgets, which are worked out only when they are asked for."""
+
+    def __init__(self, twins: Twins, case: SuppliedCase, results: Results) -> None:
+        self._twins, self._case = twins, attrs.evolve(case, relation=None)
+        self._results, self._level = results, LEVELS[case.interface.rounding]
+        self._budgets: dict[Effort, list[Tensors]] = {}
+
+    def budgets(self, effort: Effort) -> list[Tensors]:
+        """One entry per call, ending before the first one that is too sensitive to judge."""
+        if effort not in self._budgets:
+            with np.errstate(all="ignore"):
+                self._budgets[effort] = list(self._measure(effort))
+        return self._budgets[effort]
+
+    @functools.cached_property
+    def plain(self) -> tuple[Results, Results] | None:
+        return self._twins.plain_runs(self._case)
+
+    def stays_finite(self, step: int) -> bool:
+        """Whether the model's own formulas neither overflow nor leave their domain."""
+        tensors = (v for run in self.plain or () for seen in run[: step + 1] for v in seen.values())
+        return self.plain is not None and all(np.isfinite(values).all() for values in tensors)
+
+    def _measure(self, effort: Effort) -> Iterator[Tensors]:
+        squares, complete = self._squares(effort)
+        plain = self.plain if effort is Effort.CONFIRM else None
+        level, interface = self._level, self._case.interface
+        for step, seen in enumerate(self._results[:complete]):
+            budgets = {}
+            for port in (port for port in interface.outputs if not port.random):
+                values = seen[port.name]
+                spread = _with_row(squares.get((step, port.name), np.zeros(values.shape)))
+                if plain and plain[0][step][port.name].shape == values.shape:
+                    spread = np.maximum(
+                        spread, _apart(*(run[step][port.name] for run in plain)) / 2
+                    )
+                exact = values.dtype.kind != "f" and interface.rounding is not Rounding.INT8
+                budget = level.factor * spread + (0 if exact else _floor(values, level))
+                cap = 0 if exact else level.cap * _scale(values)
+                if not (budget <= cap).all():
+                    return
+                # With noise on the inputs alone, only a gross difference is sure to be one.
+                budgets[port.name] = budget * 0 + cap if self._twins.problem else budget
+            yield budgets
+
+    def _squares(self, effort: Effort) -> tuple[dict[tuple[int, str], Array], int]:
+        """The noisy runs' variance, and how many calls all of them got through."""
+        random, complete = np.random.default_rng(effort.value), len(self._results)
+        first: Results = []
+        sums: dict[tuple[int, str], Array] = {}
+        for _ in range(effort.value + bool(effort.value)):
+            script = tuple(self._shaken(call, random) for call in self._case.script)
+            run = self._twins.noisy_run(attrs.evolve(self._case, script=script))
+            first = first or run
+            for step, seen in enumerate(self._results[:complete]):
+                names = [port.name for port in self._case.interface.outputs if not port.random]
+                if step >= len(run) or any(run[step][n].shape != seen[n].shape for n in names):
+                    complete = step
+                    break
+                for name in names:
+                    # Against another noisy run, so that a bug in the plain one widens nothing.
+                    square = _apart(run[step][name], first[step][name]) ** 2 / (2 * effort.value)
+                    sums[step, name] = sums.get((step, name), 0) + square
+        return sums, complete
+
+    def _shaken(self, call: Call, random: np.random.Generator) -> Call:
+        inputs, quantised = dict(call.inputs), self._case.interface.rounding is Rounding.INT8
+        for port in self._case.interface.having(Role.VALUES):
+            values, noise = inputs[port.name], random.standard_normal(inputs[port.name].shape)
+            if port.is_float:
+                inputs[port.name] = values * (1 + self._level.noise * noise)
+            elif quantised:
+                inputs[port.name] = (values + np.rint(noise / 2)).clip(port.low, port.high)
+        return attrs.evolve(call, inputs=inputs)
+
+
+def _apart(first: Array, second: Array) -> Array:
+    """The distance, which is 0 between equal infinities or two NaNs, and else never NaN."""
+    a, b = first.astype(np.float64), second.astype(np.float64)
+    same = (a == b) | (np.isnan(a) & np.isnan(b))
+    return np.asarray(np.where(same, 0, np.nan_to_num(abs(a - b), nan=np.inf, posinf=np.inf)))
+
+
+def _with_row(squares: Array) -> Array:
+    """Few runs can all be lucky, so an element gets at least its row's mean square."""
+    row = squares.sum(axis=-1, keepdims=True) / max(1, squares.shape[-1])
+    return np.asarray(np.sqrt(np.maximum(squares, row)))
+
+
+def _magnitudes(values: Array) -> Array:
+    """A mask's stand-in for minus infinity says nothing of the size of its neighbours."""
+    sizes = np.nan_to_num(abs(values.astype(np.float64)), nan=0, posinf=0)
+    return np.asarray(np.where(sizes < 1e30, sizes, 0))
+
+
+def _scale(values: Array) -> Array | float:
+    if values.dtype.kind in "iu":
+        return float(2 ** min(16, 8 * values.itemsize))
+    return np.asarray(
+        np.fmax(_magnitudes(values).max(initial=1), np.nan_to_num(abs(values), posinf=0))
+    )
+
+
+def _floor(values: Array, level: Level) -> Array:
+    """The last operation's own error. An activation's is absolute."""
+    if values.dtype.kind != "f":
+        return np.full(values.shape, level.factor * level.noise * _scale(values) / 2)
+    own = np.nan_to_num(abs(values.astype(np.float64)), posinf=0)
+    return np.asarray(2 * level.noise * (1 + own + _with_row(_magnitudes(values) ** 2)))
