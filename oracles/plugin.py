@@ -9,6 +9,7 @@ import sys
 from collections.abc import Iterator, Mapping
 from typing import Any
 
+from seqfuzz.oracles.builder import Builder
 from seqfuzz.oracles.builders.onnx import OnnxBuilder
 from seqfuzz.oracles.builders.torch import TorchBuilder
 from seqfuzz.oracles.route import Route
@@ -18,7 +19,7 @@ from seqfuzz.strategies.features import F, Feature
 from seqfuzz.strategies.spelling import suggestion
 
 # Each format's builder, and the code for its drawn and its supplied model.
-_FORMATS = {
+_FORMATS: dict[str, tuple[type[Builder], str, str]] = {
     "onnx": (OnnxBuilder, "saved(model)", "path"),
     "torch": (TorchBuilder, "model", "model"),
 }

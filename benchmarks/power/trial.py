@@ -117,6 +117,6 @@ def _result(
     if not ours or (ours[0][1].seconds or 0) > limit:
         return Result(fault)
     stored = [entry for entry, _ in ours if entry.id in kept] or [ours[0][0]]
-    case = stored[0].case
+    case = stored[0].drawn
     size = f"{len(case.model.blocks)}/{len(case.script)}/{flat_values(case).size}"
     return attrs.evolve(ours[0][1], size=size, entries=len(stored))

@@ -86,9 +86,9 @@ def _choices(interface: Interface, wanted: Mapping[str, object]) -> dict[object,
                 continue
             is_batch, aligned = bool(_BATCH.search(dim)), main.shape[index : index + 1]
             shared: list[Dim] = sorted(
-                own, key=lambda name: (name not in aligned, not _BATCH.search(name))
+                own, key=lambda name: (name not in aligned, not _BATCH.search(str(name)))
             )
-            choices = [dim] if dim in own or dim in wanted else [*shared, dim]
+            choices: list[Dim] = [dim] if dim in own or dim in wanted else [*shared, dim]
             if port.role is Role.MASK and index == len(port.shape) - 1 and interface.is_stateful:
                 choices = [TOTAL, *choices]
             elif port.role is Role.STATE and dim not in own and not is_batch:

@@ -43,8 +43,8 @@ def weigh(trial: Trial, failing: Failing) -> Evidence:
     if outcome.verdict is not Verdict.MISMATCH:
         accepted = "" if subject is home else f", and {home.route.name} takes the same inputs"
         return Evidence(runtime, f"It gives no result{accepted}.")
-    if subject.route.name == home.route.name:
-        return Evidence(runtime, f"It disagrees with itself between {subject.device} and CPU.")
+    if runtime == _runtime(home):
+        return Evidence(runtime, "It disagrees with itself, since both sides are that runtime.")
     return Evidence(UNDECIDED, "Nothing that was tried shows which side is right.")
 
 

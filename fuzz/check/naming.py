@@ -1,5 +1,6 @@
 """What each of a model's inputs is for, going by its name, its type and the user's hints."""
 
+import math
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
@@ -168,11 +169,9 @@ def _range(port: Port, role: Role, data: Array | None, table: int | None) -> tup
 
 def _constant(port: Port, values: Array) -> Port:
     _require_fit(port, values, "--constant")
-    if all(isinstance(dim, int) for dim in port.shape) and values.size not in (
-        1,
-        size := np.prod(port.shape),
-    ):
-        raise BadInput(one_line(f"--constant: {port.name} takes 1 or {size:.0f} numbers"))
+    size = math.prod(dim if isinstance(dim, int) else 0 for dim in port.shape)
+    if size and values.size not in (1, size):
+        raise BadInput(one_line(f"--constant: {port.name} takes 1 or {size} numbers"))
     return attrs.evolve(port, role=Role.CONSTANT, constant=values)
 
 

@@ -1,12 +1,14 @@
 """The body of a supplied model's reproducer: the program that the worker ran."""
 
+import textwrap
 from collections.abc import Iterator
 
 import numpy as np
 
-from seqfuzz.fuzz.entry import Entry
+from seqfuzz.fuzz.entry import UNDECIDED, Entry
 from seqfuzz.fuzz.repro_parts import Parts, assignment, no_such_route, rounded_up
 from seqfuzz.fuzz.text import one_line
+from seqfuzz.oracles.stage import Device
 from seqfuzz.oracles.supplied.passes import PROMISES, compared_part, write_passes
 from seqfuzz.oracles.supplied.program import Loading, literal, preamble, write_setup
 from seqfuzz.oracles.supplied.routes import SuppliedRoute, supplied_route
@@ -24,15 +26,39 @@ def route_of(entry: Entry, case: SuppliedCase) -> SuppliedRoute:
 
 
 def parts_of(entry: Entry, case: SuppliedCase) -> Parts:
-    route = route_of(entry, case)
-    setup = write_setup(Loading(case.source, case.interface), route, entry.device)
-    script = write_passes(case)
+    route, script = route_of(entry, case), write_passes(case)
     steps = "\n".join(_steps(entry, case, script.segments))
-    imports, definitions = preamble(case.source.format, route, [*setup.segments, steps])
-    arrays = [assignment(*item) for item in (setup.arrays | script.arrays).items()]
-    sections = [*definitions, "\n".join(arrays), *setup.segments, steps]
-    ending = "\n".join(_check(entry, case))
-    return Parts(route.like.environment(entry.device), imports, [*sections, ending])
+    environment, arrays = route.like.environment(entry.device), script.arrays
+
+    def program(on: SuppliedRoute, device: Device) -> tuple[list[str], list[str]]:
+        setup = write_setup(Loading(case.source, case.interface), on, device)
+        imports, definitions = preamble(case.source.format, on, [*setup.segments, steps])
+        arrays.update(setup.arrays)
+        return imports, [*definitions, *setup.segments, steps]
+
+    imports, sections = program(route, entry.device)
+    if home := _home_to_run(entry, case, environment):
+        more, body = program(home, Device.CPU)
+        inner = textwrap.indent("\n\n".join([*body, "return seen"]), "    ")
+        sections = [f"def on_other_route():\n{inner}", "first = on_other_route()", *sections]
+        imports = [*dict.fromkeys(imports + more)]
+        environment = home.like.environment(Device.CPU) | environment
+    inlined = "\n".join(assignment(*item) for item in arrays.items())
+    ending = "\n".join(_check(entry, case, has_first=bool(home or case.relation)))
+    return Parts(environment, imports, [inlined, *sections, ending])
+
+
+def _home_to_run(
+    entry: Entry, case: SuppliedCase, environment: dict[str, str]
+) -> SuppliedRoute | None:
+    """If the home route may be the wrong one, its stored results would not show a fix."""
+    home = supplied_route(case.source.format, entry.origin.against if entry.origin else "")
+    if home is None or case.relation or entry.failure.verdict is not Verdict.MISMATCH:
+        return None
+    its_own = home.like.environment(Device.CPU)
+    clashes = any(environment.get(name, value) != value for name, value in its_own.items())
+    suspect = entry.stage in (UNDECIDED, home.like.runtime.stage.name)
+    return home if suspect and not clashes and entry.device is Device.CPU else None
 
 
 def _steps(entry: Entry, case: SuppliedCase, segments: list[str]) -> Iterator[str]:
@@ -50,7 +76,7 @@ def _steps(entry: Entry, case: SuppliedCase, segments: list[str]) -> Iterator[st
     yield from segments[count:][: last + 1]
 
 
-def _check(entry: Entry, case: SuppliedCase) -> Iterator[str]:
+def _check(entry: Entry, case: SuppliedCase, has_first: bool) -> Iterator[str]:
     failure, against = entry.failure, one_line(entry.origin.against if entry.origin else "")
     if failure.verdict is not Verdict.MISMATCH:
         yield 'print("It ran to the end.")'
@@ -69,7 +95,9 @@ def _check(entry: Entry, case: SuppliedCase) -> Iterator[str]:
     elif failure.wrong is Wrong.DTYPE:
         yield f"expected, actual = {literal(failure.expected_dtype)}, {second}.dtype.name"
     elif failure.expected is None or failure.actual is None or failure.budget is None:
-        shape = f"{first}.shape" if failure.expected is None else failure.expected.shape
+        shape = (
+            f"{first}.shape" if has_first or failure.expected is None else failure.expected.shape
+        )
         yield f"expected, actual = {shape}, {second}.shape"
     else:
         excess = excess_of(failure.actual, failure.expected, failure.budget).ravel()
@@ -77,7 +105,7 @@ def _check(entry: Entry, case: SuppliedCase) -> Iterator[str]:
             np.argsort(-excess, kind="stable")[: min(SHOWN_ELEMENTS, (excess > 1).sum())]
         )
         yield f"worst = {worst.tolist()}"
-        if failure.wrong is Wrong.INCONSISTENT and case.relation is not F.INPUTS_KEPT:
+        if has_first and case.relation is not F.INPUTS_KEPT:
             yield f"expected = {first}.ravel()[worst].astype(np.float64)"
         else:
             yield assignment("expected", failure.expected.ravel()[worst]) + f"  # on {against}"

@@ -11,7 +11,7 @@ from seqfuzz.oracles.runtimes import litert, onnxruntime, openvino, tflite_micro
 from seqfuzz.oracles.stage import Device
 from seqfuzz.oracles.supplied.loaders import openvino_ir, tflite
 from seqfuzz.oracles.variants import MARK, route_named
-from seqfuzz.strategies.supplied.interface import Format, Interface
+from seqfuzz.strategies.supplied.interface import PAST, Format, Interface
 
 
 @attrs.frozen
@@ -106,7 +106,23 @@ _ONNX = (
         by_default=False,
     ),
 )
-_IR = (_route("openvino", _openvino("load()"), *_ON_OPENVINO),)
+
+
+def _at_fixed_shapes(device: Device) -> tuple[str, str]:
+    compiling = f"lambda fixed: on_{device.lower()}(fixed, {_UNQUANTISED})"
+    return "model = load()", f"Fixed(model, {compiling}, outputs)"
+
+
+def _unfixable(interface: Interface) -> str:
+    if interface.holds_state or any(PAST in port.shape for port in interface.inputs):
+        return "a state that is held, or that grows, cannot be compiled call by call"
+    return "the model has no dynamic axis to fix" * (not interface.axes)
+
+
+_IR = (
+    _route("openvino", _openvino("load()"), *_ON_OPENVINO),
+    _route("openvino-static", _at_fixed_shapes, *_ON_OPENVINO, like="openvino", cannot=_unfixable),
+)
 
 
 def _lite(model: str, kernels: str = "AUTO") -> _Code:

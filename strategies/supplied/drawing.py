@@ -1,5 +1,6 @@
 """The Hypothesis strategy for a supplied model's scripts."""
 
+import math
 from collections.abc import Mapping, Sequence
 
 import attrs
@@ -15,6 +16,8 @@ from seqfuzz.strategies.supplied.interface import PAST, TOTAL, Axis, Interface, 
 Samples = Mapping[str, Sequence[Array]]
 
 CALLS = (1, 1, 2, 2, 3, 4, 6, 12)
+# How many numbers a case returns, roughly at most. A decoder gives 50,000 for each token.
+VOLUMES = (*[2**19] * 15, 2**22)
 _STYLES = ("uniform", "uniform", "normal", "normal", "quiet", "wave", "edges", "constant", "zeros")
 
 
@@ -32,7 +35,7 @@ def supplied_cases(
     start = int(random.integers(max(map(len, samples.values()), default=1)))
     room = min((port.high + 1 for port in interface.having(Role.POSITIONS)), default=np.inf)
     script: list[Call] = []
-    steps = 0
+    steps, volume = 0, draw(st.sampled_from(VOLUMES))
     for index in range(draw(st.sampled_from(CALLS))):
         sizes = {name: _size(draw, axis) for name, axis in interface.axes.items()}
         if several := {F.STREAMING: interface.time, F.INDEPENDENT_ROWS: interface.batch}.get(
@@ -40,6 +43,13 @@ def supplied_cases(
         ):
             axis = interface.axes[several]
             sizes[several] = min(axis.high, max(sizes[several], 2 * axis.low))
+        if volume <= 0 and index > 1:
+            break
+        while interface.time and _volume(interface, sizes) > volume / 2:
+            if sizes[interface.time] // 2 < 2 * interface.axes[interface.time].low:
+                break
+            sizes[interface.time] //= 2
+        volume -= _volume(interface, sizes)
         taken = sizes_with(interface, sizes)[TOTAL]
         restart = bool(script) and interface.is_stateful
         restart = restart and (draw(st.integers(0, 5)) == 0 or steps + taken > room)
@@ -96,6 +106,13 @@ def drawn_call(
             values = _values(port, shape, random, style)
         inputs[port.name] = np.asarray(values).astype(port.dtype).astype(np.float64)
     return Call(sizes, inputs)
+
+
+def _volume(interface: Interface, sizes: dict[str, int]) -> int:
+    dims = (
+        [d if isinstance(d, int) else sizes.get(d, 1) for d in p.shape] for p in interface.outputs
+    )
+    return sum(map(math.prod, dims))
 
 
 def _size(draw: st.DrawFn, axis: Axis) -> int:

@@ -45,7 +45,7 @@ def reads(node: Node) -> list[str]:
     """Its inputs, and what its bodies take from around them."""
     names = [*node.input]
     for body in bodies(node):
-        own = {item.name for item in (*body.input, *body.initializer)}  # type: ignore[attr-defined]
+        own = {item.name for item in (*body.input, *body.initializer)}
         own |= {name for inner in body.node for name in inner.output}
         used = [
             *(name for inner in body.node for name in reads(inner)),

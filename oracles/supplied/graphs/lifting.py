@@ -65,8 +65,8 @@ def _layer(node: Node, given: Mapping[str, Array]) -> Recurrent:
             rows = [ONNX_PEEPHOLES.index(gate) for gate in PEEPHOLE_GATES]
             peepholes = given["P"][index].reshape(3, -1)[rows]
         own = tuple(activations[index * each :][:each])
-        matrices = (by_gate(given[role][index]) for role in ("W", "R"))
-        return Weights(*matrices, bias, peepholes, activations=own)  # type: ignore[call-arg,misc]
+        of_input, recurrent = (by_gate(given[role][index]) for role in ("W", "R"))
+        return Weights(of_input, recurrent, bias, peepholes, activations=own)
 
     clip: Any = editing.attribute(node, "clip")
     return Recurrent(

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Callable
 
+from seqfuzz.oracles.reference import Tensors
 from seqfuzz.oracles.runtimes.openvino import Session
 
 if TYPE_CHECKING:
@@ -24,6 +25,19 @@ def read_ir(path: str) -> Any:
 def on_request(compiled: Any, outputs: list[str]) -> Any:
     request = compiled.create_infer_request()
     return Session(request, request.infer, outputs)
+
+
+class Fixed:
+    """Compiles the model for the shapes of each call, which takes OpenVINO down other paths."""
+
+    def __init__(self, model: Any, compiling: Callable[[Any], Any], outputs: list[str]) -> None:
+        self.model, self.compiling, self.outputs = model, compiling, outputs
+
+    def infer(self, feeds: Tensors) -> Tensors:
+        fixed = self.model.clone()
+        fixed.reshape({name: list(values.shape) for name, values in feeds.items()})
+        results: Tensors = on_request(self.compiling(fixed), self.outputs).infer(feeds)
+        return results
 
 
 def described_port(port: Any) -> dict[str, Any]:

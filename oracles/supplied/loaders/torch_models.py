@@ -57,7 +57,8 @@ def with_names(module: Any, args: Any, kwargs: Any) -> Any:
     # The exporters read the inputs' names from the signature.
     listed, keyed = ", ".join(example), ", ".join(f"{name}={name}" for name in example)
     forward = eval(f"lambda self, {listed}: _run(self, dict({keyed}))", {"_run": run})
-    model = type("Named", (torch.nn.Module,), {"forward": forward})()
+    # They also switch modes, which an exported module refuses.
+    model = type("Named", (torch.nn.Module,), {"forward": forward, "train": lambda m, *_: m})()
     model.module, model.training = module, False
     model.example = {name: leaf.detach().cpu().numpy() for name, leaf in example.items()}
     return model
