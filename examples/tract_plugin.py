@@ -6,7 +6,11 @@ import tract
 NAME = "tract"
 FORMAT = "onnx"
 DEVICES = ["CPU"]
-UNSUPPORTED = {}
+ENVIRONMENT = {"RUST_BACKTRACE": "0"}
+UNSUPPORTED = {
+    "bfloat16, loop, softcap": "tract says that it lacks this",
+    "lengths": "tract takes only constant lengths",
+}
 
 
 class Session:

@@ -2,6 +2,7 @@
 
 import gc
 import io
+import os
 import sys
 from typing import NoReturn
 
@@ -42,7 +43,13 @@ def commands() -> None:
     """
 
 
+def use_one_thread() -> None:
+    """Campaigns fork, and use one process per core. This works only before numpy is imported."""
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+
+
 def main(arguments: list[str] | None = None) -> NoReturn:
+    use_one_thread()
     # Reading a corpus makes many objects that stay, and the default would search them all the time.
     gc.set_threshold(50_000)
     if isinstance(sys.stdout, io.TextIOWrapper):

@@ -1,11 +1,42 @@
 """A property-based differential fuzzer for recurrent and stateful neural models.
 
-The command line is the public interface; every module here is private.
+The command line and the names in `__all__` are public. Every module here is private.
 """
 
-import os
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from seqfuzz.fuzz.api import (
+        Case,
+        Finding,
+        SeqfuzzError,
+        add_plugin,
+        assert_agrees,
+        case_data,
+        cases,
+        load_corpus,
+        reference,
+    )
 
 __version__ = "0.1.0"
+__all__ = [
+    "Case",
+    "Finding",
+    "SeqfuzzError",
+    "add_plugin",
+    "assert_agrees",
+    "case_data",
+    "cases",
+    "load_corpus",
+    "reference",
+]
 
-# Campaigns fork, and use one process per core, so numpy must not start a thread pool.
-os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+if not TYPE_CHECKING:
+
+    def __getattr__(name: str) -> object:
+        """On first use, so that the command line starts quickly."""
+        if name not in __all__:
+            raise AttributeError(f"module 'seqfuzz' has no attribute {name!r}")
+        from seqfuzz.fuzz import api
+
+        return getattr(api, name)

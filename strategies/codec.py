@@ -34,6 +34,11 @@ def encode(data: object, set_aside: dict[str, Array]) -> Any:
     return _plain(data, encode_array)
 
 
+def as_plain(data: object) -> Any:
+    """As `encode`, but with copies of the arrays as they are."""
+    return _plain(data, np.copy)
+
+
 def digest(data: object) -> bytes:
     """A hash of the content, equal for equal data."""
     plain = _plain(data, lambda a: (a.shape, hashlib.sha256(a.astype(float).tobytes()).digest()))

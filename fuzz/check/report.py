@@ -82,9 +82,8 @@ def print_check_summary(out: Console, tally: CheckTally) -> None:
     out.print(f"\nReport: {tally.page}")
     if tally.findings:
         elsewhere = [] if request.corpus == Path("corpus") else ["--corpus", str(request.corpus)]
-        out.print(
-            f"Next: {report.program()} {shlex.join(['show', next(iter(tally.findings)), *elsewhere])}"
-        )
+        command = shlex.join(["show", next(iter(tally.findings)), *elsewhere])
+        out.print(f"Next: {report.program()} {command}")
 
 
 def _about(tally: CheckTally, identifier: str) -> dict[str, list[str]]:

@@ -28,7 +28,7 @@ def facts_of(entry: Entry) -> Facts:
         "Model": [model_words(case) if isinstance(case, Case) else source_words(case.source)],
         "Found in": [*_origin(entry)],
         "Script": [*_script(entry)],
-        "Wrong" if failure.verdict is Verdict.MISMATCH else "Failure": [*_failure(failure)],
+        "Wrong" if failure.verdict is Verdict.MISMATCH else "Failure": [*failure_words(failure)],
         "Diagnosis": [*_diagnosis(entry)],
         "Needs": [*_needs(entry)],
         "Blamed": [*_blamed(entry)],
@@ -90,7 +90,7 @@ def _script(entry: Entry) -> Iterator[str]:
         yield f"… {counted(rest, 'more step')}"
 
 
-def _failure(failure: Outcome) -> Iterator[str]:
+def failure_words(failure: Outcome) -> Iterator[str]:
     expected, actual, budget = failure.expected, failure.actual, failure.budget
     where = f"at step {failure.step}"
     if failure.step is None:
