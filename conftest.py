@@ -26,7 +26,11 @@ def pytest_collection_modifyitems(config, items):
     # Importing is most of a slow route's cost, so each route's tests stand together.
     order = [None, *ROUTES]
     items.sort(key=lambda item: order.index(route_of(item)))
-    slow = [item for item in items if route_of(item) not in (None, *QUICK_ROUTES)]
+    slow = [
+        item
+        for item in items
+        if route_of(item) not in (None, *QUICK_ROUTES) or item.get_closest_marker("slow")
+    ]
     if config.getoption("--only") == "slow":
         items[:] = slow
     elif config.getoption("--only") == "quick":

@@ -66,6 +66,123 @@ def layered(path, cell="LSTM", peepholes=False, lengths=False, width=16, **savin
     return saved(path, nodes, inputs, outputs, {**weights, "one": np.array([1])}, **saving)
 
 
+def detector(path):
+    """Like a voice activity detector: unnamed axes, a rate that picks a branch, one chunk size."""
+    random, node = np.random.default_rng(0), helper.make_node
+    shapes = {"W": (576, 128), "V": (128, 1)}
+    weights = {n: random.normal(0, 0.05, shape).astype(np.float32) for n, shape in shapes.items()}
+    usual = [node("MatMul", ["input", "W"], ["heard"]), node("Relu", ["heard"], ["a"], "rectify")]
+    other = [node("MatMul", ["input", "W"], ["b"])]
+    branches = {
+        f"{side}_branch": helper.make_graph(nodes, side, [], [value(name, [None, 128])])
+        for side, nodes, name in (("then", usual, "a"), ("else", other, "b"))
+    }
+    nodes = [
+        node("Equal", ["sr", "rate"], ["usual"]),
+        node("If", ["usual"], ["features"], **branches),
+        node("Add", ["state", "features"], ["sum"]),
+        node("Tanh", ["sum"], ["stateN"]),
+        node("ReduceMean", ["stateN"], ["mean"], axes=[0], keepdims=0),
+        node("MatMul", ["mean", "V"], ["output"]),
+    ]
+    state = [2, None, 128]
+    inputs = [
+        value("input", [None, None]),
+        value("state", state),
+        value("sr", [], TensorProto.INT64),
+    ]
+    outputs = [value("output", [None, 1]), value("stateN", state)]
+    return saved(path, nodes, inputs, outputs, {**weights, "rate": np.array(16000)})
+
+
+def decoder(path, causal=True):
+    """One head of attention over a KV cache. Only its names say what its inputs are."""
+    random = np.random.default_rng(0)
+    shapes = {"words": (50, 8), "places": (40, 8), "K": (8, 8), "V": (8, 8), "head": (8, 50)}
+    model = onnx.parser.parse_model(f"""
+        <ir_version: 8, opset_import: ["": 17]>
+        decoder (int64[?, ?] input_ids, int64[?, ?] attention_mask, int64[?, ?] position_ids,
+                 float[?, ?, 8] past_key, float[?, ?, 8] past_value)
+            => (float[?, ?, 50] logits, float[?, ?, 8] present_key, float[?, ?, 8] present_value)
+        <int64 zero = {{0}}, int64 one = {{1}}, int64[1] second = {{1}}, int64[1] third = {{2}},
+         float never = {{-1e9}}, int64 reach = {{{0 if causal else 1000}}}>
+        {{
+            embedded = Gather(words, input_ids)
+            placed = Gather(places, position_ids)
+            x = Add(embedded, placed)
+            k = MatMul(x, K)
+            v = MatMul(x, V)
+            present_key = Concat<axis = 1>(past_key, k)
+            present_value = Concat<axis = 1>(past_value, v)
+            keys = Transpose<perm = [0, 2, 1]>(present_key)
+            scores = MatMul(x, keys)
+            shape = Shape(present_key)
+            total = Gather(shape, one)
+            columns = Range(zero, total, one)
+            rows = Unsqueeze(position_ids, third)
+            last = Add(rows, reach)
+            earlier = LessOrEqual(columns, last)
+            mask = Unsqueeze(attention_mask, second)
+            counts = Cast<to = 9>(mask)
+            seen = And(earlier, counts)
+            masked = Where(seen, scores, never)
+            shares = Softmax(masked)
+            mixed = MatMul(shares, present_value)
+            logits = MatMul(mixed, head)
+        }}""")
+    for name, shape in shapes.items():
+        values = random.normal(0, 0.5, shape).astype(np.float32)
+        model.graph.initializer.append(numpy_helper.from_array(values, name))
+    onnx.save(model, path)
+    return path
+
+
+def from_text(path, graph):
+    onnx.save(
+        onnx.parser.parse_model(f'<ir_version: 8, opset_import: ["": 17, "own": 1]> {graph}'), path
+    )
+    return path
+
+
+def faulty_plugin(folder, fault):
+    """ONNX Runtime, with a fault planted: `fault` runs on each node, or in each inference."""
+    on_node, on_results = fault if isinstance(fault, tuple) else (fault, "pass")
+    path = folder / "faulty.py"
+    path.write_text(f"""
+import os
+
+import onnx
+import onnxruntime
+
+NAME = "faulty"
+FORMAT = "onnx"
+ENVIRONMENT = {{"ORT_DISABLE_TELEMETRY": "1"}}
+
+
+def plant(body):
+    for node in body.node:
+        {on_node}
+        for given in node.attribute:
+            plant(given.g)
+
+
+class Session:
+    def __init__(self, file, device):
+        proto, options = onnx.load(file), onnxruntime.SessionOptions()
+        plant(proto.graph)
+        options.intra_op_num_threads, self.calls = 1, 0
+        self.loaded = onnxruntime.InferenceSession(proto.SerializeToString(), options)
+
+    def infer(self, feeds):
+        names = [port.name for port in self.loaded.get_outputs()]
+        results = dict(zip(names, self.loaded.run(names, feeds)))
+        self.calls += 1
+        {on_results}
+        return results
+""")
+    return path
+
+
 FACTORIES = """
 import torch
 

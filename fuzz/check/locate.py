@@ -46,7 +46,8 @@ class Locator:
             return None
         model = editing.with_types(editing.light_copy(case.source, self.trial.judge.hosts.scratch))
         feeds = self._last_call()
-        outputs = [port.name for port in case.interface.outputs if not port.random]
+        of_values = self.failing.outcome.verdict is Verdict.MISMATCH
+        outputs = [port.name for port in case.interface.outputs if not (port.random and of_values)]
         if not self._fails(whole := cutting.extract(model, outputs, feeds), feeds):
             return None
         model = editing.with_types(whole)

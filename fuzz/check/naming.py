@@ -17,6 +17,8 @@ from seqfuzz.strategies.supplied.interface import DTYPES, Dim, Port, Role
 
 Described = Mapping[str, Any]  # One port, as a loader describes it.
 
+MOST_SETTINGS = 4  # An input of so few numbers may be a temperature or a rate.
+
 _STATE = re.compile(
     r"state|hidden|cache|past|memory|carry|(^|[^a-z])(h|c|hx|cx|mem|kv)([^a-z]|$)", re.IGNORECASE
 )
@@ -125,8 +127,8 @@ def _input(port: Described, hints: Hints, pairs: Mapping[str, str], first: bool)
         low, high = hints.range.get(name, (-1, 1))
         return attrs.evolve(made, role=Role.STATE, fed_by=pairs[name], low=low, high=high)
     data, role = hints.data.get(name), hints.role.get(name) or _role(made, port, first)
-    if role is None and data is not None and name not in hints.range and data.size == 1:
-        return _constant(made, data.ravel().astype(np.float64))
+    if role is None and data is not None and name not in hints.range and len(np.unique(data)) == 1:
+        return _constant(made, data.ravel()[:1].astype(np.float64))
     if role is None and data is None and name not in hints.range:
         roles = "|".join(role for role in GIVEN_ROLES if role is not Role.VALUES)
         raise ask(
@@ -140,9 +142,9 @@ def _input(port: Described, hints: Hints, pairs: Mapping[str, str], first: bool)
 
 def _role(port: Port, described: Described, first: bool) -> Role | None:
     named = next((role for role, name in _ROLES if re.search(name, port.name.lower())), None)
-    is_single = all(dim == 1 for dim in port.shape) and not first
+    is_few = len(port.shape) < 2 and all(dim in range(MOST_SETTINGS + 1) for dim in port.shape)
     if port.is_float or described.get("quantised"):
-        plain = None if is_single and len(port.shape) < 2 else Role.VALUES
+        plain = None if is_few and not first else Role.VALUES
         return Role.MASK if named is Role.MASK and len(port.shape) <= 2 else plain
     if described.get("lengths"):
         return Role.LENGTHS

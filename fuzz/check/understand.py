@@ -18,7 +18,16 @@ from seqfuzz.oracles.supplied.program import Code, Names
 from seqfuzz.strategies.arrays import Array, is_absurd
 from seqfuzz.strategies.supplied.case import SuppliedCase, all_feeds, initial_states, sizes_with
 from seqfuzz.strategies.supplied.drawing import Samples, drawn_call
-from seqfuzz.strategies.supplied.interface import Format, Interface, Port, Role, Rounding
+from seqfuzz.strategies.supplied.interface import (
+    PAST,
+    TOTAL,
+    Axis,
+    Format,
+    Interface,
+    Port,
+    Role,
+    Rounding,
+)
 
 LARGEST_TABLE = 2**22
 
@@ -33,11 +42,12 @@ class Understood:
 def first_reading(description: Mapping[str, Any], hints: Hints) -> Interface:
     """Enough to load the model. Its axes and tables are still to be found."""
     inputs, outputs = ports_of(description, hints)
+    dims = (dim for port in inputs for dim in port.shape)
     variables = tuple(description.get("variables", ()))
     return Interface(
         tuple(inputs),
         tuple(outputs),
-        axes={},
+        axes={dim: Axis(2, 2) for dim in dims if isinstance(dim, str) and dim not in (PAST, TOTAL)},
         holds_state=bool(variables or description.get("holds_state")),
         variables=variables,
         rounding=Rounding(description["rounding"]),

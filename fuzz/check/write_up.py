@@ -129,7 +129,12 @@ class WriteUp:
         subject, home = self.trial.subject, self.trial.judge.home
         source, symptom = home.loading.source, (self._whole or self.failing).symptom
         relation = self.failing.case.relation
-        parts = (source.sha256, subject.route.name, subject.device, symptom, relation, self._node)
+        # A converter's fault shows on each runtime after it, and is still one.
+        converters = [converter.stage.name for converter in subject.route.like.converters]
+        where = self._evidence.stage if self._evidence.stage in converters else subject.route.name
+        model = (source.sha256, source.path * source.format.is_factory)
+        what = (symptom.verdict, symptom.wrong, symptom.error, relation, self._node)
+        parts = (*model, where, subject.device, *what)
         identifier = hashlib.sha256("\n".join(map(str, parts)).encode()).hexdigest()[:8]
         files = self._save_cut(identifier)
         ruling, hidden = self._ruling, self._anonymised

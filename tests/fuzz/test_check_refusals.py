@@ -1,0 +1,78 @@
+"""What `seqfuzz check` says of bad input, and of what it cannot tell."""
+
+import numpy as np
+import pytest
+
+from tests import models
+from tests.checking import VAD
+from tests.support import folders, in_process
+
+
+def refusal(folder, *arguments):
+    done = in_process("check", *arguments, "--cases=1", *folders(folder))
+    assert (done.returncode, done.stdout) == (2, ""), done.stderr
+    return done.stderr
+
+
+@pytest.mark.parametrize(
+    ("flags", "words"),
+    [
+        ([], "--constant sr=VALUE"),
+        (["--constant=sr=16000"], "--axis input.1=SIZE"),
+        (["--constant=rate=1"], "there is no input 'rate'"),
+        (["--constant=sr=0.5"], "sr is int64"),
+        (["--constant=sr"], "Write INPUT=NUMBER"),
+        ([*VAD, "--axis=input.2=4"], "no dynamic axis 'input.2'"),
+        ([*VAD, "--axis=input.0=4..1"], "LOW..HIGH"),
+        ([*VAD, "--state=state=staten"], "Did you mean stateN?"),
+        ([*VAD, "--with=lstm"], "this model can have"),
+        ([*VAD, "--routes=torch"], "no route matches 'torch'"),
+    ],
+)
+def test_what_cannot_be_told_is_asked_for_by_flag(tmp_path, flags, words):
+    assert words in refusal(tmp_path, models.detector(tmp_path / "m.onnx"), *flags)
+
+
+def test_a_state_without_a_telling_name_is_not_guessed(tmp_path):
+    graph = "g (float[1, 2] x, float[3, 2] a) => (float[3, 2] b) {b = Add(x, a)}"
+    assert "--state a=b" in refusal(tmp_path, models.from_text(tmp_path / "m.onnx", graph))
+
+
+@pytest.mark.parametrize(
+    ("text", "words"),
+    [
+        ("[axes]\nx = 1", "Did you mean axis?"),
+        ("[axis\n", "not valid TOML"),
+        ("format = 2", "format 2"),
+        ("[range]\nx = 'wide'", "[range] x=wide cannot be read"),
+    ],
+)
+def test_a_bad_config_is_named(tmp_path, text, words):
+    (tmp_path / "c.toml").write_text(text)
+    model = models.detector(tmp_path / "m.onnx")
+    assert words in refusal(tmp_path, model, "--config", tmp_path / "c.toml")
+
+
+def test_bad_files_get_a_clear_message(tmp_path):
+    model = models.layered(tmp_path / "m.onnx", save_as_external_data=True, location="m.data")
+    whole, data = model.read_bytes(), tmp_path / "m.data"
+    np.savez(tmp_path / "objects.npz", audio=np.array([print], object))
+    assert "pickled" in refusal(tmp_path, model, "--inputs", tmp_path / "objects.npz")
+    np.savez(tmp_path / "wide.npz", audio=np.zeros((2, 1, 7)))
+    assert "[2, 1, 7]" in refusal(tmp_path, model, "--inputs", tmp_path / "wide.npz")
+    data.write_bytes(data.read_bytes()[:-9])
+    assert "m.data is cut short" in refusal(tmp_path, model)
+    data.unlink()
+    assert "m.data is missing" in refusal(tmp_path, model)
+    for name, content, words in [
+        ("a.onnx", whole[: len(whole) // 2], "cut short"),
+        ("a.onnx", b"", "empty"),
+        ("a.onnx", b"version https://git-lfs.github.com/spec/v1", "git lfs pull"),
+        *((f"a.{suffix}", whole, "it is not") for suffix in ("xml", "tflite", "keras", "pt2")),
+        ("a.pt", whole, "pickle"),
+    ]:
+        (tmp_path / name).write_bytes(content)
+        assert words in refusal(tmp_path, tmp_path / name)
+    assert "does not exist" in refusal(tmp_path, tmp_path / "absent.onnx")
+    graph = "g (float[2] x) => (float[2] y) {y = own.Frobnicate(x)}"
+    assert "operator own.Frobnicate" in refusal(tmp_path, models.from_text(model, graph))
