@@ -1,9 +1,9 @@
 # make fuzz [DURATION=1h] [DEVICE=GPU] [ROUTES=...] [SEED=...] [WORKERS=...]
-# make legacy | test | conformance | replay | triage | bench | bench-power | docs | lint
+# make legacy | test | conformance | replay | triage | bench | bench-power | bench-check | docs | lint
 # PYTHON=path uses that environment as it is, and installs nothing.
 
 # Without .PHONY, make would take the fuzz/ folder for a finished target.
-.PHONY: fuzz legacy test conformance replay triage bench bench-power docs lint setup
+.PHONY: fuzz legacy test conformance replay triage bench bench-power bench-check docs lint setup
 
 # Values reach the shell only through the environment, so that they stay text.
 VARIABLES := DURATION DEVICE ROUTES SEED WORKERS PYTHON ONLY
@@ -40,6 +40,9 @@ bench: setup
 
 bench-power: setup
 	@$(RUN) -m benchmarks.power $(call option,only,ONLY) $(call option,workers,WORKERS)
+
+bench-check: setup
+	@$(RUN) -m benchmarks.real_models $(call option,duration,DURATION)
 
 docs: setup
 	@$(RUN) -m seqfuzz.fuzz.route_table >docs/route-table.md

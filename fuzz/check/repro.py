@@ -84,12 +84,8 @@ def _check(entry: Entry, case: SuppliedCase, has_first: bool) -> Iterator[str]:
     name, same = literal(failure.tensor), "actual == expected"
     first, second = f"np.atleast_1d(first[{name}])", f"np.atleast_1d(seen[{name}])"
     port = next((port for port in case.interface.outputs if port.name == failure.tensor), None)
-    if (
-        failure.wrong is Wrong.INCONSISTENT
-        and port
-        and (parts := compared_part(case, failure.step or 0, port))
-    ):
-        first, second = first + _index(parts[0]), second + _index(parts[1])
+    if case.relation and port and (part := compared_part(case, port)):
+        first, second = first + _index(part), second + _index(part)
     if failure.wrong is Wrong.NAMES:
         yield f"expected, actual = {literal(sorted(failure.expected_names))}, sorted(seen)"
     elif failure.wrong is Wrong.DTYPE:
@@ -118,5 +114,5 @@ def _check(entry: Entry, case: SuppliedCase, has_first: bool) -> Iterator[str]:
 
 
 def _index(part: tuple[slice, ...]) -> str:
-    written = ", ".join(f"{piece.start or ''}:{piece.stop or ''}" for piece in part)
-    return f"[{written}]" if part else ""
+    written = ", ".join(f":{piece.stop or ''}" for piece in part)
+    return f"[{written}]"

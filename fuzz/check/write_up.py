@@ -134,7 +134,7 @@ class WriteUp:
         where = self._evidence.stage if self._evidence.stage in converters else subject.route.name
         model = (source.sha256, source.path * source.format.is_factory)
         what = (symptom.verdict, symptom.wrong, symptom.error, relation, self._node)
-        parts = (*model, where, subject.device, *what)
+        parts = (*model, where, subject.device, *what, self._anonymised)
         identifier = hashlib.sha256("\n".join(map(str, parts)).encode()).hexdigest()[:8]
         files = self._save_cut(identifier)
         ruling, hidden = self._ruling, self._anonymised

@@ -20,7 +20,7 @@ from seqfuzz.oracles.zygote import Imports, Zygote
 LOADING_PATIENCE = 20  # Times the timeout, as for the slowest converter.
 
 # Every script's code, so that all of the stream's methods are there for later ones.
-_ANY_SCRIPT = "Stream(copied()).infer().reset().save().restore().reset_all().query().set()"
+_ANY_SCRIPT = "Stream(copied(joined())).infer().reset().save().restore().reset_all().query().set()"
 
 
 class CannotLoad(Exception):

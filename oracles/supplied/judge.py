@@ -186,10 +186,9 @@ class _Comparison:
     def _pairs_of_passes(self, first: Results, second: Results) -> Iterator[_Pair]:
         for step, (before, after) in enumerate(zip(first, second, strict=True)):
             for port in (port for port in self.case.interface.outputs if not port.random):
-                parts = compared_part(self.case, step, port)
-                if parts and port.name in before and len(parts[0]) <= before[port.name].ndim:
-                    expected, actual = before[port.name][parts[0]], after[port.name][parts[1]]
-                    yield _Pair(step, port.name, expected, actual, parts[0])
+                name, part = port.name, compared_part(self.case, port)
+                if part is not None and name in before and len(part) <= before[name].ndim:
+                    yield _Pair(step, name, before[name][part], after[name][part], part)
 
     @property
     def _compared(self) -> list[str]:

@@ -35,15 +35,12 @@ def write_passes(case: SuppliedCase) -> Code:
     return Code(segments, writer.names.arrays)
 
 
-def compared_part(case: SuppliedCase, step: int, port: Port) -> tuple[Index, Index] | None:
-    """What has to be equal, of an output of the first pass and of the second."""
-    interface, whole = case.interface, slice(None)
-    if case.relation is F.INDEPENDENT_ROWS:
-        axis = port.axis(interface.batch)
-        return None if axis is None else ((*[whole] * axis, slice(1)),) * 2
-    if case.relation is F.STREAMING and (axis := port.axis(interface.time)) is not None:
-        return (*[whole] * axis, slice(_split(interface, case.script[step]), None)), ()
-    return (), ()
+def compared_part(case: SuppliedCase, port: Port) -> Index | None:
+    """Which part of an output has to be the same in both passes."""
+    if case.relation is not F.INDEPENDENT_ROWS:
+        return ()
+    axis = port.axis(case.interface.batch)
+    return None if axis is None else (*[slice(None)] * axis, slice(1))
 
 
 def _split(interface: Interface, call: Call) -> int:
@@ -94,9 +91,12 @@ class _Writer:
         elif relation is F.INDEPENDENT_ROWS:
             feeds = self.names.mapping(self._alike_rows(self.feeds[step]), f"{step}_alike")
         elif relation is F.STREAMING and (split := _split(case.interface, case.script[step])):
-            head, tail = self._chunks(step, split)
-            yield f"stream.infer({self.names.mapping(head, f'{step}_head')})"
-            feeds = self.names.mapping(tail, f"{step}_tail")
+            for name, chunk in zip(("head", "tail"), self._chunks(step, split), strict=True):
+                yield f"{name} = copied(stream.infer({self.names.mapping(chunk, f'{step}_{name}')}))"
+            axes = {port.name: port.axis(case.interface.time) for port in case.interface.outputs}
+            timed = {name: axis for name, axis in axes.items() if axis is not None}
+            yield f"seen = joined(head, tail, {literal(timed)})"
+            return
         yield f"seen = stream.infer({feeds})"
 
     def _opening(self, step: int, variable: str, alike_rows: bool = False) -> Iterator[str]:

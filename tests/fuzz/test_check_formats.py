@@ -22,6 +22,7 @@ def agreeing(summary):
     return {route for route, counts in summary["routes"].items() if counts["agree"]}
 
 
+@pytest.mark.slow
 def test_openvino_is_blamed_for_disagreeing_with_itself_and_its_variables_are_found(tmp_path):
     models.layered(tmp_path / "padded.onnx", "RNN", lengths=True)
     models.layered(tmp_path / "plain.onnx", "RNN")

@@ -78,6 +78,7 @@ def test_a_mistake_in_the_plugin_is_no_finding(tmp_path, inner, outer, words):
     assert words in summary["harness_faults"][0]
 
 
+@pytest.mark.slow
 def test_a_torch_plugin_gets_the_module(tmp_path, target):
     target("torch")
     (tmp_path / "eager.py").write_text("""
@@ -97,6 +98,7 @@ class Session:
     assert (code, summary["routes"]["torch/eager"]["agree"] > 0) == (0, True)
 
 
+@pytest.mark.slow
 def test_a_built_in_route_conforms():
     done = seqfuzz("routes", "--verify=onnx/onnxruntime", "--json")
     result = json.loads(done.stdout)

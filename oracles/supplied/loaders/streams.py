@@ -40,6 +40,10 @@ def copied(tensors: Tensors) -> Tensors:
     return {name: np.array(values) for name, values in tensors.items()}
 
 
+def joined(head: Tensors, tail: Tensors, axes: dict[str, int]) -> Tensors:
+    return {**tail, **{n: np.concatenate([head[n], tail[n]], axis) for n, axis in axes.items()}}
+
+
 def digest_of(weights: list[Any]) -> str:
     digest = hashlib.sha256()
     for values in weights:
