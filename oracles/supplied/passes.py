@@ -92,7 +92,8 @@ class _Writer:
             feeds = self.names.mapping(self._alike_rows(self.feeds[step]), f"{step}_alike")
         elif relation is F.STREAMING and (split := _split(case.interface, case.script[step])):
             for name, chunk in zip(("head", "tail"), self._chunks(step, split), strict=True):
-                yield f"{name} = copied(stream.infer({self.names.mapping(chunk, f'{step}_{name}')}))"
+                feeds = self.names.mapping(chunk, f"{step}_{name}")
+                yield f"{name} = copied(stream.infer({feeds}))"
             axes = {port.name: port.axis(case.interface.time) for port in case.interface.outputs}
             timed = {name: axis for name, axis in axes.items() if axis is not None}
             yield f"seen = joined(head, tail, {literal(timed)})"

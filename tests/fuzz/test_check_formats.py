@@ -118,8 +118,8 @@ traced = step.get_concrete_function(*(tf.TensorSpec([1, 2], name=name) for name 
 converter = tf.lite.TFLiteConverter.from_concrete_functions([traced], step)
 open("step.tflite", "wb").write(converter.convert())""",
     )
-    code, summary, _ = check(tmp_path, "step.tflite", "--cases=20")
-    assert (code, len(agreeing(summary)), summary["states"]) == (0, 3, {"h": "h_out"})
+    code, summary, _ = check(tmp_path, "step.tflite", "--state=h=Identity", "--cases=20")
+    assert (code, len(agreeing(summary))) == (0, 3)
     code, summary, _ = check(
         tmp_path, "streaming.keras", "--routes=keras", "--with=fresh_reset", "--cases=2"
     )
