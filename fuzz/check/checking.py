@@ -1,6 +1,7 @@
 """The loop of a check: draw, judge, and follow up each new kind of failure."""
 
 import collections
+import contextlib
 import itertools
 import time
 from typing import Protocol
@@ -36,7 +37,7 @@ from seqfuzz.strategies.supplied.case import SuppliedCase, relations_of
 from seqfuzz.strategies.supplied.drawing import first_case, supplied_cases
 
 WRITE_UP_SECONDS = 300  # For one finding. The clock of --duration does not cut it short.
-MOST_FAULTS = 10
+MOST_TROUBLES = 10  # Harness faults and unconfirmed failures. Each costs several loadings.
 
 
 class Observer(Protocol):
@@ -60,12 +61,11 @@ def run_check(request: CheckRequest, observer: Observer) -> CheckTally:
         tally, relations = CheckTally(plan), _relations(plan)
         with Judge(hosts, plan.home, plan.others, request.workers) as judge:
             judge.demanded = request.required
-            _load(plan, judge)
-            tally.verdicts = {
-                plan.label(h): collections.Counter() for h in (plan.home, *judge.others)
-            }
-            observer.started(tally)
-            with stop_on_signals(signalled, tally):
+            with stop_on_signals(signalled, tally), contextlib.suppress(OutOfTime):
+                _load(plan, judge)
+                taking_part = map(plan.label, (plan.home, *judge.others))
+                tally.verdicts = {label: collections.Counter() for label in taking_part}
+                observer.started(tally)
                 _Loop(tally, judge, observer, relations, signalled, started).run()
             if judge.twins.problem:
                 tally.cautions.append(
@@ -116,7 +116,8 @@ class _Loop:
         tally, request = self.tally, self.tally.plan.request
         deadline, draws, drawn_for = Deadline(request.duration), None, None
         for index in itertools.islice(itertools.count(), request.cases):
-            if deadline.passed() or self.signalled.passed() or tally.faults.total() >= MOST_FAULTS:
+            troubles = tally.faults.total() + len(tally.unconfirmed)
+            if deadline.passed() or self.signalled.passed() or troubles >= MOST_TROUBLES:
                 break
             if (relations := self._to_draw()) != drawn_for or draws is None:
                 draws, drawn_for = self._draws(relations), relations
@@ -126,8 +127,6 @@ class _Loop:
                 self._take(case, self.judge.judge(case), index)
             except HarnessFault as fault:
                 tally.faults[str(fault)] += 1
-            except OutOfTime:
-                break
             tally.seconds = time.monotonic() - self.started
             if tally.seconds > 1.02 * tally.timeline[-1].seconds:
                 tally.timeline.append(tally.now)

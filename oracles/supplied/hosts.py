@@ -18,6 +18,7 @@ from seqfuzz.oracles.supplied.routes import SuppliedRoute
 from seqfuzz.oracles.zygote import Imports, Zygote
 
 LOADING_PATIENCE = 20  # Times the timeout, as for the slowest converter.
+SLOW_PATIENCE = 4  # A large model on reference kernels is slow, and that is no hang.
 
 # Every script's code, so that all of the stream's methods are there for later ones.
 _ANY_SCRIPT = "Stream(copied(joined())).infer().reset().save().restore().reset_all().query().set()"
@@ -36,12 +37,16 @@ class Host:
     loading: Loading
     worker: Worker
     timeout: float
+    _patience: float | None = None
 
     def run(self, script: Code) -> Execution:
         """The results have at least one axis."""
         if self.worker.is_fresh:
             self._load(write_setup(self.loading, self.route, self.device))
-        execution = self.worker.run(script.segments, script.arrays, lasting=True)
+        execution = self.worker.run(script.segments, script.arrays, self._patience, lasting=True)
+        if execution.failed == "timeout" and self._patience is None:
+            self._patience = self.timeout * SLOW_PATIENCE
+            return self.run(script)
         results = [{n: np.atleast_1d(v) for n, v in seen.items()} for seen in execution.results]
         return self._worded(attrs.evolve(execution, results=results))
 
@@ -69,6 +74,9 @@ class Host:
         return execution
 
     def _worded(self, execution: Execution) -> Execution:
+        if execution.failed == "memory":  # The model may well need that much.
+            message = f"{self.route.name} {execution.message}. Raise --memory-limit."
+            return attrs.evolve(execution, failed="harness", message=message)
         if execution.failed not in ("error", "harness"):
             return execution
         stages = self.route.like.stages

@@ -111,7 +111,7 @@ def _run(host: Host, script: Code) -> Execution:
 
 def _ending(execution: Execution, steps: int) -> Outcome:
     if execution.failed not in ENDINGS:
-        raise HarnessFault(f"a program of ours failed: {execution.message}")
+        raise HarnessFault(f"a script could not be run: {execution.message}")
     step = None if execution.in_loading else len(execution.results) % steps
     return Outcome(*ENDINGS[execution.failed], step, execution.message)
 

@@ -147,16 +147,21 @@ def longest(lengths: Port, sizes: Mapping[str, int]) -> int:
 
 def validate_supplied(case: SuppliedCase) -> None:
     """Nothing may write a program for a stored case that has not passed this."""
-    source, interface = case.source, case.interface
+    source = case.source
     if source.format.is_factory and not FACTORY.fullmatch(source.path):
         raise ValueError("source.path: a factory is package.module:function")
     if not source.text and not re.fullmatch(r"[0-9a-f]{64}", source.sha256):
         raise ValueError("source.sha256: write 64 hex digits")
+    _validate_interface(case.interface)
+    validate_script(case)
+
+
+def validate_script(case: SuppliedCase) -> None:
+    interface = case.interface
     if case.relation not in (None, *relations_of(interface)):
         raise ValueError(f"relation: {case.relation} cannot be applied to this model")
     if not 0 < len(case.script) <= MOST_CALLS:
         raise ValueError(f"script: it needs 1 to {MOST_CALLS} calls")
-    _validate_interface(interface)
     for index, call in enumerate(case.script):
         _validate_call(interface, call)
         before = case.script[index - 1].sizes

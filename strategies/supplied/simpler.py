@@ -7,7 +7,7 @@ import numpy as np
 
 from seqfuzz.strategies.arrays import Array
 from seqfuzz.strategies.codec import digest
-from seqfuzz.strategies.supplied.case import Call, SuppliedCase, resized, validate_supplied
+from seqfuzz.strategies.supplied.case import Call, SuppliedCase, resized, validate_script
 from seqfuzz.strategies.supplied.interface import Port, Role
 
 
@@ -43,7 +43,7 @@ def supplied_size(case: SuppliedCase) -> tuple[int, int]:
 
 def _is_valid(case: SuppliedCase) -> bool:
     try:
-        validate_supplied(case)
+        validate_script(case)
     except ValueError:
         return False
     return True
