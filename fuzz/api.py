@@ -23,6 +23,7 @@ from seqfuzz.fuzz.triage.describe import model_words, step_words
 from seqfuzz.fuzz.triage.facts import failure_words
 from seqfuzz.oracles.budget import Expectation
 from seqfuzz.oracles.differential import Runner
+from seqfuzz.oracles.pool import WorkerSettings
 from seqfuzz.oracles.route import Route
 from seqfuzz.oracles.stage import Device
 from seqfuzz.oracles.verdict import HarnessFault, Outcome
@@ -99,9 +100,8 @@ def assert_agrees(
     __tracebackhide__ = True
     verdicts, failures, refusals = {}, [], []
     with _own_errors():
-        places, runner = _workers(
-            threading.current_thread(), python and os.fspath(python), inputs.parse_device(device)
-        )
+        places = _places(None if python is None else os.fspath(python), inputs.parse_device(device))
+        runner = _runner(threading.current_thread(), places.settings)
         bugs = _known_bugs(_corpus_path(known)) if known else {}
         for route in _routes(routes):
             target = places.for_route(route, runner).target
@@ -152,6 +152,7 @@ def add_plugin(path: AnyPath) -> str:
     """Add the runtime in a plugin's file, and return its route's name."""
     with _own_errors():
         _add_installed_plugins()
+        _places.cache_clear()  # They have not looked for its packages.
         return plugins.add_plugin(Path(path)).name
 
 
@@ -187,12 +188,16 @@ def _known_bugs(path: Path) -> Mapping[str, Signature]:
 
 
 @functools.cache
-def _workers(thread: threading.Thread, python: str | None, device: Device) -> tuple[Places, Runner]:
+def _places(python: str | None, device: Device) -> Places:
+    return Places(parse_interpreter(python), device)
+
+
+@functools.cache
+def _runner(thread: threading.Thread, settings: WorkerSettings) -> Runner:
     """Workers die with the thread that started them, so each thread has its own."""
-    places = Places(parse_interpreter(python), device)
-    runner = Runner(places.settings)
+    runner = Runner(settings)
     atexit.register(runner.keep_only, ())
-    return places, runner
+    return runner
 
 
 def _report(route: Route, case: Case, outcome: Outcome) -> str:

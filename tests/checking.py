@@ -2,6 +2,17 @@
 
 import json
 
+import attrs
+import numpy as np
+
+from seqfuzz.fuzz.check.hints import FLAGS, read_hints
+from seqfuzz.fuzz.check.plan import CheckRequest, make_check_plan
+from seqfuzz.fuzz.check.sources import find_source
+from seqfuzz.oracles.supplied.hosts import Hosts
+from seqfuzz.oracles.supplied.passes import write_passes
+from seqfuzz.oracles.supplied.routes import routes_for
+from seqfuzz.oracles.supplied.sensitivity import Twins
+from seqfuzz.strategies.supplied.drawing import first_case
 from tests import models
 from tests.support import folders, run_script, seqfuzz
 
@@ -29,3 +40,22 @@ def replayed(folder, *flags):
     done = seqfuzz("replay", folder / "corpus", "--json", *flags, cwd=folder)
     [entry] = json.loads(done.stdout)["entries"]
     return entry["result"], entry["reason"]
+
+
+def assert_noise_gets_in(model, **flags):
+    """The twin varies by about rounding. Return whether there is a float64 run too."""
+    hints = read_hints({**dict.fromkeys(FLAGS, ()), **flags}, None, None)
+    request = CheckRequest(
+        source=find_source(str(model)), hints=hints, seed=0, corpus=None, out=None
+    )
+    home_only = attrs.evolve(request, routes=next(iter(routes_for(request.source.format))))
+    with Hosts(request.settings) as hosts:
+        home = make_check_plan(home_only, hosts).home
+        case = first_case(home.loading.source, home.loading.interface, {})
+        twins = Twins(hosts, home.loading, home)
+        runs = [home.run(write_passes(case)).results, twins.noisy_run(case), twins.noisy_run(case)]
+        plain = twins.plain_runs(case)
+    exact, first, second = (np.concatenate([*run[-1].values()], axis=None) for run in runs)
+    assert not twins.problem and 1e-7 < abs(first - second).max() < 1e-4
+    assert abs(first - exact).max() < 1e-4
+    return plain and all(values.dtype == np.float64 for values in plain[1][-1].values())

@@ -224,7 +224,7 @@ class Average(torch.nn.Module):
 
     def forward(self, x):
         self.mean.mul_(0.9).add_(0.1 * x)
-        return x - self.mean
+        return x.sub_(self.mean)
 
 
 def average():

@@ -1,7 +1,7 @@
 """Does mutating one entry lead to other bugs? `python -m benchmarks.power.neighbours [CASES]`
 
-Each route judges as many ordinary, aimed and mutated cases. A mutant's hit counts only if its parent
-does not show that bug on the route, so each bug is met as if it were unknown.
+Each route judges as many ordinary, aimed and mutated cases. A mutant's hit counts only if its
+parent does not show that bug on the route, so each bug is met as if it were unknown.
 """
 
 import collections

@@ -74,9 +74,9 @@ def on_runner(path: str, option: str) -> Session:
     return Session(runner, "", {output.name: output.name for output in graph.output})
 
 
-def try_runner(option: str) -> None:
+def try_runner(option: str) -> Session:
     text = '<ir_version: 8, opset_import: ["": 14]> g (float[1] x) => (float[1] y) {y=Identity(x)}'
-    on_runner(saved(onnx.parser.parse_model(text)), option).close()
+    return on_runner(saved(onnx.parser.parse_model(text)), option)
 
 
 def on_tf(model: Any, timeline: str | None) -> Session:
@@ -152,6 +152,6 @@ def on_named(option: str) -> Runtime:
         open=lambda *_: opening.format("saved(model)"),
         close="runner.close()",
         wraps=ONNXRT.wraps if option == "onnxrt" else "",
-        presence=f'try_runner("{option}")',
+        presence=f'try_runner("{option}").close()',
         open_supplied=opening.format("path"),
     )

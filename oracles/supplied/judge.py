@@ -88,7 +88,7 @@ class Judge:
             return Judgement({**dict.fromkeys(runs, refusal), self.home: ending}, results)
         comparison = _Comparison(case, Sensitivity(self.twins, case, results[self.home]), most)
         own = {host: comparison.of_passes(run) for host, run in runs.items()}
-        holds = case.relation not in {*CONDITIONAL} - self.demanded or _holds(own)
+        holds = case.relation in self.demanded or self._holds(case, own)
         outcomes = {}
         for host, run in runs.items():
             found = [own[host][0]] if holds and case.relation else []
@@ -100,6 +100,14 @@ class Judge:
             outcomes[self.home] = Outcome(Verdict.AGREE if decided else Verdict.INCONCLUSIVE)
         missed = "" if holds else _worst([outcome for outcome, _ in own.values()]).message
         return Judgement(outcomes, results, missed, comparison.nearest)
+
+    def _holds(self, case: SuppliedCase, own: dict[Host, tuple[Outcome, float]]) -> bool:
+        """What no route keeps with room to spare is the model's own way."""
+        if case.relation in (F.INPUTS_KEPT, F.RESULTS_KEPT) and case.source.format.works_in_place:
+            return not own[self.home][0].verdict.is_failure
+        missed = any(outcome.verdict.is_failure for outcome, _ in own.values())
+        kept = any(o.verdict is Verdict.AGREE and used < CLEARLY for o, used in own.values())
+        return case.relation not in CONDITIONAL or kept or not missed
 
 
 def _run(host: Host, script: Code) -> Execution:
@@ -114,12 +122,6 @@ def _ending(execution: Execution, steps: int) -> Outcome:
         raise HarnessFault(f"a script could not be run: {execution.message}")
     step = None if execution.in_loading else len(execution.results) % steps
     return Outcome(*ENDINGS[execution.failed], step, execution.message)
-
-
-def _holds(own: dict[Host, tuple[Outcome, float]]) -> bool:
-    """What every route misses is the model's own way. So is what none meets with room to spare."""
-    missed = any(outcome.verdict.is_failure for outcome, _ in own.values())
-    return not missed or any(o.verdict is Verdict.AGREE and n < CLEARLY for o, n in own.values())
 
 
 def _worst(outcomes: list[Outcome]) -> Outcome:

@@ -57,7 +57,7 @@ class _Writer:
     _states: dict[int, Tensors] = attrs.field(factory=dict)
 
     def first(self, step: int) -> str:
-        feeds = self.names.mapping(self.feeds[step], step)
+        feeds = self._mapping(self.feeds[step], step)
         if self.case.relation is F.INPUTS_KEPT:
             calling = f"fed_{step} = copied({feeds})\nseen = stream.infer(fed_{step})"
         elif self.case.relation is F.RESULTS_KEPT:
@@ -71,7 +71,7 @@ class _Writer:
 
     def _second(self, step: int) -> Iterator[str]:
         case, relation = self.case, self.case.relation
-        feeds = self.names.mapping(self.feeds[step], step)
+        feeds = self._mapping(self.feeds[step], step)
         if relation in (F.INPUTS_KEPT, F.RESULTS_KEPT):
             yield f"seen = {'fed' if relation is F.INPUTS_KEPT else 'kept'}_{step}"
             return
@@ -81,7 +81,7 @@ class _Writer:
             yield from self._opening(step, "stream", alike_rows=relation is F.INDEPENDENT_ROWS)
         if relation is F.INTERLEAVED:
             yield from self._opening(step, "other")
-            unlike = self.names.mapping(self._unlike(self.feeds[step]), f"{step}_other")
+            unlike = self._mapping(self._unlike(self.feeds[step]), f"{step}_other")
             yield f"other.infer({unlike})"
         # Before its first call, a variable of a dynamic shape has no shape to be set to.
         elif relation is F.SET_QUERIED and not case.begins_stream(step):
@@ -89,16 +89,21 @@ class _Writer:
         elif relation is F.SNAPSHOT and not case.begins_stream(step):
             yield from ("saved = stream.save()", f"stream.infer({feeds})", "stream.restore(saved)")
         elif relation is F.INDEPENDENT_ROWS:
-            feeds = self.names.mapping(self._alike_rows(self.feeds[step]), f"{step}_alike")
+            feeds = self._mapping(self._alike_rows(self.feeds[step]), f"{step}_alike")
         elif relation is F.STREAMING and (split := _split(case.interface, case.script[step])):
             for name, chunk in zip(("head", "tail"), self._chunks(step, split), strict=True):
-                feeds = self.names.mapping(chunk, f"{step}_{name}")
+                feeds = self._mapping(chunk, f"{step}_{name}")
                 yield f"{name} = copied(stream.infer({feeds}))"
             axes = {port.name: port.axis(case.interface.time) for port in case.interface.outputs}
             timed = {name: axis for name, axis in axes.items() if axis is not None}
             yield f"seen = joined(head, tail, {literal(timed)})"
             return
         yield f"seen = stream.infer({feeds})"
+
+    def _mapping(self, tensors: Tensors, label: object) -> str:
+        """The second pass needs the same arrays, as they were."""
+        code = self.names.mapping(tensors, label)
+        return f"copied({code})" if tensors and self.case.source.format.works_in_place else code
 
     def _opening(self, step: int, variable: str, alike_rows: bool = False) -> Iterator[str]:
         if self.case.begins_stream(step):
@@ -110,8 +115,8 @@ class _Writer:
         made = initial_states(self.case.interface, self.case.script[step])
         states = self._states.setdefault(step, made)
         if alike_rows:
-            return self.names.mapping(self._alike_rows(states), f"{step}_alike")
-        return self.names.mapping(states, step)
+            return self._mapping(self._alike_rows(states), f"{step}_alike")
+        return self._mapping(states, step)
 
     def _ports(self, tensors: Tensors) -> Iterator[tuple[Port, Array]]:
         return ((p, tensors[p.name]) for p in self.case.interface.inputs if p.name in tensors)

@@ -29,6 +29,11 @@ class Format(StrEnum):
     def is_factory(self) -> bool:
         return self in (Format.TORCH_FACTORY, Format.KERAS_FACTORY)
 
+    @property
+    def works_in_place(self) -> bool:
+        """Whether the model's own code may write to its inputs, or return its buffers."""
+        return self in (Format.PT2, Format.TORCH_FACTORY)
+
 
 @attrs.frozen
 class Source:

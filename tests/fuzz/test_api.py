@@ -5,7 +5,8 @@ import pytest
 import seqfuzz
 from seqfuzz.strategies.features import F
 from seqfuzz.strategies.layers import Cell
-from tests.support import ROOT, case_of, infer, layer, summing
+from tests import models
+from tests.support import ROOT, case_of, infer, layer, run_script, summing
 
 PEEPHOLES = next(found for found in seqfuzz.load_corpus() if found.id == "320f5f6e")
 
@@ -38,3 +39,13 @@ def test_the_reference_and_the_data_of_a_case():
     assert seqfuzz.reference(case)[0]["y"].ravel().tolist() == [1, 3, 7]
     data = seqfuzz.case_data(case)
     assert data["script"][0]["x"].ravel().tolist() == [1, 2, 4] and "rnn" in data["features"]
+
+
+def test_a_plugin_can_be_added_after_other_routes_have_run(tmp_path):
+    plugin = models.faulty_plugin(tmp_path, ("pass", "os.abort()"))
+    plugin.write_text("import psutil\n" + plugin.read_text())
+    code = f"""import seqfuzz
+[case] = [found.case for found in seqfuzz.load_corpus() if found.id == "{PEEPHOLES.id}"]
+seqfuzz.assert_agrees(case, "onnx/onnxruntime")
+seqfuzz.assert_agrees(case, seqfuzz.add_plugin("faulty.py"))"""
+    assert "AssertionError: onnx/faulty: crash" in run_script(tmp_path, code).stderr

@@ -7,7 +7,7 @@ import onnx
 import pytest
 
 from tests import models
-from tests.checking import VAD, check, replayed, reproduced, with_fault
+from tests.checking import VAD, assert_noise_gets_in, check, replayed, reproduced, with_fault
 from tests.support import HOSTILE, in_process, run_script, seqfuzz
 
 RELU_LEAKS = 'node.op_type = {"Relu": "LeakyRelu"}.get(node.op_type, node.op_type)'
@@ -41,6 +41,10 @@ def test_the_same_model_without_the_trigger_passes(tmp_path):
     assert summary["states"] == {"gru_state": "gru_stateN", "h0": "hn", "c0": "cn"}
     assert summary["relations"]["streaming"] and not summary["not_holding"]
     assert not (tmp_path / "corpus").exists()
+
+
+def test_noise_and_float64_reach_into_an_onnx_model_and_leave_its_masks_alone(tmp_path):
+    assert assert_noise_gets_in(models.decoder(tmp_path / "m.onnx"))
 
 
 def test_a_decoders_inputs_are_worked_out_and_get_valid_values(tmp_path):

@@ -6,7 +6,7 @@ import zipfile
 import pytest
 
 from tests import models
-from tests.checking import check, replayed, reproduced
+from tests.checking import assert_noise_gets_in, check, replayed, reproduced
 from tests.support import folders, run_script, seqfuzz
 
 
@@ -42,6 +42,7 @@ ov.save_model(model, "held.xml")""",
     [finding] = check(tmp_path, "padded.xml", "--cases=2")[1]["findings"]
     assert finding["stage"] == "openvino"
     assert reproduced(tmp_path, finding)[1].returncode == 1
+    assert not assert_noise_gets_in(tmp_path / "held.xml")
     (tmp_path / "held.bin").unlink()
     assert "held.bin are missing" in seqfuzz("check", "held.xml", cwd=tmp_path).stderr
 
@@ -63,8 +64,9 @@ def test_a_factorys_finding_blames_the_converter_and_runs_only_when_named(tmp_pa
 def test_a_modules_hidden_state_and_randomness_are_told_apart(tmp_path, target):
     target("torch")
     make(tmp_path, "")
-    code, summary, said = check(tmp_path, "nets:average", "--cases=20")
+    code, summary, said = check(tmp_path, "nets:average", "--cases=30")
     assert (code, summary["random_outputs"], "holds state" in said) == (0, [], True)
+    assert summary["not_holding"] == ["inputs_kept"]
     assert "freezes" in summary["left_out"]["torch/jit-trace"]
     code, summary, _ = check(tmp_path, "nets:noisy", "--routes=torch", "--cases=3")
     assert (code, summary["random_outputs"]) == (0, ["output"])
@@ -89,6 +91,7 @@ torch.export.save(torch.export.export(nets.cell(), example, dynamic_shapes=axes)
     code, summary, _ = check(tmp_path, "cell.pt2", f"--routes={route}", "--cases=10")
     assert (code, agreeing(summary), summary["states"]) == (0, {"torch", route}, {"h": "h_next"})
     assert list(summary["axes"].values()) == [[1, 3]]
+    assert assert_noise_gets_in(tmp_path / "cell.pt2")
     with (
         zipfile.ZipFile(tmp_path / "cell.pt2") as old,
         zipfile.ZipFile(tmp_path / "bad.pt2", "w") as new,
@@ -112,9 +115,9 @@ def test_keras_and_tflite_files(tmp_path, target):
         """import keras, keras_nets, tensorflow as tf
 keras_nets.streaming().save("streaming.keras")
 keras.Sequential([keras.Input((2,)), keras.layers.Lambda(lambda x: x * 2)]).save("lambda.keras")
-weights = tf.constant([[0.5, -1.0], [2.0, 0.25]])
+weights = tf.random.uniform([4, 4], -1, 1)
 step = tf.function(lambda x, h: {"y": x * h, "h_out": tf.tanh(x @ weights + h)})
-traced = step.get_concrete_function(*(tf.TensorSpec([1, 2], name=name) for name in "xh"))
+traced = step.get_concrete_function(*(tf.TensorSpec([1, 4], name=name) for name in "xh"))
 converter = tf.lite.TFLiteConverter.from_concrete_functions([traced], step)
 open("step.tflite", "wb").write(converter.convert())""",
     )
@@ -124,5 +127,7 @@ open("step.tflite", "wb").write(converter.convert())""",
         tmp_path, "streaming.keras", "--routes=keras", "--with=fresh_reset", "--cases=2"
     )
     assert (code, agreeing(summary), summary["variables"]) == (0, {"keras"}, ["gru.0"])
+    assert not assert_noise_gets_in(tmp_path / "step.tflite", state=["h=Identity"])
+    assert not assert_noise_gets_in(tmp_path / "streaming.keras")
     done = seqfuzz("check", "lambda.keras", cwd=tmp_path)
     assert (done.returncode, "--allow-pickle" in done.stderr) == (2, True)
