@@ -30,7 +30,7 @@ def fetch() -> None:
     if not DECODER.exists():
         subprocess.run([*pip, CACHE / "site", "transformers==5.27.1"], check=True)
         settings = {"PYTHONPATH": str(CACHE / "site"), "HF_HUB_DISABLE_TELEMETRY": "1"}
-        export = [sys.executable, Path(__file__).with_name("export_decoder.py"), DECODER]
+        export = [sys.executable, str(Path(__file__).with_name("export_decoder.py")), str(DECODER)]
         subprocess.run(export, check=True, env=os.environ | settings, stdout=sys.stderr)
 
 

@@ -1,19 +1,19 @@
 """Which of a model's dynamic axes go together, and what sizes they take, found by trying."""
 
 import itertools
-import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 
 import attrs
 
 from seqfuzz.fuzz.check.hints import Hints
 from seqfuzz.fuzz.check.naming import ask, unnamed
+from seqfuzz.fuzz.check.ties import main_input, named_axes, readings
 from seqfuzz.fuzz.errors import BadInput
 from seqfuzz.fuzz.text import clipped, one_line
 from seqfuzz.oracles.reference import Tensors
 from seqfuzz.strategies.spelling import suggestion
 from seqfuzz.strategies.supplied.case import sizes_with
-from seqfuzz.strategies.supplied.interface import PAST, TOTAL, Axis, Dim, Interface, Port, Role
+from seqfuzz.strategies.supplied.interface import PAST, Axis, Dim, Interface, Role
 
 Sizes = dict[str, int]
 # Runs one stream of calls at these sizes. It returns their results, or why they were refused.
@@ -22,17 +22,16 @@ Attempt = Callable[[Interface, Sequence[Sizes]], Sequence[Tensors] | str]
 MOST_ATTEMPTS = 200
 LARGEST_BATCH, LARGEST_OTHER = 4, 32
 
-_BATCH = re.compile(r"batch|^(b|n|bs|bsz)$", re.IGNORECASE)
-_CACHE = re.compile(r"past|cache|key|value|kv", re.IGNORECASE)
-
 
 def settle_axes(
     interface: Interface, hints: Hints, declared: Mapping[str, Sequence[int]], attempt: Attempt
 ) -> tuple[Interface, Sizes]:
     """Return the interface with its axes, and sizes that the model is known to take."""
-    interface, wanted = _with_wishes(interface, hints)
+    wanted = _wanted_sizes(interface, hints)
     search = _Search(wanted, _sizes_in_data(interface, hints), declared, attempt)
     interface, sizes = search.first_that_runs(interface)
+    for name in wanted.keys() - interface.axes.keys():
+        raise BadInput(one_line(f"--axis: {name} grows from call to call, so it takes no sizes"))
     axes = {name: search.extent(interface, sizes, name) for name in sizes}
     interface = attrs.evolve(interface, axes=axes)
     if interface.holds_state:
@@ -40,103 +39,21 @@ def settle_axes(
     return search.with_output_axes(interface, sizes), sizes
 
 
-def _main(interface: Interface) -> Port:
-    """The input whose axes the others are likely to share."""
-    data = [port for port in interface.inputs if port.role in (Role.VALUES, Role.TOKENS)]
-    return next((port for port in data if _named(port)), data[0])
-
-
-def _named(port: Port) -> list[str]:
-    return [dim for dim in dict.fromkeys(port.shape) if isinstance(dim, str)]
-
-
-def _with_wishes(
-    interface: Interface, hints: Hints
-) -> tuple[Interface, dict[str, tuple[int, int]]]:
+def _wanted_sizes(interface: Interface, hints: Hints) -> dict[str, tuple[int, int]]:
     """An axis also goes by its input's name and its position."""
-    names = {dim: dim for port in interface.inputs for dim in _named(port)}
+    names = {dim: dim for port in interface.inputs for dim in named_axes(port)}
     for port in interface.inputs:
         names |= {unnamed(port.name, i): d for i, d in enumerate(port.shape) if isinstance(d, str)}
     for name in hints.axis.keys() - names.keys():
         hint = suggestion(name, names) if names else "It has none. --shape can declare some."
         raise BadInput(one_line(f"--axis: the model has no dynamic axis {name!r}. {hint}"))
-    return interface, {names[name]: sizes for name, sizes in hints.axis.items()}
+    return {names[name]: sizes for name, sizes in hints.axis.items()}
 
 
 def _sizes_in_data(interface: Interface, hints: Hints) -> Sizes:
     given = ((port, hints.data[port.name]) for port in interface.drawn if port.name in hints.data)
     pairs = (zip(port.shape[::-1], values.shape[::-1], strict=False) for port, values in given)
     return {dim: size for pair in pairs for dim, size in pair if isinstance(dim, str) and size}
-
-
-def _key(port: Port, index: int) -> object:
-    """Unnamed axes at one place in states of one shape, such as a cache's layers, are one."""
-    if port.role is Role.STATE and port.shape[index] == unnamed(port.name, index):
-        return index, tuple(dim if isinstance(dim, int) else None for dim in port.shape)
-    return (port.name, index) if port.role is Role.MASK else port.shape[index]
-
-
-def _choices(interface: Interface, wanted: Mapping[str, object]) -> dict[object, list[Dim]]:
-    """For each axis that may really be another, what it may be, the likeliest first."""
-    main, found = _main(interface), dict[object, list[Dim]]()
-    own = [dim for dim in _named(main) if dim not in (PAST, TOTAL)]
-    for port in (port for port in interface.inputs if port is not main):
-        for index, dim in enumerate(port.shape):
-            if isinstance(dim, int) or dim in (PAST, TOTAL):
-                continue
-            is_batch, aligned = bool(_BATCH.search(dim)), main.shape[index : index + 1]
-            shared: list[Dim] = sorted(
-                own, key=lambda name: (name not in aligned, not _BATCH.search(str(name)))
-            )
-            choices: list[Dim] = [dim] if dim in own or dim in wanted else [*shared, dim]
-            if port.role is Role.MASK and index == len(port.shape) - 1 and interface.is_stateful:
-                choices = [TOTAL, *choices]
-            elif port.role is Role.STATE and dim not in own and not is_batch:
-                grows = index > 0 and _CACHE.search(f"{dim} {port.name}")
-                choices = [PAST, *choices] if grows else [*choices[:-1], PAST, choices[-1]]
-            elif port.role in (Role.VALUES, Role.TOKENS) and dim != unnamed(port.name, index):
-                choices = choices if is_batch else [dim, *choices[:-1]]
-            found.setdefault(_key(port, index), choices)
-    return found
-
-
-def _tied(interface: Interface, chosen: Mapping[object, Dim]) -> Interface:
-    """The interface with these choices made, and with what follows from them."""
-    main = _main(interface)
-    ports = [
-        port
-        if port is main
-        else attrs.evolve(
-            port, shape=tuple(chosen.get(_key(port, i), d) for i, d in enumerate(port.shape))
-        )
-        for port in interface.inputs
-    ]
-    rowwise = (port for port in ports if port.role in (Role.STATE, Role.LENGTHS, Role.BEAMS))
-    shared = [dim for port in rowwise for dim in _named(port) if dim in main.shape]
-    batches = [*filter(_BATCH.search, _named(main)), *shared]
-    if main.role is Role.TOKENS and len(main.shape) == 2 and main.shape[0] != "time":
-        batches += [dim for dim in main.shape[:1] if isinstance(dim, str)]
-    batch = next(iter(batches), "")
-    others = [dim for dim in _named(main) if dim != batch]
-    time = "time" if "time" in others else others[0] if len(others) == 1 else ""
-    names = dict.fromkeys(d for port in ports for d in _named(port) if d not in (PAST, TOTAL))
-    steady = {dim for port in ports if port.role is Role.STATE for dim in port.shape}
-    return attrs.evolve(
-        interface,
-        inputs=tuple(_bounded(port, main, time) for port in ports),
-        axes={name: Axis(1, 1, name in steady) for name in names},
-        batch=batch,
-        time=time,
-    )
-
-
-def _bounded(port: Port, main: Port, time: str) -> Port:
-    if port.role is not Role.LENGTHS:
-        return port
-    leading = list(main.shape[:2])
-    if port.shape and port.shape[0] in leading[: len(leading) * (len(leading) > 1)]:
-        leading.remove(port.shape[0])
-    return attrs.evolve(port, bound=time or next(iter(leading), 1))
 
 
 @attrs.define
@@ -147,11 +64,9 @@ class _Search:
     attempt: Attempt
 
     def first_that_runs(self, interface: Interface) -> tuple[Interface, Sizes]:
-        choices = _choices(interface, self.wanted)
-        picks = itertools.islice(itertools.product(*choices.values()), MOST_ATTEMPTS)
-        readings = [_tied(interface, dict(zip(choices, pick, strict=True))) for pick in picks]
+        possible = itertools.islice(readings(interface, self.wanted), MOST_ATTEMPTS)
         # Every reading gets its likeliest sizes, before any gets its second likeliest.
-        rounds = itertools.zip_longest(*([(r, s) for s in self._plans(r)] for r in readings))
+        rounds = itertools.zip_longest(*([(r, s) for s in self._plans(r)] for r in possible))
         refusals = []
         for reading, sizes in itertools.islice(
             filter(None, itertools.chain(*rounds)), MOST_ATTEMPTS
@@ -161,7 +76,7 @@ class _Search:
             refusals.append((sizes, refusal))
         sizes, refusal = refusals[0]
         at = f" At {', '.join(f'{name} = {n}' for name, n in sizes.items())}" if sizes else " It"
-        flags = [f"--axis {name}=SIZE" for name in _named(_main(interface))]
+        flags = [f"--axis {name}=SIZE" for name in named_axes(main_input(interface))]
         raise ask(
             f"The model refuses each input that was tried.{at}{' it' * bool(sizes)} said: "
             f"{clipped(one_line(refusal), 400)} It may need a certain size, range or state.",
@@ -214,7 +129,7 @@ class _Search:
             changing = [sizes, sizes | {name: other}, sizes]
             steady = name == interface.batch or bool(self._refusal(interface, changing))
             axes[name] = attrs.evolve(axes[name], steady=steady or axes[name].steady)
-        own = _named(_main(interface))
+        own = named_axes(main_input(interface))
         steady_ones, free = ([n for n in own if axes[n].steady is kind] for kind in (True, False))
         batch = interface.batch or (steady_ones[0] if len(steady_ones) == 1 else "")
         time = free[0] if len(free) == 1 else ""

@@ -9,8 +9,9 @@ import numpy as np
 from seqfuzz.fuzz.probe import FRESH_TRIES
 from seqfuzz.fuzz.signature import Symptom
 from seqfuzz.oracles.budget import Effort
+from seqfuzz.oracles.supplied.comparison import worst_excess
 from seqfuzz.oracles.supplied.hosts import Host
-from seqfuzz.oracles.supplied.judge import Judge, Judgement, worst_excess
+from seqfuzz.oracles.supplied.judge import Judge, Judgement
 from seqfuzz.oracles.verdict import Outcome, Verdict
 from seqfuzz.strategies.arrays import MAX_RANK, Array
 from seqfuzz.strategies.supplied.case import Call, SuppliedCase

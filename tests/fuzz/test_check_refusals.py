@@ -76,3 +76,7 @@ def test_bad_files_get_a_clear_message(tmp_path):
     assert "does not exist" in refusal(tmp_path, tmp_path / "absent.onnx")
     graph = "g (float[2] x) => (float[2] y) {y = own.Frobnicate(x)}"
     assert "operator own.Frobnicate" in refusal(tmp_path, models.from_text(model, graph))
+
+
+def test_sizes_for_a_cache_are_not_ignored(tmp_path):
+    assert "grows" in refusal(tmp_path, models.decoder(tmp_path / "m.onnx"), "--axis=past_key.1=4")
