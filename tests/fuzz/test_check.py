@@ -6,6 +6,10 @@ import numpy as np
 import onnx
 import pytest
 
+from seqfuzz.fuzz.check.failing import single_call
+from seqfuzz.oracles.supplied.graphs.anonymous import anonymised
+from seqfuzz.strategies.supplied.case import all_feeds
+from seqfuzz.strategies.supplied.interface import Format, Interface, Source
 from tests import models
 from tests.checking import VAD, assert_noise_gets_in, check, replayed, reproduced, with_fault
 from tests.support import HOSTILE, in_process, run_script, seqfuzz
@@ -203,3 +207,11 @@ def test_names_from_the_file_stay_text(tmp_path):
     assert reproduced(tmp_path, summary["findings"][0], *fault[:2])[1].returncode == 1
     assert not (tmp_path / "ran").exists()
     assert "<img" not in (tmp_path / "run/report.html").read_text()
+
+
+def test_anonymising_replaces_the_data_that_a_cut_holds_fixed(tmp_path):
+    graph = "g (int64[20] ids) => (int64[20] y) {y = Neg(ids)}"
+    model, ids = onnx.load(models.from_text(tmp_path / "m.onnx", graph)), np.arange(100, 120)
+    case = single_call(Source(Format.ONNX), Interface((), (), {}), {"ids": ids}, ["y"])
+    [fed] = next(all_feeds(anonymised(model, case, seed=0)[1])).values()
+    assert fed.shape == ids.shape and (fed != ids).sum() > 10

@@ -40,9 +40,12 @@ def anonymised(model: Model, case: SuppliedCase, seed: int) -> tuple[Model, Supp
     _clear(made, "producer_name", "producer_version", "domain", "model_version", "doc_string")
     _clear(made, "metadata_props", "training_info")
     script = tuple(_call(case.interface, call, names, axes, random) for call in case.script)
-    return made, attrs.evolve(
-        case, interface=_interface(case.interface, names, axes), script=script
-    )
+    interface = case.interface
+    for port in case.interface.inputs:
+        if port.constant is not None:  # In a cut, it may be made from the user's data.
+            values = _replaced(port.constant.astype(port.dtype), random).astype(np.float64)
+            interface = interface.with_input(attrs.evolve(port, constant=values))
+    return made, attrs.evolve(case, interface=_interface(interface, names, axes), script=script)
 
 
 def can_anonymise(model: Model) -> bool:
