@@ -196,6 +196,8 @@ class _Loop:
         models = request.corpus / "models" if request.anonymise else None
         written = WriteUp(trial, confirmed, tally.plan.gpus, request.out, models).run()
         identifier = written.entry.id
+        if written.problem:
+            tally.cautions.append(f"{identifier} was not fully narrowed down: {written.problem}")
         if identifier not in tally.findings:
             tally.findings[identifier] = self._store(written)
             tally.nodes[identifier], tally.files[identifier] = written.node, written.files

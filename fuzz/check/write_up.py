@@ -31,7 +31,7 @@ LARGEST_INLINE = 2048  # Numbers, in a model that is kept in its entry.
 LARGEST_FILE = 2**30
 ANONYMISING_TRIES = 6
 
-_NO_TIME = evidence.Evidence(UNDECIDED, "Time ran out before either side could be blamed.")
+_NONE_YET = evidence.Evidence(UNDECIDED, "It was not followed up far enough to blame a side.")
 
 
 @attrs.frozen(eq=False)
@@ -39,6 +39,7 @@ class Written:
     entry: Entry
     node: str  # By its own name, which an anonymised entry lacks.
     files: list[Path]
+    problem: str = ""  # What kept it from being narrowed down any further.
 
 
 @attrs.define(eq=False)
@@ -59,12 +60,17 @@ class WriteUp:
     _gpu_only: bool = False
     _finished: bool = False
     _verdicts: dict[str, Verdict] = attrs.field(factory=dict)
-    _evidence: evidence.Evidence = _NO_TIME
+    _evidence: evidence.Evidence = _NONE_YET
 
     def run(self) -> Written:
-        with contextlib.suppress(OutOfTime):
+        problem = ""
+        try:
             self._establish()
-        return self._written()
+        except OutOfTime:
+            pass
+        except Exception as error:  # A graph can hold anything, and the failure is confirmed.
+            problem = f"{type(error).__name__}: {error}"
+        return attrs.evolve(self._written(), problem=problem)
 
     def _establish(self) -> None:
         trial = self.trial

@@ -25,6 +25,8 @@ Results = Sequence[Tensors]
 # Of weights. Beyond it, two more copies cost too much memory, and numpy too much time.
 LARGEST_FOR_FLOAT64 = 128 * 2**20
 
+_UNUSABLE: tuple[type[Exception], ...] = (CannotLoad, *editing.REFUSALS)
+
 
 class Twins:
     """The model with noise in it, and one implementation of it in two float types."""
@@ -32,6 +34,7 @@ class Twins:
     def __init__(self, hosts: Hosts, loading: Loading, home: Host) -> None:
         self._hosts, self._loading, self._home = hosts, loading, home
         self._started: list[Host] = []
+        self._has_run = False
         self.problem = ""  # Why the noisy one does not run, if it does not.
 
     def close(self) -> None:
@@ -42,23 +45,26 @@ class Twins:
         script = write_passes(case)
         if not self.problem:
             try:
-                return self._noisy.run(script).results
-            except CannotLoad as error:
-                self.problem = str(error)
+                run = self._noisy.run(script)
+                # If it never ran, each difference would pass for inconclusive.
+                self._has_run |= not run.failed
+                if self._has_run:
+                    return run.results
+                self.problem = run.message
+            except _UNUSABLE as error:
+                self.problem = str(error) or type(error).__name__
         return self._home.run(script).results
 
     def plain_runs(self, case: SuppliedCase) -> tuple[Results, Results] | None:
         """In float32 and in float64, where that is possible."""
-        if self._plain is None:
-            return None
         floats = (port for port in case.interface.inputs if port.is_float)
         wide = case.interface
         for port in floats if case.source.format is Format.ONNX else ():
             wide = wide.with_input(attrs.evolve(port, dtype="float64"))
         cases = (case, attrs.evolve(case, interface=wide))
-        with contextlib.suppress(CannotLoad):
-            runs = [h.run(write_passes(c)) for h, c in zip(self._plain, cases, strict=True)]
-            if not any(run.failed for run in runs):
+        with contextlib.suppress(*_UNUSABLE):
+            runs = [h.run(write_passes(c)) for h, c in zip(self._plain or (), cases, strict=False)]
+            if runs and not any(run.failed for run in runs):
                 return runs[0].results, runs[1].results
         self._plain = None
         return None

@@ -215,3 +215,14 @@ def test_anonymising_replaces_the_data_that_a_cut_holds_fixed(tmp_path):
     case = single_call(Source(Format.ONNX), Interface((), (), {}), {"ids": ids}, ["y"])
     [fed] = next(all_feeds(anonymised(model, case, seed=0)[1])).values()
     assert fed.shape == ids.shape and (fed != ids).sum() > 10
+
+
+@pytest.mark.slow
+def test_a_model_that_noise_breaks_is_still_judged_for_gross_differences(tmp_path):
+    graph = """g (float[4] x) => (float[1] y, float[4] z) <float[1] one = {1}, float big = {1e9}> {
+        twice = Add(x, x) gap = Sub(twice, x) error = Sub(gap, x) scaled = Mul(error, big)
+        index = Cast<to = 7>(scaled) found = Gather(one, index) y = ReduceSum(found) z = Relu(x)}"""
+    model = models.from_text(tmp_path / "m.onnx", graph)
+    fault = with_fault(tmp_path, ("pass", "results['z'] += 1"))
+    code, summary, _ = check(tmp_path, model, *fault, "--cases=2")
+    assert (code, "only gross differences" in summary["cautions"][0]) == (1, True)

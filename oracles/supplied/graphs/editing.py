@@ -14,6 +14,7 @@ Model = onnx.ModelProto
 Graph = onnx.GraphProto
 Node = onnx.NodeProto
 
+REFUSALS = (onnx.checker.ValidationError, RuntimeError, ValueError)  # By the onnx package.
 FLOATS = (
     *(onnx.TensorProto.FLOAT, onnx.TensorProto.DOUBLE),
     *(onnx.TensorProto.FLOAT16, onnx.TensorProto.BFLOAT16),
