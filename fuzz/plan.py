@@ -20,8 +20,9 @@ from seqfuzz.strategies.scope import Scope
 
 
 @attrs.frozen(kw_only=True)
-class Request:
-    routes: Mapping[Route, bool]  # Whether each was named in full, and so must be able to run.
+class CampaignOptions:
+    """What `run` and `check` both take."""
+
     seed: int
     corpus: Path
     out: Path
@@ -32,6 +33,11 @@ class Request:
     required: Features = frozenset()
     unwanted: Features = frozenset()
     settings: WorkerSettings = attrs.field(factory=WorkerSettings)
+
+
+@attrs.frozen(kw_only=True)
+class Request(CampaignOptions):
+    routes: Mapping[Route, bool]  # Whether each was named in full, and so must be able to run.
     baseline: WorkerSettings | None = None  # If given, only what this gets right can be a failure.
     quotas: Mapping[str, int] | None = None  # Each route's number of cases, in place of `cases`.
     steer: frozenset[Steer] = frozenset(Steer)

@@ -61,7 +61,7 @@ def run_again(entry: Entry, places: Places, runner: Runner) -> Rerun:
         from seqfuzz.fuzz.check.again import set_up_again  # It imports onnx, which is slow.
 
         with set_up_again(entry, places, runner) as again:
-            return Rerun(again.trial.outcome(again.case), again.versions, again.gpu)
+            return Rerun(again.trial.outcome(again.case), again.trial.versions, again.gpu)
     place = places.of(entry, runner)
     outcome = runner.check_fresh(entry.case, place.target, entry.history)
     if outcome.verdict is Verdict.UNSUPPORTED and place.target.device is not entry.device:

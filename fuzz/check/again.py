@@ -18,7 +18,7 @@ from seqfuzz.oracles.differential import Runner
 from seqfuzz.oracles.stage import Device
 from seqfuzz.oracles.supplied.hosts import Hosts
 from seqfuzz.oracles.supplied.judge import Judge
-from seqfuzz.oracles.supplied.program import Code, Loading
+from seqfuzz.oracles.supplied.program import Loading
 from seqfuzz.oracles.supplied.routes import supplied_route
 from seqfuzz.strategies.supplied.case import SuppliedCase
 from seqfuzz.strategies.supplied.simpler import supplied_size
@@ -29,10 +29,6 @@ class Again:
     trial: Trial
     case: SuppliedCase  # With the model where it is now.
     gpu: str | None
-
-    @property
-    def versions(self) -> dict[str, str]:
-        return self.trial.judge.home.worker.versions() | self.trial.subject.worker.versions()
 
 
 @contextlib.contextmanager
@@ -53,9 +49,8 @@ def set_up_again(entry: Entry, places: Places, runner: Runner) -> Iterator[Again
             started.append(hosts.start(subject, loading, place.target.device))
         with Judge(hosts, started[0], started[1:]) as judge:
             judge.demanded = entry.features
-            opened = judge.run_all(Code(["new_session()"], {}), started[:1])[started[0]]
-            if opened.failed in ("error", "unsupported", "harness"):
-                raise CannotRun(f"its model cannot be loaded: {load_advice(opened.message)}")
+            if refused := judge.refusals([judge.home]):
+                raise CannotRun(f"its model cannot be loaded: {load_advice(refused[judge.home])}")
             yield Again(Trial(judge, started[-1]), attrs.evolve(case, source=source), place.gpu)
 
 

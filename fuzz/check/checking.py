@@ -28,7 +28,6 @@ from seqfuzz.fuzz.text import listed
 from seqfuzz.oracles.stage import Device
 from seqfuzz.oracles.supplied.hosts import Host, Hosts
 from seqfuzz.oracles.supplied.judge import Judge, Judgement
-from seqfuzz.oracles.supplied.program import Code
 from seqfuzz.oracles.verdict import HarnessFault, Verdict
 from seqfuzz.oracles.zygote import OutOfTime
 from seqfuzz.strategies.cases import KeyedDraws
@@ -92,11 +91,10 @@ def _relations(plan: CheckPlan) -> list[Feature]:
 
 def _load(plan: CheckPlan, judge: Judge) -> None:
     """A route that refuses the model is left out. One that crashes on it stays, as a finding."""
-    for host, run in judge.run_all(Code(["new_session()"], {}), judge.others).items():
-        if run.failed in ("error", "unsupported", "harness"):
-            plan.leave_out(host.route.name, run.message.removeprefix("NotImplementedError: "))
-            judge.others.remove(host)
-            host.close()
+    for host, reason in judge.refusals(judge.others).items():
+        plan.leave_out(host.route.name, reason.removeprefix("NotImplementedError: "))
+        judge.others.remove(host)
+        host.close()
     if plan.request.device is Device.GPU and not judge.others:
         raise no_gpu(plan.left_out)
 
@@ -155,7 +153,7 @@ class _Loop:
             tally.coverage.count(tally.plan.label(host), outcome.verdict, relations)
         if home.verdict is Verdict.UNSUPPORTED:
             tally.refused += 1
-            tally.refusals = tally.refusals or [home.message]
+            tally.first_refusal = tally.first_refusal or home.message
             return
         tally.cases += 1
         tally.nearest = max(tally.nearest, judged.nearest)

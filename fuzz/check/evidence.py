@@ -27,11 +27,10 @@ class Evidence:
     via: str = ""
 
 
-def weigh(trial: Trial, failing: Failing) -> Evidence:
-    """What the routes at hand can show, whatever the format."""
+def weigh(trial: Trial, failing: Failing, others: dict[Host, Outcome]) -> Evidence:
+    """What each route's outcome on the case can show, whatever the format."""
     subject, home, outcome = trial.subject, trial.judge.home, failing.outcome
     runtime = _runtime(subject)
-    others = trial.judge.judge(failing.case).outcomes
     if relation := failing.case.relation:
         promise = f"It disagrees with itself. The promise is that {PROMISES[relation]}."
         if relation in CONDITIONAL and all(o.verdict.is_failure for o in others.values()):

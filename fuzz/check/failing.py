@@ -40,6 +40,10 @@ class Trial:
     subject: Host
     must_hurry: Callable[[], bool] = lambda: False
 
+    @property
+    def versions(self) -> dict[str, str]:
+        return self.judge.home.worker.versions() | self.subject.worker.versions()
+
     def judgement(self, case: SuppliedCase, most: Effort = Effort.CONFIRM) -> Judgement:
         # The others can show that a relation holds for the model, and the home route misses it.
         alone = self.subject is self.judge.home

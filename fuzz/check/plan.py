@@ -12,36 +12,24 @@ from seqfuzz.fuzz.check.sources import load_advice
 from seqfuzz.fuzz.check.understand import Understood, example_of, first_reading, understand
 from seqfuzz.fuzz.errors import BadInput, CannotRun
 from seqfuzz.fuzz.places import Places
-from seqfuzz.fuzz.plan import refusal
+from seqfuzz.fuzz.plan import CampaignOptions, refusal
 from seqfuzz.fuzz.selection import add_variants, match_names
 from seqfuzz.fuzz.text import clipped, listed, one_line
 from seqfuzz.oracles.differential import Runner
-from seqfuzz.oracles.pool import WorkerSettings
 from seqfuzz.oracles.stage import Device
 from seqfuzz.oracles.supplied.graphs import reading
-from seqfuzz.oracles.supplied.hosts import CannotLoad, Host, Hosts
-from seqfuzz.oracles.supplied.program import Code, Loading
+from seqfuzz.oracles.supplied.hosts import OPENING, CannotLoad, Host, Hosts
+from seqfuzz.oracles.supplied.program import Loading
 from seqfuzz.oracles.supplied.routes import SuppliedRoute, routes_for
 from seqfuzz.oracles.variants import MARK
-from seqfuzz.strategies.features import Features
 from seqfuzz.strategies.supplied.interface import Format, Interface, Source
 
 
 @attrs.frozen(kw_only=True, eq=False)
-class CheckRequest:
+class CheckRequest(CampaignOptions):
     source: Source
     hints: Hints
-    seed: int
-    corpus: Path
-    out: Path
     routes: str = ""
-    duration: float | None = None
-    cases: int | None = None
-    device: Device = Device.CPU
-    workers: int = 1
-    required: Features = frozenset()
-    unwanted: Features = frozenset()
-    settings: WorkerSettings = attrs.field(factory=WorkerSettings)
     anonymise: bool = False
     allow_pickle: bool = False
 
@@ -153,7 +141,7 @@ def _load_home(
         try:
             if not (reason := missing(route)):
                 host = hosts.start(route, loading)
-                if not (opened := host.run(Code(["new_session()"], {}))).failed:
+                if not (opened := host.run(OPENING)).failed:
                     return host
                 reason = opened.message
         except CannotLoad as error:

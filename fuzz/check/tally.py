@@ -23,7 +23,7 @@ class CheckTally:
     verdicts: dict[str, collections.Counter[Verdict]] = attrs.field(factory=dict)
     relations: collections.Counter[Feature] = attrs.field(factory=collections.Counter)
     not_holding: dict[Feature, str] = attrs.field(factory=dict)  # Each with what was seen.
-    refusals: list[str] = attrs.field(factory=list)  # The home route's first message, if any.
+    first_refusal: str = ""
     refused: int = 0
     findings: dict[str, Finding] = attrs.field(factory=dict)
     nodes: dict[str, str] = attrs.field(factory=dict)  # By finding.
@@ -61,7 +61,7 @@ class CheckTally:
         if self.refused:
             notices.append(
                 f"{self.plan.home.route.name} refused {counted(self.refused, 'case')}, which "
-                f"--axis or --range may avoid. It first said: {self.refusals[0]}"
+                f"--axis or --range may avoid. It first said: {self.first_refusal}"
             )
         notices += (
             f"{relation} does not hold for this model, so it was left out ({seen}). "

@@ -77,7 +77,7 @@ class WriteUp:
         self.failing = self._whole = trial.shrunk(self.failing)
         outcomes = trial.judge.judge(self.failing.case).outcomes
         self._verdicts = {host.route.name: outcome.verdict for host, outcome in outcomes.items()}
-        self._evidence = evidence.weigh(trial, self.failing)
+        self._evidence = evidence.weigh(trial, self.failing, outcomes)
         self._gpu_only = trial.subject.device is Device.GPU and not self._fails_on_cpu()
         if self.failing.case.source.format is Format.ONNX:
             self._narrow_down(Locator(trial, self.failing))
@@ -175,7 +175,7 @@ class WriteUp:
             shrunk=self._finished,
             features=frozenset(filter(None, [failing.case.relation])),
             routes=self._verdicts | {subject.route.name: failing.outcome.verdict},
-            versions=self.trial.judge.home.worker.versions() | subject.worker.versions(),
+            versions=self.trial.versions,
             hardware=this_hardware(self.gpus.get(subject)),
             found=f"{datetime.datetime.now(datetime.UTC):%Y-%m-%dT%H:%M:%SZ}",
             failure=storable(failing.outcome),

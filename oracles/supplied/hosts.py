@@ -19,6 +19,7 @@ from seqfuzz.oracles.zygote import Imports, Zygote
 
 LOADING_PATIENCE = 20  # Times the timeout, as for the slowest converter.
 SLOW_PATIENCE = 4  # A large model on reference kernels is slow, and that is no hang.
+OPENING = Code(["new_session()"], {})  # The least that shows a model to be loaded.
 
 # Every script's code, so that all of the stream's methods are there for later ones.
 _ANY_SCRIPT = "Stream(copied(joined())).infer().reset().save().restore().reset_all().query().set()"

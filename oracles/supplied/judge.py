@@ -13,7 +13,7 @@ import attrs
 from seqfuzz.oracles.budget import Effort
 from seqfuzz.oracles.pool import Execution
 from seqfuzz.oracles.supplied.comparison import Comparison, ending_of
-from seqfuzz.oracles.supplied.hosts import CannotLoad, Host, Hosts
+from seqfuzz.oracles.supplied.hosts import OPENING, CannotLoad, Host, Hosts
 from seqfuzz.oracles.supplied.passes import write_passes
 from seqfuzz.oracles.supplied.program import Code
 from seqfuzz.oracles.supplied.sensitivity import Results, Sensitivity, Twins
@@ -57,6 +57,11 @@ class Judge:
             done = threads.map(lambda team: [(h, _run(h, script)) for h in team], teams.values())
             executions = dict(pair for team in done for pair in team)
         return {host: executions[host] for host in hosts}
+
+    def refusals(self, hosts: Sequence[Host]) -> dict[Host, str]:
+        """Load the model, and say why on those that refuse it. A crash or a hang is no refusal."""
+        runs, refused = self.run_all(OPENING, hosts), ("error", "unsupported", "harness")
+        return {host: run.message for host, run in runs.items() if run.failed in refused}
 
     def judge(
         self,
