@@ -27,10 +27,11 @@ from seqfuzz.oracles.pool import WorkerSettings
 from seqfuzz.oracles.route import Route
 from seqfuzz.oracles.stage import Device
 from seqfuzz.oracles.verdict import HarnessFault, Outcome
-from seqfuzz.strategies import cases as drawing
 from seqfuzz.strategies import codec
+from seqfuzz.strategies import given as drawing
 from seqfuzz.strategies.arrays import Array
 from seqfuzz.strategies.case import Case as Case
+from seqfuzz.strategies.cases import PROBE_ATTEMPTS, CaseSource
 from seqfuzz.strategies.features import SWITCHES, closure, ordered
 from seqfuzz.strategies.scope import Scope
 from seqfuzz.strategies.traits import features_of
@@ -78,9 +79,7 @@ def cases(
         (*(frozenset({f}) for f in unwanted), *(limit for s in scopes for limit in s.excluded)),
         frozenset().union(*(s.switches for s in scopes)) if scopes else SWITCHES,
     )
-    if not scope.allows(closure(required)) or not drawing.CaseSource(scope).draw(
-        "any", drawing.PROBE_ATTEMPTS
-    ):
+    if not scope.allows(closure(required)) or not CaseSource(scope).draw("any", PROBE_ATTEMPTS):
         raise SeqfuzzError("no case has those features on all of those routes")
     return drawing.cases(scope)
 

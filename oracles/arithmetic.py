@@ -3,6 +3,9 @@
 Every value has a leading axis of runs, so that all noisy runs go through numpy at once.
 """
 
+import functools
+import math
+import random
 from collections.abc import Callable, Hashable, Sequence
 
 import attrs
@@ -17,6 +20,7 @@ from seqfuzz.strategies.features import F
 Product = tuple[Array, Array]
 
 ROUNDING = 12**-0.5  # The standard deviation of the error in rounding to an integer.
+LARGEST_CUT = 2**16
 SMALLEST_STEP = 2.0**-14  # torch keeps a scale large enough to be a normal float16.
 
 
@@ -64,16 +68,31 @@ _FUNCTIONS: dict[Function, Callable[..., Array]] = {
     Function.ELU: lambda x, alpha: np.where(x >= 0, x, alpha * np.expm1(np.minimum(x, 0))),
     Function.LEAKY_RELU: lambda x, alpha: np.where(x >= 0, x, alpha * x),
     Function.THRESHOLDED_RELU: lambda x, alpha: np.where(x >= alpha, x, 0),
-    Function.HARD_SIGMOID: lambda x, alpha, beta: np.clip(alpha * x + beta, 0, 1),
+    Function.HARD_SIGMOID: lambda x, alpha, beta: np.minimum(np.maximum(alpha * x + beta, 0), 1),
     Function.AFFINE: lambda x, alpha, beta: alpha * x + beta,
     Function.SCALED_TANH: lambda x, alpha, beta: alpha * np.tanh(beta * x),
 }
 
 
-def _apply(weights: Array, vector: Array) -> Array:
-    gates, hidden, n = weights.shape
-    flat: Array = vector @ weights.reshape(gates * hidden, n).T
-    return flat.reshape(*vector.shape[:-1], gates, hidden)
+class _Affine:
+    """A site's weights and biases, laid out once for all of its time steps."""
+
+    def __init__(self, weights: Sequence[Array], biases: Array | None) -> None:
+        self._shape = gates, hidden = weights[0].shape[:2]
+        self._matrices = [each.reshape(gates * hidden, each.shape[2]).T for each in weights]
+        self.bias = None if biases is None else biases.sum(axis=0)
+
+    def product(self, vectors: Sequence[Array]) -> Array:
+        flat: Array = vectors[0] @ self._matrices[0]
+        for vector, matrix in zip(vectors[1:], self._matrices[1:], strict=True):
+            flat = flat + vector @ matrix
+        return flat.reshape(flat.shape[:-1] + self._shape)
+
+
+@functools.cache
+def _normals() -> Array:
+    """Noise is cut from these at random places, since drawing it would take most of the time."""
+    return np.asarray(np.random.default_rng(0).standard_normal(2 * LARGEST_CUT) / 3**0.5)
 
 
 class Exact:
@@ -81,10 +100,15 @@ class Exact:
 
     runs = 1
 
+    def __init__(self) -> None:
+        self._affines: dict[Hashable, _Affine] = {}
+
     def dot(self, site: Hashable, products: Sequence[Product], biases: Array | None) -> Array:
         """Sum the products and the biases [any, gate, hidden] into [run, batch, gate, hidden]."""
-        total: Array = sum(_apply(*product) for product in products)  # type: ignore[assignment]
-        return total if biases is None else total + biases.sum(axis=0)
+        if (affine := self._affines.get(site)) is None:
+            affine = self._affines[site] = _Affine([weights for weights, _ in products], biases)
+        total = affine.product([vector for _, vector in products])
+        return total if affine.bias is None else total + affine.bias
 
     def matmul(self, site: Hashable, a: Array, b: Array) -> Array:
         return np.asarray(a @ b)
@@ -125,22 +149,29 @@ class Noisy(Exact):
     """Adds noise of the size of each operation's rounding error, and notes the largest value."""
 
     def __init__(self, precision: Precision, runs: int, seed: int, harsh: bool) -> None:
+        super().__init__()
+        self._magnitudes: dict[Hashable, _Affine] = {}
         self.runs = runs
         self.peak = 0.0
         self._precision = precision
         self._harsh = harsh
-        self._random = np.random.default_rng(seed)
+        self._random = random.Random(seed)
         self._ranges: dict[int, float] = {}
         self._frozen: dict[tuple[Hashable, Shape], Array] = {}
 
     def dot(self, site: Hashable, products: Sequence[Product], biases: Array | None) -> Array:
         total = super().dot(site, products, biases)
-        magnitude = super().dot(site, [(abs(w), abs(v)) for w, v in products], None)
+        if (sizes := self._magnitudes.get(site)) is None:
+            weights = [abs(weights) for weights, _ in products]
+            sizes = self._magnitudes[site] = _Affine(
+                weights, None if biases is None else abs(biases)
+            )
+        magnitude = sizes.product([abs(vector) for _, vector in products])
         n = sum(vector.shape[-1] for _, vector in products)
         if self._harsh:  # Errors that all lean one way, as in a sum of equal terms.
             magnitude = magnitude * (1 + n / 16)
-        if biases is not None:
-            magnitude = magnitude + abs(biases).sum(axis=0)
+        if sizes.bias is not None:
+            magnitude = magnitude + sizes.bias
         summation = self._summation(total, n)
         if self._precision.quantises:
             spread = sum(self._quantisation_error(*product) for product in products)
@@ -176,7 +207,7 @@ class Noisy(Exact):
         terms = (
             (1,) if activation.function is Function.SOFTPLUS else activation.effective_parameters
         )
-        magnitude = abs(result) + max(map(abs, terms), default=0)
+        magnitude = abs(result) + max(map(abs, terms)) if terms else abs(result)
         absolute = self._precision.activation
         if activation.function is Function.SIGMOID:  # 1 / (1 + exp(-x)) is 0 once exp overflows.
             absolute += 1 / self._precision.largest
@@ -229,14 +260,23 @@ class Noisy(Exact):
         return np.asarray(value + size * self._noise(site, (self.runs, *value.shape[1:])))
 
     def _note(self, magnitude: Array) -> None:
-        self.peak = float(np.maximum(self.peak, magnitude.max(initial=0)))
+        peak = float(np.maximum.reduce(magnitude, None, initial=0))
+        if peak > self.peak or math.isnan(peak):
+            self.peak = peak
 
     def _noise(self, site: Hashable, shape: Shape) -> Array:
         """Unit noise, of which a part repeats at each step and a part is shared by all units.
 
         Constant inputs, which shrinking produces, make real rounding errors line up like this.
         """
-        normal = self._random.standard_normal
-        if (site, shape) not in self._frozen:
-            self._frozen[site, shape] = normal(shape) + normal((*shape[:-1], 1))
-        return np.asarray((normal(shape) + self._frozen[site, shape]) / 3**0.5)
+        if (frozen := self._frozen.get((site, shape))) is None:
+            frozen = self._frozen[site, shape] = self._third(shape) + self._third((*shape[:-1], 1))
+        return np.asarray(self._third(shape) + frozen)
+
+    def _third(self, shape: Shape) -> Array:
+        """Normal noise with a variance of one third."""
+        if (size := math.prod(shape)) > LARGEST_CUT:
+            pieces = [self._third((LARGEST_CUT,)) for _ in range(size // LARGEST_CUT + 1)]
+            return np.concatenate(pieces)[:size].reshape(shape)
+        start = int(self._random.random() * (2 * LARGEST_CUT - size))
+        return _normals()[start : start + size].reshape(shape)

@@ -1,15 +1,25 @@
 """How far a correct runtime may stray from the reference, measured for each case."""
 
+import zlib
 from collections.abc import Iterator
 from enum import Enum
 
 import numpy as np
 
-from seqfuzz.oracles.arithmetic import FULL_INTEGER, Exact, Noisy, Precision, precision_of
+from seqfuzz.oracles.arithmetic import (
+    FULL_INTEGER,
+    PRECISIONS,
+    Exact,
+    Noisy,
+    Precision,
+    precision_of,
+)
 from seqfuzz.oracles.reference import Readings, Reference, ReferenceMaker, Tensors
-from seqfuzz.strategies.arrays import Array
-from seqfuzz.strategies.case import Case
-from seqfuzz.strategies.codec import digest
+from seqfuzz.strategies.arrays import Array, DType
+from seqfuzz.strategies.case import Case, flat_values
+
+# Of one rounding. The rest of a site's noise repeats, and so could cancel.
+LEAST_NOISE = 3**-0.5
 
 
 class Effort(Enum):
@@ -56,9 +66,11 @@ class Expectation:
             for exact in self.exact:
                 if not all(np.isfinite(values).all() for values in exact.values()):
                     return
-                yield {name: _budget(values, 0.0, precision) for name, values in exact.items()}
+                yield {
+                    n: _budget(v, _least_spread(v, precision), precision) for n, v in exact.items()
+                }
             return
-        seed = int.from_bytes(digest(self._case)[:8]) + effort.value
+        seed = zlib.crc32(flat_values(self._case).tobytes()) + effort.value
         math = Noisy(precision, effort.value, seed, harsh=effort is Effort.CONFIRM)
         reference = self._make_reference(self._case, math, self.readings)
         for step, exact in zip(self._case.script, self.exact, strict=True):
@@ -83,6 +95,18 @@ def _spread(errors: Array) -> Array:
     variance = (errors**2).mean(axis=0)
     row = variance.sum(axis=-1, keepdims=True) / max(1, variance.shape[-1])
     return np.asarray(np.sqrt(np.maximum(variance, row)))
+
+
+def _least_spread(exact: Array, precision: Precision) -> Array | float:
+    """Whatever is not a float32 was computed, and so was rounded at least once at its own size.
+
+    The rest may be copies, which get no noise. In float64 nothing tells the two apart.
+    """
+    if precision.unit < PRECISIONS[DType.FLOAT32].unit:
+        return 0.0
+    squares = exact * exact * (exact.astype(np.float32) != exact)
+    row = np.add.reduce(squares, -1, keepdims=True) / max(1, exact.shape[-1])
+    return np.asarray(LEAST_NOISE * precision.unit * np.sqrt(row))
 
 
 def _budget(exact: Array, spread: Array | float, precision: Precision) -> Array:

@@ -52,7 +52,7 @@ class Builder(ABC):
     def write(self) -> None:
         """Fill in `lines`, `arrays`, `fed` and `outputs`."""
 
-    @property
+    @functools.cached_property
     def batch_first(self) -> bool:
         """Whether the input, and every sequence that enters a layer, has the batch first."""
         return self.has(F.BATCH_FIRST) and bool(self.case.model.layers)
@@ -111,7 +111,7 @@ class Builder(ABC):
     def output_values(self, y: Array) -> Array:
         return y.swapaxes(0, 1) if self.swapped(len(self.case.model.blocks)) else y
 
-    @property
+    @functools.cached_property
     def exposed(self) -> list[str]:
         """The model's names for what the case's inferences return."""
         finals = {final(state.name): state.initial for state in self.case.model.states.values()}
@@ -156,7 +156,7 @@ class Builder(ABC):
     def initial(self, state: State) -> Tensors:
         return self.state_values(state.name, state.initial)
 
-    @property
+    @functools.cached_property
     def all_initial(self) -> Tensors:
         states = self.case.model.states.values()
         return {name: values for state in states for name, values in self.initial(state).items()}

@@ -1,7 +1,5 @@
 """One time step of each recurrent cell, by the equations of ONNX's operators."""
 
-from collections.abc import Callable
-
 import attrs
 import numpy as np
 
@@ -10,6 +8,8 @@ from seqfuzz.strategies.arrays import Array
 from seqfuzz.strategies.layers import GATES, PEEPHOLE_GATES, Cell, Gate, Recurrent, Weights
 
 CellState = dict[str, Array]  # h, and an LSTM's c, as [run, batch, width]
+
+_GRU_CANDIDATE = slice(_row := GATES[Cell.GRU].index(Gate.CANDIDATE), _row + 1)
 
 
 @attrs.frozen(eq=False)
@@ -23,12 +23,9 @@ class Direction:
     clip_cell: bool
 
     def step(self, x: Array, state: CellState) -> CellState:
-        steps: dict[Cell, Callable[[Array, CellState], CellState]] = {
-            Cell.RNN: self._rnn,
-            Cell.GRU: self._gru,
-            Cell.LSTM: self._lstm,
-        }
-        return steps[self.layer.cell](x, state)
+        if self.layer.cell is Cell.LSTM:
+            return self._lstm(x, state)
+        return self._gru(x, state) if self.layer.cell is Cell.GRU else self._rnn(x, state)
 
     def _rnn(self, x: Array, state: CellState) -> CellState:
         return {"h": self._activate(Gate.CANDIDATE, 0, self._gates(x, state["h"])[Gate.CANDIDATE])}
@@ -39,7 +36,7 @@ class Direction:
         update = self._activate(Gate.UPDATE, 0, gates[Gate.UPDATE])
         reset = self._activate(Gate.RESET, 0, gates[Gate.RESET])
 
-        row = [GATES[Cell.GRU].index(Gate.CANDIDATE)]
+        row = _GRU_CANDIDATE
         sides = [(weights.input[row], x), (weights.recurrent[row], h)]
         if not self.layer.linear_before_reset:
             sides[1] = (weights.recurrent[row], math.multiply(reset, h))
@@ -82,6 +79,6 @@ class Direction:
 
     def _activate(self, name: str, slot: int, total: Array, clip: bool = True) -> Array:
         if clip and self.layer.clip is not None:
-            total = np.clip(total, -self.layer.clip, self.layer.clip)
+            total = np.minimum(np.maximum(total, -self.layer.clip), self.layer.clip)
         activation = self.layer.activations(self.weights)[slot]
         return self.math.activate((self.site, name), activation, total)

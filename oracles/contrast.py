@@ -16,6 +16,7 @@ class ContrastRunner(Runner):
     ) -> None:
         super().__init__(settings, out_of_time)
         self._baseline = Runner(baseline, out_of_time)
+        self._baseline.meter = self.meter
 
     def check(self, case: Case, target: Target, timeout: float | None = None) -> Outcome:
         outcome = super().check(case, target, timeout)

@@ -2,6 +2,7 @@
 
 import collections
 import re
+import time
 from collections.abc import Callable, Sequence
 from typing import Self
 
@@ -13,9 +14,16 @@ from seqfuzz.oracles.contract import as_converted
 from seqfuzz.oracles.explain import Observation
 from seqfuzz.oracles.footprint import LANE_MEMORY, footprint
 from seqfuzz.oracles.metamorphic.passes import compare_passes
+from seqfuzz.oracles.meter import Meter, Work
 from seqfuzz.oracles.pool import MIB, POISON, Execution, Worker, WorkerSettings
 from seqfuzz.oracles.program import Program, write_program
 from seqfuzz.oracles.route import Route
+from seqfuzz.oracles.shortage import (
+    LEAST_FREE_GPU,
+    free_gpu_memory,
+    lacks_gpu_memory,
+    require_temporary_space,
+)
 from seqfuzz.oracles.stage import Device, Stage
 from seqfuzz.oracles.verdict import HarnessFault, Outcome, Verdict, Wrong
 from seqfuzz.oracles.zygote import Imports, Zygote
@@ -24,6 +32,7 @@ from seqfuzz.strategies.features import F
 from seqfuzz.strategies.traits import features_of
 
 HISTORY_LENGTH = 32
+GPU_PAUSES = (0, 0.5, 2)
 
 ENDINGS = {
     "error": (Verdict.ERROR, None),
@@ -89,6 +98,10 @@ def root_cause(message: str, stage: Stage) -> str:
     return f"{kind}: {cause[1][:400]}" if cause else kind
 
 
+def _gpu_has_room() -> bool:
+    return (free_gpu_memory() or 0) >= LEAST_FREE_GPU
+
+
 class Runner:
     """Owns one worker for each target, started when it is first needed.
 
@@ -100,6 +113,7 @@ class Runner:
     ) -> None:
         self.settings = settings
         self.out_of_time = out_of_time
+        self.meter = Meter()
         self._zygotes: dict[Imports, Zygote] = {}
         self._workers: dict[Target, Worker] = {}  # The one used last comes last.
         self._history: dict[Target, collections.deque[Case]] = collections.defaultdict(
@@ -140,7 +154,8 @@ class Runner:
             self.keep_only([*list(self._workers)[1:], target])
         if imports not in self._zygotes:
             self._zygotes[imports] = Zygote(imports, self.out_of_time)
-        return Worker(target.route, self._zygotes[imports], self.settings, self.out_of_time)
+        zygote = self._zygotes[imports]
+        return Worker(target.route, zygote, self.settings, self.out_of_time, self.meter)
 
     def _resident(self) -> int:
         zygotes = sum(zygote.resident for zygote in self._zygotes.values())
@@ -152,15 +167,40 @@ class Runner:
     def observe(self, case: Case, target: Target, timeout: float | None = None) -> Observation:
         if reason := target.route.refusal(features_of(case), target.device):
             return Observation(case, Outcome(Verdict.UNSUPPORTED, message=reason))
+        observation = self._observe(case, target, timeout)
+        may_use_gpu = target.device is Device.GPU or target.route.runtime.presence
+        if not (may_use_gpu and lacks_gpu_memory(observation.outcome.message)):
+            return observation
+        # Lanes share the card. Only a case that fails alone on a roomy one is the runtime's fault.
+        for pause in GPU_PAUSES:
+            for worker in self._workers.values():
+                worker.discard_process()
+            time.sleep(pause)
+            had_room = _gpu_has_room()
+            observation = self._observe(case, target, timeout)
+            if not lacks_gpu_memory(observation.outcome.message):
+                return observation
+            self.restart(target)
+            if had_room and _gpu_has_room():
+                return observation
+        raise HarnessFault(
+            "the GPU's memory is full. Use fewer --workers, or end what else uses it."
+        )
+
+    def _observe(self, case: Case, target: Target, timeout: float | None) -> Observation:
         worker, history = self.worker(target), self._history[target]
         if worker.is_fresh:
             history.clear()
         history.append(case)
-        program, builder = write_program(case, target.route, target.device)
-        execution = worker.run(program.segments, program.arrays, timeout)
+        with self.meter.on(Work.BUILD):
+            program, builder = write_program(case, target.route, target.device)
+        execution = worker.run(program.segments, program.arrays, timeout, shared=len(program.head))
         results = execution.results[len(target.route.stages) :][: len(case.script)]
         as_run = as_converted(case, target.route.runtime, results)
-        outcome = judge(program, builder, target.route, execution)
+        if execution.failed:
+            require_temporary_space()
+        with self.meter.on(Work.REFERENCE):
+            outcome = judge(program, builder, target.route, execution)
         return Observation(as_run, outcome, results, builder.present_all)
 
     def check_fresh(self, case: Case, target: Target, history: Sequence[Case] = ()) -> Outcome:

@@ -22,6 +22,7 @@ class _Recording(Exact):
     """Keeps what goes into and comes out of each activation, at each time step."""
 
     def __init__(self) -> None:
+        super().__init__()
         self.seen: dict[Hashable, list[tuple[Array, Array]]] = collections.defaultdict(list)
 
     def activate(self, site: Hashable, activation: Activation, x: Array) -> Array:

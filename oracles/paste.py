@@ -30,9 +30,15 @@ class _Piece:
 
 def paste(paths: tuple[str, ...], code: str) -> Pasted:
     """Return what `code` needs from the files, without annotations and docstrings."""
-    pieces, _ = _parse(paths)
-    offered = frozenset().union(*(piece.needs for piece in pieces))
-    return _paste(paths, offered.intersection(re.findall(r"\w+(?=\()|(?<=\.)\w+", code)))
+    used = (name for name, use in _uses(paths).items() if name in code and use.search(code))
+    return _paste(paths, frozenset(used))
+
+
+@functools.cache
+def _uses(paths: tuple[str, ...]) -> dict[str, re.Pattern[str]]:
+    """For each name that the files offer, what a call or an attribute of that name looks like."""
+    names = frozenset().union(*(piece.needs for piece in _parse(paths)[0]))
+    return {n: re.compile(rf"{n}(?:(?<!\w{n})\(|(?<=\.{n})\b)") for n in names}
 
 
 def refuse_shared_names(plugin: str, program: Iterable[str], arrays: Iterable[str]) -> None:

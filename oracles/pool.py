@@ -4,29 +4,21 @@ import contextlib
 import os
 import signal
 import sys
-import time
 from collections.abc import Callable
-from multiprocessing.connection import Connection
 from pathlib import Path
-from typing import Any
 
 import attrs
-import psutil
 
 from seqfuzz.oracles import worker
+from seqfuzz.oracles.child import Child
+from seqfuzz.oracles.meter import Meter, Work
 from seqfuzz.oracles.paste import paste
+from seqfuzz.oracles.patience import Patience
 from seqfuzz.oracles.reference import Tensors
 from seqfuzz.oracles.route import Route
 from seqfuzz.oracles.stage import Device
 from seqfuzz.oracles.verdict import HarnessFault
-from seqfuzz.oracles.zygote import (
-    IMPORT_SECONDS,
-    POLL_SECONDS,
-    Imports,
-    OutOfTime,
-    Zygote,
-    resident,
-)
+from seqfuzz.oracles.zygote import IMPORT_SECONDS, POLL_SECONDS, Imports, OutOfTime, Zygote
 
 MIB = 2**20
 RECYCLE_AFTER_GROWTH = 384 * MIB
@@ -62,10 +54,6 @@ class Execution:
     in_loading: bool = False  # Of a supplied model, whose segments are all steps.
 
 
-class _Stopped(Exception):
-    """The child is gone, or had to be killed. The arguments are `failed` and `message`."""
-
-
 class Worker:
     def __init__(
         self,
@@ -73,11 +61,12 @@ class Worker:
         zygote: Zygote,
         settings: WorkerSettings,
         out_of_time: Callable[[], bool],
+        meter: Meter | None = None,
     ) -> None:
         self._route, self._settings, self._out_of_time = route, settings, out_of_time
-        self.zygote = zygote
+        self.zygote, self._meter = zygote, meter or Meter()
         self.poison = POISON
-        self._child: tuple[psutil.Process, Connection] | None = None
+        self._child: Child | None = None
         self._warm_size: int | None = None
 
     @property
@@ -87,10 +76,12 @@ class Worker:
 
     @property
     def resident(self) -> int:
-        return resident(self._child[0].pid) if self._child else 0
+        return self._child.resident if self._child else 0
 
     def versions(self) -> dict[str, str]:
-        return self.zygote.versions()
+        versions = self.zygote.versions()
+        self._meter.add(Work.IMPORT, self.zygote.take_import_seconds())
+        return versions
 
     def run(
         self,
@@ -98,37 +89,39 @@ class Worker:
         arrays: Tensors,
         timeout: float | None = None,
         lasting: bool = False,
+        shared: int = 0,
     ) -> Execution:
         """`timeout` is for the steps, in place of the settings' own.
 
         What a `lasting` program defines is there for the next one, unless the child is replaced.
+        The first `shared` characters are whole statements that many programs begin with.
         """
-        _, channel = self._child or self._fork()
+        child = self._child or self._fork()
         self.zygote.forget_output()
-        for_setup = max(timeout or 0, self._settings.timeout * self._route.patience)
-        for_step = (timeout or self._settings.timeout) * self._route.step_patience
-        results: list[Tensors] = []
-        ending: tuple[str | None, str] = (None, "")
+        child.replies.clear()
+        request = {
+            "segments": segments,
+            "lasting": lasting,
+            "shared": shared,
+            "poison": self.poison,
+            "cleanup": self._route.runtime.cleanup,
+            "memory_limit": self._settings.memory_limit * MIB,
+        }
+        with contextlib.suppress(ConnectionError):  # Waiting will tell how it died.
+            worker.send(child.channel, request, arrays)
         try:
-            with contextlib.suppress(ConnectionError):  # Waiting will tell how it died.
-                settings = {"cleanup": self._route.runtime.cleanup, "poison": self.poison}
-                worker.send(channel, {"segments": segments, "lasting": lasting, **settings}, arrays)
-            while True:
-                in_setup = len(results) < len(self._route.stages)
-                reply, tensors = self._from_child(channel, for_setup if in_setup else for_step)
-                if reply.get("done"):
-                    break
-                if "failed" in reply:
-                    ending = (reply["failed"], reply["message"])
-                else:
-                    results.append(tensors)
-            self._recycle_if_grown(lasting)
-        except _Stopped as stopped:
-            ending = stopped.args
+            execution = self._await(child, timeout)
         except OutOfTime:
             self.discard_process()
             raise
-        return Execution(results, *ending)
+        if execution.failed == "memory":
+            self.discard_process()
+            return attrs.evolve(
+                execution, message=f"used more than {self._settings.memory_limit} MiB"
+            )
+        if self._child:
+            self._recycle_if_grown(lasting)
+        return execution
 
     def call(self, code: str, timeout: float | None = None) -> Execution:
         """Run code that calls functions from the runtime's files."""
@@ -141,12 +134,13 @@ class Worker:
         """End the child, so that the next program gets a fresh one. Return its wait status."""
         if self._child is None:
             return 0
-        (process, channel), self._child = self._child, None
-        status = self.zygote.reap(process)
-        channel.close()
+        child, self._child = self._child, None
+        status = self.zygote.reap(child.process)
+        child.close()
         return status
 
-    def _fork(self) -> tuple[psutil.Process, Connection]:
+    def _fork(self) -> Child:
+        self.versions()
         self._child, self._warm_size = self.zygote.fork(self._settings.folder), None
         child, preparation = self._child, self._route.runtime.prepare
         if preparation and (prepared := self.call(preparation, IMPORT_SECONDS)).failed:
@@ -154,27 +148,46 @@ class Worker:
             raise HarnessFault(f"{self._route.name} cannot be prepared: {prepared.message}")
         return child
 
-    def _from_child(self, channel: Connection, timeout: float) -> tuple[dict[str, Any], Tensors]:
-        give_up = time.monotonic() + timeout
-        while not channel.poll(POLL_SECONDS):
+    def _await(self, child: Child, timeout: float | None) -> Execution:
+        for_setup = max(timeout or 0, self._settings.timeout * self._route.patience)
+        for_step = (timeout or self._settings.timeout) * self._route.step_patience
+        results: list[Tensors] = []
+        ending: tuple[str | None, str] = (None, "")
+        patience = None
+        while True:
+            ended = child.has_ended(within=POLL_SECONDS)
+            for reply, tensors in child.replies.new():
+                patience = None
+                if "failed" in reply:
+                    ending = (reply["failed"], reply.get("message", ""))
+                else:
+                    results.append(tensors)
+            if ended:
+                break
             if self._out_of_time():
                 raise OutOfTime
-            self._check_memory()
-            if time.monotonic() > give_up:
+            # Polled, because TensorFlow cannot even start under a limit on its address space.
+            if child.resident > self._settings.memory_limit * MIB:
+                return Execution(results, "memory")
+            in_setup = len(results) < len(self._route.stages)
+            patience = patience or Patience(child.process, for_setup if in_setup else for_step)
+            if patience.has_run_out():
                 self.discard_process()
-                raise _Stopped("timeout", f"no answer in {timeout:g} s")
+                return Execution(results, "timeout", f"no answer in {patience.seconds:g} s")
         try:
-            reply = worker.receive(channel)
+            self._charge(child, worker.receive(child.channel)[0])
         except (EOFError, OSError):
-            raise _Stopped("crash", self._describe_death()) from None
-        self._check_memory()
-        return reply
+            return Execution(results, "crash", self._describe_death())
+        return Execution(results, *ending)
 
-    def _check_memory(self) -> None:
-        # Polled, because TensorFlow cannot even start under a limit on its address space.
-        if self.resident > self._settings.memory_limit * MIB:
-            self.discard_process()
-            raise _Stopped("memory", f"used more than {self._settings.memory_limit} MiB")
+    def _charge(self, child: Child, spent: dict[str, float]) -> None:
+        thread, whole = (spent[clock] - child.clocks[clock] for clock in ("thread", "whole"))
+        child.clocks = spent
+        transport = thread - spent["compiling"] - spent["building"] - spent["running"]
+        build = spent["compiling"] + (0 if self._route.builder.is_tested else spent["building"])
+        self._meter.add(Work.TRANSPORT, transport)
+        self._meter.add(Work.BUILD, build)
+        self._meter.add(Work.RUNTIME, whole - transport - build)
 
     def _recycle_if_grown(self, lasting: bool) -> None:
         """Replace a slowly leaking child, before the cap is blamed on an innocent case."""

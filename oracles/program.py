@@ -30,9 +30,13 @@ class Program:
     second_pass: tuple[str, ...]  # The relation's: code that opens a session, and then each step.
 
     @property
+    def head(self) -> str:
+        return "\n".join([*self.imports, *self.definitions])
+
+    @property
     def segments(self) -> list[str]:
         """One for each of the route's stages, and then one for each step."""
-        preamble = "\n".join([*self.imports, *self.definitions, self.build])
+        preamble = f"{self.head}\n{self.build}"
         return [preamble, *self.conversions, self.open, *self.steps, *self.second_pass]
 
 

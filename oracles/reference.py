@@ -89,7 +89,7 @@ class Reference:
         return {}
 
     def _for_each_run(self, values: Array) -> Array:
-        return np.broadcast_to(values, (self._math.runs, *values.shape))
+        return values[None].repeat(self._math.runs, axis=0)
 
     def _given(self, name: str, values: Array) -> Array:
         quantisation = self._case.model.quantisation
@@ -197,8 +197,12 @@ class Reference:
         padding: Array | int = -1 if F.NEGATIVE_PADDING in self._case.options else 0
         if Reading.REPEATS_STATE in self._readings:
             padding = state["h"]
-        for time, counts in enumerate(valid[..., None]):
+        for time, is_whole in enumerate(map(all, valid.tolist())):
             new = direction.step(x[:, time], state)
+            if is_whole:
+                state, y[:, time] = new, new["h"]
+                continue
+            counts = valid[time, :, None]
             state = {name: np.where(counts, new[name], state[name]) for name in state}
             y[:, time] = np.where(counts, new["h"], y[:, time - 1] if repeat and time else padding)
         if Reading.EMPTY_ROW_IS_ZERO in self._readings:

@@ -25,7 +25,7 @@ class Route:
     runtime: Runtime
     label: str = ""  # Its name, where the stages' names do not spell it.
 
-    @property
+    @functools.cached_property
     def stages(self) -> tuple[Stage, ...]:
         return (self.builder.stage, *(c.stage for c in self.converters), self.runtime.stage)
 
@@ -41,7 +41,7 @@ class Route:
         """The stages whose bugs can show on this route."""
         return {*(stage.name for stage in self.stages), self.runtime.wraps} - {""}
 
-    @property
+    @functools.cached_property
     def modules(self) -> tuple[str, ...]:
         return tuple(dict.fromkeys(module for stage in self.stages for module in stage.modules))
 
@@ -50,7 +50,7 @@ class Route:
         """The top-level modules."""
         return tuple(dict.fromkeys(module.partition(".")[0] for module in self.modules))
 
-    @property
+    @functools.cached_property
     def sources(self) -> tuple[str, ...]:
         return tuple(dict.fromkeys(path for stage in self.stages for path in stage.sources))
 
@@ -62,16 +62,16 @@ class Route:
     def cpu_only(self) -> bool:
         return any(stage.cpu_only for stage in self.stages)
 
-    @property
+    @functools.cached_property
     def patience(self) -> int:
         return max(stage.patience for stage in self.stages)
 
-    @property
+    @functools.cached_property
     def step_patience(self) -> int:
         working = (self.runtime.stage, *(c.stage for c in self.converters if c.deferred))
         return max(stage.patience for stage in working)
 
-    @property
+    @functools.cached_property
     def needs(self) -> Features:
         return frozenset(feature for stage in self.stages for feature in stage.needs)
 

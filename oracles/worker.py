@@ -2,13 +2,15 @@
 
 It imports the runtime once and then only forks and reaps, which makes a fresh process cheap. A
 child executes programs until its socket closes. The sockets are their own descriptors, since
-runtimes print to stdout.
+runtimes print to stdout. A child writes each segment's results to a file, which outlives a crash
+and wakes nobody, and uses the socket only to say that the program is done.
 """
 
 from __future__ import annotations
 
 import contextlib
 import ctypes
+import functools
 import gc
 import importlib.metadata
 import json
@@ -18,18 +20,21 @@ import resource
 import signal
 import socket
 import sys
+import time
 import traceback
 import types
 import warnings
 from multiprocessing.connection import Connection
 from multiprocessing.reduction import recvfds
-from typing import Any
+from typing import Any, BinaryIO
 
 import numpy as np
 
 PROGRAM = "<program"  # How the file name of each segment starts.
 M_PERTURB = -6
+LENGTH_BYTES = 8
 _PR_SET_PDEATHSIG = 1
+_RESIDENT_UNIT = 1 if sys.platform == "darwin" else 1024
 
 # What Python or numpy raise for a mistake in the program's own lines.
 _OWN_MISTAKES = (
@@ -46,21 +51,29 @@ def die_with_parent(parent: int) -> None:
         os._exit(1)
 
 
-def send(connection: Connection, header: dict[str, Any], arrays: dict[str, Any]) -> None:
-    """Send JSON and raw bytes. A pickle would not pass between versions of numpy."""
+def pack(header: dict[str, Any], arrays: dict[str, Any]) -> bytes:
+    """JSON and raw bytes. A pickle would not pass between versions of numpy."""
     layout = [(name, values.dtype.str, values.shape) for name, values in arrays.items()]
     head = json.dumps([header, layout]).encode() + b"\n"
-    connection.send_bytes(b"".join([head, *(values.tobytes() for values in arrays.values())]))
+    return b"".join([head, *(values.tobytes() for values in arrays.values())])
+
+
+def unpack(packed: bytes) -> tuple[dict[str, Any], dict[str, Any]]:
+    offset = packed.index(b"\n") + 1
+    header, layout = json.loads(packed[:offset].decode())
+    arrays = {}
+    for name, dtype, shape in layout:
+        values = np.ndarray(shape, dtype, packed, offset).copy()
+        arrays[name], offset = values, offset + values.nbytes
+    return header, arrays
+
+
+def send(connection: Connection, header: dict[str, Any], arrays: dict[str, Any]) -> None:
+    connection.send_bytes(pack(header, arrays))
 
 
 def receive(connection: Connection) -> tuple[dict[str, Any], dict[str, Any]]:
-    head, _, body = connection.recv_bytes().partition(b"\n")
-    header, layout = json.loads(head)
-    arrays, offset = {}, 0
-    for name, dtype, shape in layout:
-        values = np.ndarray(shape, dtype, body, offset).copy()
-        arrays[name], offset = values, offset + values.nbytes
-    return header, arrays
+    return unpack(connection.recv_bytes())
 
 
 def _describe(error: BaseException) -> dict[str, str]:
@@ -81,39 +94,76 @@ def _describe(error: BaseException) -> dict[str, str]:
 
 def _portable(values: Any) -> Any:
     values = np.asarray(values)
-    return values.astype(np.float32) if values.dtype.name == "bfloat16" else values
+    return values.astype(np.float32) if values.dtype.type.__name__ == "bfloat16" else values
 
 
-def _execute(connection: Connection, segments: list[str], namespace: dict[str, Any]) -> None:
-    for index, segment in enumerate(segments):
-        # Tracers read the source of the functions that they convert.
-        file = f"{PROGRAM} {index}>"
-        linecache.cache[file] = (len(segment), None, f"{segment}\n".splitlines(True), file)
+@functools.lru_cache(maxsize=1024)
+def _compiled(text: str, file: str) -> types.CodeType:
+    return compile(text, file, "exec", dont_inherit=True)
+
+
+class _Child:
+    def __init__(self, connection: Connection, replies: BinaryIO) -> None:
+        self._connection, self._replies = connection, replies
+        # This thread's CPU seconds in the current program. Other threads are the runtime's.
+        self._spent: dict[str, float] = {}
+
+    def serve(self) -> None:
+        mallopt = getattr(ctypes.CDLL(None), "mallopt", lambda *_: 0)  # Only glibc has it.
+        with contextlib.suppress(EOFError, ConnectionError):
+            while True:
+                request, arrays = receive(self._connection)
+                self._spent = dict.fromkeys(("compiling", "building", "running"), 0.0)
+                if not request["lasting"] or "program" not in sys.modules:
+                    sys.modules["program"] = types.ModuleType("program")
+                namespace = vars(sys.modules["program"])
+                namespace.update(arrays)
+                mallopt(M_PERTURB, request["poison"])
+                self._execute(request, namespace)
+                if not request["lasting"]:
+                    self._timed("running", self._clean_up, request["cleanup"])
+                whole = time.process_time() + sum(os.times()[2:4])
+                clocks = {"thread": time.thread_time(), "whole": whole}
+                send(self._connection, {**self._spent, **clocks}, {})
+
+    def _execute(self, request: dict[str, Any], namespace: dict[str, Any]) -> None:
+        for index, segment in enumerate(request["segments"]):
+            # Tracers read the source of the functions that they convert.
+            file = f"{PROGRAM} {index}>"
+            linecache.cache[file] = (len(segment), None, f"{segment}\n".splitlines(True), file)
+            try:
+                if index == 0 and request["shared"]:
+                    shared, own = segment[: request["shared"]], segment[request["shared"] :]
+                    exec(self._timed("compiling", _compiled, shared, file), namespace)
+                    segment = "\n" * shared.count("\n") + own
+                make = _compiled if index else _compiled.__wrapped__  # No model comes twice.
+                code = self._timed("compiling", make, segment, file)
+                self._timed("running" if index else "building", exec, code, namespace)
+                seen = {name: _portable(v) for name, v in namespace.pop("seen", {}).items()}
+            except Exception as error:
+                return self._reply(_describe(error), {})
+            peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * _RESIDENT_UNIT
+            if peak > request["memory_limit"]:
+                return self._reply({"failed": "memory"}, {})
+            self._reply({}, seen)
+        return None
+
+    def _clean_up(self, code: str) -> None:
+        """Destructors run here, so that a crash in one counts against this case."""
+        vars(sys.modules.pop("program")).clear()
+        exec(_compiled(code, "<cleanup>"), {})
+
+    def _timed(self, kind: str, function: Any, *arguments: Any) -> Any:
+        started = time.thread_time()
         try:
-            exec(compile(segment, file, "exec", dont_inherit=True), namespace)
-            seen = {name: _portable(v) for name, v in namespace.pop("seen", {}).items()}
-        except Exception as error:
-            send(connection, _describe(error), {})
-            return
-        send(connection, {}, seen)
+            return function(*arguments)
+        finally:
+            self._spent[kind] += time.thread_time() - started
 
-
-def _serve(connection: Connection) -> None:
-    mallopt = getattr(ctypes.CDLL(None), "mallopt", lambda *_: 0)  # Only glibc has it.
-    with contextlib.suppress(EOFError, ConnectionError):
-        while True:
-            request, arrays = receive(connection)
-            if not request["lasting"] or "program" not in sys.modules:
-                sys.modules["program"] = types.ModuleType("program")
-            namespace = vars(sys.modules["program"])
-            namespace.update(arrays)
-            mallopt(M_PERTURB, request["poison"])
-            _execute(connection, request["segments"], namespace)
-            if not request["lasting"]:
-                # Destructors run here, so that a crash in one counts against this case.
-                vars(sys.modules.pop("program")).clear()
-                exec(request["cleanup"], {})
-            send(connection, {"done": True}, {})
+    def _reply(self, header: dict[str, Any], arrays: dict[str, Any]) -> None:
+        packed = pack(header, arrays)
+        self._replies.write(len(packed).to_bytes(LENGTH_BYTES, "big") + packed)
+        self._replies.flush()
 
 
 def _import(modules: list[str]) -> dict[str, Any]:
@@ -123,7 +173,8 @@ def _import(modules: list[str]) -> dict[str, Any]:
     except Exception as error:
         return {"failed": f"{type(error).__name__}: {error}"}
     packages = dict.fromkeys(name.partition(".")[0] for name in modules)
-    return {"versions": {name: version for name in packages if (version := _version(name))}}
+    versions = {name: version for name in packages if (version := _version(name))}
+    return {"versions": versions, "seconds": time.process_time()}
 
 
 def _version(package: str) -> str | None:
@@ -136,7 +187,7 @@ def _version(package: str) -> str | None:
 
 
 def _fork(control: Connection, passing: socket.socket, folder: str) -> int:
-    (channel,) = recvfds(passing, 1)
+    channel, replies = recvfds(passing, 2)
     zygote, child = os.getpid(), os.fork()
     if child == 0:
         try:
@@ -144,10 +195,12 @@ def _fork(control: Connection, passing: socket.socket, folder: str) -> int:
             control.close()
             passing.close()
             os.chdir(folder)
-            _serve(Connection(channel))
+            with open(replies, "wb") as file:
+                _Child(Connection(channel), file).serve()
         finally:
             os._exit(0)
     os.close(channel)
+    os.close(replies)
     return child
 
 

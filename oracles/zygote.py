@@ -17,6 +17,7 @@ import attrs
 import psutil
 
 from seqfuzz.oracles import worker
+from seqfuzz.oracles.child import Child, Replies, resident
 from seqfuzz.oracles.verdict import HarnessFault
 
 POLL_SECONDS = 0.05
@@ -84,7 +85,9 @@ class Zygote:
 
     @property
     def resident(self) -> int:
-        return resident(self._process.pid)
+        return (
+            0 if self._process.poll() is not None else resident(psutil.Process(self._process.pid))
+        )
 
     def versions(self) -> dict[str, str]:
         """Wait for the imports, and return each package's version."""
@@ -93,16 +96,20 @@ class Zygote:
             raise HarnessFault(f"{self._name} cannot be imported: {self._imported['failed']}")
         return dict(self._imported["versions"])
 
-    def fork(self, folder: Path | None) -> tuple[psutil.Process, Connection]:
+    def take_import_seconds(self) -> float:
+        """Their CPU time, for the first to ask."""
+        return float(self._imported.pop("seconds", 0))
+
+    def fork(self, folder: Path | None) -> Child:
         """Start a child whose programs save their files in `folder`, if they are to last."""
         self.versions()
         if folder:
             folder.mkdir(parents=True, exist_ok=True)
-        ours, theirs = socket.socketpair()
+        (ours, theirs), replies = socket.socketpair(), Replies()
         with theirs, contextlib.suppress(ConnectionError):
             worker.send(self._control, {"folder": str(folder or self._scratch.name)}, {})
-            sendfds(self._socket, [theirs.fileno()])
-        return psutil.Process(self._answer()["pid"]), Connection(ours.detach())
+            sendfds(self._socket, [theirs.fileno(), replies.descriptor])
+        return Child(self._answer()["pid"], ours, replies)
 
     def reap(self, child: psutil.Process) -> int:
         """End the child, and return its wait status."""
@@ -144,10 +151,3 @@ class Zygote:
         except (EOFError, OSError):
             why = self.last_output() or f"exit status {self._process.wait()}"
             raise HarnessFault(f"the worker for {self._name} stopped: {why}") from None
-
-
-def resident(pid: int) -> int:
-    try:
-        return int(psutil.Process(pid).memory_info().rss)
-    except psutil.NoSuchProcess:
-        return 0

@@ -49,6 +49,8 @@ def is_absurd(shape: Shape) -> bool:
 
 def fit(values: Array, shape: Shape) -> Array:
     """Crop or repeat `values` along each axis until it has `shape`."""
+    if values.shape == shape:
+        return values
     if values.size == 0:
         return np.ones(shape, values.dtype)
     while values.ndim > len(shape):

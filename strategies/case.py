@@ -116,7 +116,7 @@ class Case:
     def infers(self) -> tuple[Infer, ...]:
         return tuple(step for step in self.script if isinstance(step, Infer))
 
-    @property
+    @functools.cached_property
     def outputs(self) -> tuple[str, ...]:
         """The names of what an inference returns."""
         states = self.model.states.values()
@@ -133,7 +133,7 @@ class Case:
         unused = F.WITHOUT_H if state.name.startswith("h") else F.WITHOUT_C
         return state.block.cell is not Cell.LSTM or unused not in self.options
 
-    @property
+    @functools.cached_property
     def free_axes(self) -> tuple[int, ...]:
         """The axes on which inferences may differ in size. A state pins the batch."""
         if F.CONSTANT_LENGTHS in self.options:

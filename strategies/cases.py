@@ -1,84 +1,73 @@
-"""The Hypothesis strategy for whole cases, and drawing from it by seed and index."""
+"""Drawing a whole case from a series of choices, and making those choices from a key."""
 
 import hashlib
-from typing import Generic, TypeVar
 
 import attrs
-from hypothesis import assume, given, settings
-from hypothesis import strategies as st
 
 from seqfuzz.strategies.case import Case
 from seqfuzz.strategies.choices import choose_features
 from seqfuzz.strategies.features import OPTIONS, Features
 from seqfuzz.strategies.models import draw_model
-from seqfuzz.strategies.refit import refit
+from seqfuzz.strategies.refit import refit_to_model
 from seqfuzz.strategies.scope import Scope
 from seqfuzz.strategies.scripts import draw_script
-from seqfuzz.strategies.swarm import Swarm
+from seqfuzz.strategies.swarm import Choose, Rejected, Swarm
 from seqfuzz.strategies.tensors import Values
 from seqfuzz.strategies.traits import features_of
-
-T = TypeVar("T")
 
 ATTEMPTS = 5000
 PROBE_ATTEMPTS = 250  # A scope in which these find no case is too narrow to fuzz.
 _BYTES_PER_CASE = 2048
 
 
-@st.composite
-def cases(draw: st.DrawFn, scope: Scope = Scope()) -> Case:  # noqa: B008 - Scope is frozen
-    return _draw_case(draw, scope)
-
-
-def _draw_case(draw: st.DrawFn, scope: Scope) -> Case:
-    swarm = Swarm(draw, scope)
+def draw_case(choose: Choose, scope: Scope) -> Case:
+    swarm = Swarm(choose, scope)
     dtype = choose_features(swarm)
     values = Values(swarm, dtype)
     case = Case(draw_model(swarm, values, dtype), (), swarm.chosen & OPTIONS)
-    case = refit(attrs.evolve(case, script=tuple(draw_script(swarm, values, case))))
+    case = refit_to_model(attrs.evolve(case, script=tuple(draw_script(swarm, values, case))))
     # Some features arise by chance, such as a large value in a normal distribution.
-    assume(scope.contains(features_of(case)))
+    if not scope.contains(features_of(case)):
+        raise Rejected
     return case
 
 
-class KeyedDraws(Generic[T]):
-    """Draws each value from bytes hashed from its key.
+def hashed(key: str, attempt: int) -> bytes:
+    return hashlib.shake_256(f"{key}/{attempt}".encode()).digest(_BYTES_PER_CASE)
 
-    One long `@given` run would mostly mutate its previous case, and stop at its first failure.
-    Here a case depends on its key alone, so any process draws the same one.
+
+def choices_in(entropy: bytes) -> Choose:
+    """The choices that Hypothesis's `fuzz_one_input` reads in these bytes.
+
+    Its engine also records each choice, for a shrinker that a campaign does not use. That costs
+    more than ONNX Runtime takes to run the case.
     """
+    position = 0
 
-    def __init__(self, strategy: st.SearchStrategy[T]) -> None:
-        self._drawn: list[T] = []
+    def choose(largest: int) -> int:
+        nonlocal position
+        bits = largest.bit_length()
+        size, mask = (bits + 7) // 8, (1 << bits) - 1
+        while (position := position + size) <= len(entropy):
+            if (value := int.from_bytes(entropy[position - size : position]) & mask) <= largest:
+                return value
+        raise Rejected
 
-        @settings(database=None, deadline=None)
-        @given(strategy)
-        def collect(case: T) -> None:
-            self._drawn.append(case)
-
-        self._feed = collect.hypothesis.fuzz_one_input  # type: ignore[attr-defined]
-
-    def draw(self, key: str, attempts: int = ATTEMPTS) -> T | None:
-        for attempt in range(attempts):
-            self._feed(hashlib.shake_256(f"{key}/{attempt}".encode()).digest(_BYTES_PER_CASE))
-            if self._drawn:
-                return self._drawn.pop()
-        return None
+    return choose
 
 
+@attrs.frozen
 class CaseSource:
-    def __init__(self, scope: Scope) -> None:
-        self.scope = self._aimed = scope
+    """A case depends on its key alone, so any process draws the same one."""
 
-        @st.composite
-        def aimed(draw: st.DrawFn) -> Case:
-            return _draw_case(draw, self._aimed)
-
-        self._draws = KeyedDraws(aimed())
+    scope: Scope
 
     def draw(self, key: str, attempts: int = ATTEMPTS, aim: Features = frozenset()) -> Case | None:
         """Return the case for `key` that has the features `aim`, or None if there seems none."""
-        self._aimed = (
-            attrs.evolve(self.scope, required=self.scope.required | aim) if aim else self.scope
-        )
-        return self._draws.draw(key, attempts)
+        scope = attrs.evolve(self.scope, required=self.scope.required | aim) if aim else self.scope
+        for attempt in range(attempts):
+            try:
+                return draw_case(choices_in(hashed(key, attempt)), scope)
+            except Rejected:
+                continue
+        return None

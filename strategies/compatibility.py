@@ -109,16 +109,16 @@ _PAIRS = [
     *((feature, other) for feature, others in _EXCLUDES.items() for other in others),
     *(pair for members in _ONE_AT_MOST for pair in itertools.combinations(members, 2)),
 ]
-_CONFLICTING: dict[Feature, set[Feature]] = {feature: set() for feature in Feature}
+CONFLICTS: dict[Feature, set[Feature]] = {feature: set() for feature in Feature}
 for _first, _second in _PAIRS:
-    _CONFLICTING[_first].add(_second)
+    CONFLICTS[_first].add(_second)
 
 
 def conflict_in(features: Features) -> tuple[Feature, Feature] | None:
     """Two of the features that no case can have together."""
     for feature in features:
-        if not features.isdisjoint(_CONFLICTING[feature]):
-            return feature, min(_CONFLICTING[feature] & features)
+        if not features.isdisjoint(CONFLICTS[feature]):
+            return feature, min(CONFLICTS[feature] & features)
     return None
 
 

@@ -316,7 +316,7 @@ _POSITIONS = {feature: position for position, feature in enumerate(Feature)}
 def closure(features: Iterable[Feature]) -> Features:
     """Add everything that the features imply."""
     given = frozenset(features)
-    return given.union(*(IMPLIES[feature] for feature in given))
+    return given.union(*map(IMPLIES.__getitem__, given))
 
 
 def ordered(features: Iterable[Feature]) -> tuple[Feature, ...]:

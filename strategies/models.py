@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 
 import numpy as np
-from hypothesis import assume
 
 from seqfuzz.strategies.arrays import Array, DType, Shape
 from seqfuzz.strategies.case import Model
@@ -22,7 +21,7 @@ from seqfuzz.strategies.mixing_blocks import PAST_LENGTHS, draw_mixer
 from seqfuzz.strategies.plain_blocks import draw_embedding, draw_linear, draw_norm, draw_run
 from seqfuzz.strategies.quantisation import USUAL_CELL_EXPONENTS, Grid, Quantisation
 from seqfuzz.strategies.recurrent_blocks import LayerPlan, draw_layer, plan_layers
-from seqfuzz.strategies.swarm import Swarm
+from seqfuzz.strategies.swarm import Rejected, Swarm
 from seqfuzz.strategies.tensors import (
     LONG_SIZES,
     WIDE_SIZES,
@@ -57,7 +56,8 @@ def draw_model(swarm: Swarm, values: Values, dtype: DType) -> Model:
             chain.append(*draw_run(swarm, values, chain.width, last=plan is None))
         if plan is not None:
             chain.add_stage(plan)
-    assume(chain.blocks)
+    if not chain.blocks:
+        raise Rejected
     quantisation = _quantisation(swarm, values) if F.INT8 in swarm.chosen else None
     return Model(input_shape, tuple(chain.blocks), dtype, quantisation)
 

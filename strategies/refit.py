@@ -21,14 +21,19 @@ _OPTION_GROUPS = frozenset(group for group, kinds in GROUPS.items() if OPTIONS.i
 
 def refit(case: Case) -> Case:
     """Crop or repeat arrays to the shapes now required, and drop what no longer applies."""
-    case = attrs.evolve(case, model=_refit_model(case.model))
+    case = refit_to_model(attrs.evolve(case, model=_refit_model(case.model)))
+    return map_values(case, lambda _, values: case.model.dtype.round(values))
+
+
+def refit_to_model(case: Case) -> Case:
+    """The part for the script and the options, where the model is sound already."""
     case = attrs.evolve(case, options=case.options - _without_state(case))
     case = attrs.evolve(case, script=tuple(_refit_script(case)))
     if case.infers and case.model.input_shape not in {infer.x.shape for infer in case.infers}:
         model = attrs.evolve(case.model, input_shape=case.infers[0].x.shape)
         case = attrs.evolve(case, model=model)
-    case = attrs.evolve(case, options=applicable_options(case))
-    return map_values(case, lambda _, values: case.model.dtype.round(values))
+    options = applicable_options(case)
+    return case if options == case.options else attrs.evolve(case, options=options)
 
 
 def applicable_options(case: Case) -> Features:

@@ -1,7 +1,6 @@
 """Sizes and values. Arrays come from a drawn seed: drawing each element does not scale."""
 
 import numpy as np
-from hypothesis import strategies as st
 
 from seqfuzz.strategies.arrays import Array, DType, Shape
 from seqfuzz.strategies.features import F, Feature
@@ -13,7 +12,6 @@ WIDE_SIZES = (15, 16, 17, 31, 32, 33, 64, 65, 96, 128)
 LONG_SIZES = (12, 16, 20, 33, 64, 70)
 ZERO_POINTS = (0, 0, 0, -1, 1, -20, 37, -128, 127)
 
-_SEEDS = st.integers(0, 2**32 - 1)
 _DISTRIBUTIONS = ("normal", "normal", "normal", "uniform", "uniform", "signs", "positive")
 
 
@@ -29,7 +27,7 @@ class Values:
     """The source of one case's arrays."""
 
     def __init__(self, swarm: Swarm, dtype: DType) -> None:
-        self.random = np.random.default_rng(swarm.draw(_SEEDS))
+        self.random = np.random.default_rng(swarm.up_to(2**32 - 1))
         self._dtype = dtype
         self._distribution = swarm.one_of(_DISTRIBUTIONS)
         self._weight_scale = swarm.one_of((1.0, 1.0, 1.0, 0.5, 0.1, 2.0))

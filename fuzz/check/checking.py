@@ -30,8 +30,8 @@ from seqfuzz.oracles.supplied.hosts import Host, Hosts
 from seqfuzz.oracles.supplied.judge import Judge, Judgement
 from seqfuzz.oracles.verdict import HarnessFault, Verdict
 from seqfuzz.oracles.zygote import OutOfTime
-from seqfuzz.strategies.cases import KeyedDraws
 from seqfuzz.strategies.features import Feature, ordered
+from seqfuzz.strategies.given import KeyedDraws
 from seqfuzz.strategies.supplied.case import SuppliedCase, relations_of
 from seqfuzz.strategies.supplied.drawing import first_case, supplied_cases
 

@@ -20,6 +20,7 @@ if TYPE_CHECKING:
 def on_cpu(model: Any, threads: int) -> Any:
     options = ort.SessionOptions()
     options.intra_op_num_threads = threads
+    options.add_session_config_entry("session.intra_op.allow_spinning", "0")
     return ort.InferenceSession(model.SerializeToString(), options, ["CPUExecutionProvider"])
 
 

@@ -6,8 +6,9 @@ from hypothesis import given, settings
 
 from seqfuzz.fuzz.reduce import reduce
 from seqfuzz.fuzz.simpler import complexity
-from seqfuzz.strategies.cases import CaseSource, cases
+from seqfuzz.strategies.cases import CaseSource
 from seqfuzz.strategies.features import F, closure
+from seqfuzz.strategies.given import cases
 from seqfuzz.strategies.layers import Cell
 from seqfuzz.strategies.scope import Scope
 from seqfuzz.strategies.script import Infer, Set

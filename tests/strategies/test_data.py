@@ -8,10 +8,11 @@ from hypothesis import given, settings
 from seqfuzz.strategies import codec
 from seqfuzz.strategies.arrays import DType
 from seqfuzz.strategies.case import Case
-from seqfuzz.strategies.cases import CaseSource, cases
+from seqfuzz.strategies.cases import CaseSource
 from seqfuzz.strategies.decoding import decode
 from seqfuzz.strategies.features import MIXERS, F, Feature, closure
 from seqfuzz.strategies.feedforward import Embedding, Linear, Squeeze, Transpose
+from seqfuzz.strategies.given import cases
 from seqfuzz.strategies.layers import Cell
 from seqfuzz.strategies.relatives import relatives
 from seqfuzz.strategies.scope import Scope
@@ -90,8 +91,8 @@ UNAVOIDABLE = {F.RECURRENT, F.MEMORY, F.RNN, F.FLOAT32}
 def test_every_feature_can_be_switched_off(feature):
     needs_a_layer = feature in (F.STATEFUL, *MIXERS) or F.FEEDFORWARD in closure([feature])
     required = {feature, F.RECURRENT} if needs_a_layer else {feature}
-    integer = ({F.INT8},) if feature is F.LSTM else ()
-    source = CaseSource(Scope(frozenset(required), ({F.MEMORY, F.RECURRENT}, *integer)))
+    excluded = [{F.MEMORY, F.RECURRENT}, *([{F.INT8}] if feature is F.LSTM else [])]
+    source = CaseSource(Scope(frozenset(required), tuple(map(frozenset, excluded))))
     for key in "abc":
         without = switch_off(source.draw(key), feature)
         validate(without)

@@ -1,9 +1,10 @@
 import pytest
 from hypothesis import given, settings
 
-from seqfuzz.strategies.cases import CaseSource, cases
+from seqfuzz.strategies.cases import CaseSource
 from seqfuzz.strategies.codec import digest
 from seqfuzz.strategies.features import F, Feature
+from seqfuzz.strategies.given import cases
 from seqfuzz.strategies.refit import refit
 from seqfuzz.strategies.scope import Scope
 from seqfuzz.strategies.traits import features_of

@@ -1,0 +1,1 @@
+"""Lanes on the workers of a Dask cluster."""
