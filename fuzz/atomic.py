@@ -1,10 +1,11 @@
-"""Files that appear whole or not at all, even under `kill -9`."""
+"""Files that appear whole or not at all, even under `kill -9` or a power cut."""
 
 import contextlib
 import os
 import tempfile
 import uuid
 from pathlib import Path
+from typing import BinaryIO
 
 from seqfuzz.fuzz.errors import BadInput
 
@@ -40,9 +41,13 @@ def write_atomically(path: Path, content: bytes) -> None:
         try:
             _write_unnamed(staged if path.exists() else path, content)
         except (AttributeError, OSError):  # Not Linux, or a file system without O_TMPFILE.
-            staged.write_bytes(content)
+            with staged.open("wb") as file:
+                _write_through(file, content)
         if staged.exists():
             staged.replace(path)
+    except OSError as error:
+        error.filename = str(path)
+        raise
     finally:
         staged.unlink(missing_ok=True)
 
@@ -55,6 +60,11 @@ def _write_unnamed(path: Path, content: bytes) -> None:
         file = stack.enter_context(
             open(os.open(path.parent, os.O_TMPFILE | os.O_WRONLY, 0o666), "wb")
         )
-        file.write(content)
-        file.flush()
+        _write_through(file, content)
         os.link(f"/proc/self/fd/{file.fileno()}", path.name, dst_dir_fd=folder)
+
+
+def _write_through(file: BinaryIO, content: bytes) -> None:
+    file.write(content)
+    file.flush()
+    os.fsync(file.fileno())

@@ -1,241 +1,183 @@
-"""The coordinator: it hands out tasks, counts verdicts and stores findings. It runs no model."""
+"""A campaign from its start to its summary: its lanes, its run folder and its checkpoints."""
 
-import collections
 import contextlib
-import multiprocessing
-import os
-import signal
-import tempfile
 import time
 from collections.abc import Iterator, Mapping
-from multiprocessing.connection import Connection, wait
-from multiprocessing.process import BaseProcess
-from typing import Protocol
 
 import attrs
-import psutil
 
-from seqfuzz.fuzz import events
 from seqfuzz.fuzz.atomic import ensure_writable
+from seqfuzz.fuzz.backlog import Backlog
+from seqfuzz.fuzz.checkpoint import Checkpoint, CheckpointWriter, EarlierRun, Terms, sole_use_of
+from seqfuzz.fuzz.coordinator import Coordinator, Observer
+from seqfuzz.fuzz.deadline import Deadline, stop_on_signals
 from seqfuzz.fuzz.dispatch import Dispatcher
 from seqfuzz.fuzz.documents import write_document
-from seqfuzz.fuzz.findings import Finding, Findings
+from seqfuzz.fuzz.findings import Findings
 from seqfuzz.fuzz.journal import Drawing, Journal
-from seqfuzz.fuzz.lane import STOP_EVERYTHING, STOP_SHRINKING, Deadline, run_lane
+from seqfuzz.fuzz.lane import Setting
+from seqfuzz.fuzz.lanes import Lanes, LocalLanes, cpu_seconds
 from seqfuzz.fuzz.page.content import campaign_content
 from seqfuzz.fuzz.page.render import write_page
-from seqfuzz.fuzz.plan import Plan, Request, make_plan
-from seqfuzz.fuzz.schedule import Task
-from seqfuzz.fuzz.steering import Recipe, Steer
+from seqfuzz.fuzz.plan import Plan, Request, check_request, make_plan
+from seqfuzz.fuzz.steering import Steer
 from seqfuzz.fuzz.tally import Tally
-from seqfuzz.oracles.verdict import Verdict
+from seqfuzz.oracles.meter import Meter
+from seqfuzz.oracles.shortage import is_disk_full, require_space
 from seqfuzz.strategies.case import Case
-from seqfuzz.strategies.features import Features
 
-KILL_LANES = STOP_EVERYTHING + 1.0
-FRUITLESS_TURNS = 25  # In a row, before a route is given up.
+CHECKPOINT_SECONDS = 10.0
 
 
-class Interruptible(Protocol):
-    interrupted: bool
-
-
-class Observer(Protocol):
-    def started(self, tally: Tally) -> None: ...
-    def progressed(self, tally: Tally) -> None: ...
-    def found(self, finding: Finding) -> None: ...
-
-
-@attrs.define
-class _Seat:
-    """The coordinator's end of a lane."""
-
-    process: BaseProcess
-    pipe: Connection
-    task: Task | None = None
-    recipe: Recipe = attrs.field(factory=Recipe)
-    signatures_sent: int = 0
-    shrinking: str | None = None
-
-
-def run_campaign(request: Request, observer: Observer) -> Tally:
-    started, cpu_before = time.monotonic(), cpu_seconds()
-    deadline = Deadline(request.duration)
-    plan = make_plan(request)
-    ensure_writable(request.corpus, "corpus")
-    tally = Tally(plan, Findings(request.corpus, request.out / "merged"))
-    ensure_writable(request.out, "run folder")
-    write_document(request.out / "run.json", tally.as_json())
-    parents = request.repeat.drawing.parents if request.repeat else tally.findings.cases
-    parents = parents if Steer.CORPUS in request.steer else {}
-    drawing = Drawing(request.seed, request.device, request.required, request.unwanted, parents)
-    with (
-        stop_on_signals(deadline, tally),
-        _lanes(plan, parents, deadline) as seats,
-        Journal(request.out, drawing) as journal,
-    ):
-        observer.started(tally)
-        dispatcher = Dispatcher(plan, parents, journal)
-        coordinator = _Coordinator(tally, deadline, observer, seats, dispatcher)
-        while coordinator.step():
-            tally.advance(time.monotonic() - started)
-            observer.progressed(tally)
-        tally.cpu_seconds = cpu_seconds() - cpu_before
-    tally.advance(time.monotonic() - started)
-    write_document(request.out / "run.json", tally.as_json())
-    write_page(tally.page, campaign_content(tally))
+def run_campaign(request: Request, observer: Observer, earlier: EarlierRun | None = None) -> Tally:
+    """With an earlier run, this goes on with it. The duration then counts from that one's start."""
+    clocks = _Clocks(earlier)
+    deadline = Deadline(request.duration and request.duration - clocks.seconds)
+    check_request(request)
+    findings = Findings(request.corpus, request.out / "merged")
+    drawing = earlier.drawing if earlier else _drawing(request, findings)
+    with contextlib.ExitStack() as stack:
+        plan, lanes = stack.enter_context(_lanes(request, drawing.parents, deadline))
+        ensure_writable(request.corpus, "corpus")
+        ensure_writable(request.out, "run folder")
+        stack.enter_context(sole_use_of(request.out))
+        tally = Tally(plan, findings)
+        stack.enter_context(stop_on_signals(deadline, tally))
+        journal = stack.enter_context(_journal(request, drawing, earlier))
+        dispatcher = Dispatcher(plan, drawing.parents, journal)
+        backlog = Backlog(request.out, request.device)
+        if earlier:
+            _restore(earlier, tally, dispatcher, backlog)
+        coordinator = Coordinator(tally, observer, deadline, lanes, dispatcher, backlog)
+        campaign = _Campaign(coordinator, journal, clocks, CheckpointWriter(request.out))
+        with _stopping_at_a_full_disk(tally):
+            campaign.run()
+        campaign.update_tally()
+    with _stopping_at_a_full_disk(tally):
+        write_summaries(tally)
     return tally
 
 
-class _Coordinator:
-    def __init__(
-        self,
-        tally: Tally,
-        deadline: Deadline,
-        observer: Observer,
-        seats: list[_Seat],
-        dispatcher: Dispatcher,
-    ) -> None:
-        self._tally, self._deadline, self._observer = tally, deadline, observer
-        self._seats = list(seats)
-        self._dispatcher, self._schedule = dispatcher, dispatcher.schedule
-        self._fruitless: collections.Counter[str] = collections.Counter()
-        self._faulty: set[str] = set()
+def write_summaries(tally: Tally) -> None:
+    write_document(tally.plan.request.out / "run.json", tally.as_json())
+    write_page(tally.page, campaign_content(tally))
 
-    def step(self) -> bool:
-        """Give idle lanes work and take in their news. Return whether there is more to do."""
-        # A task may wait for an earlier one to be handed out, so go round until none is.
-        while not self._deadline.passed() and any(
-            self._assign(seat) for seat in self._seats if seat.task is None
-        ):
-            pass
-        busy = {seat.pipe: seat for seat in self._seats if seat.task is not None}
-        if not busy or self._deadline.passed(KILL_LANES):
-            self._close_accounts()
-            return False
-        ready = wait(list(busy), timeout=0.2)
-        for seat in (seat for pipe, seat in busy.items() if pipe in ready):
-            try:
-                event = seat.pipe.recv()
-            except (EOFError, OSError):
-                self._tally.faults["a lane's process died; the system may be out of memory"] += 1
-                self._settle(seat)
-                self._seats.remove(seat)
-            else:
-                self._take(seat, event)
-        self._tally.shrinking = [seat.shrinking for seat in self._seats if seat.shrinking]
-        return True
 
-    def _assign(self, seat: _Seat) -> bool:
-        if (work := self._dispatcher.next(seat.pipe, self._deadline.seconds_left)) is None:
-            return False
-        seat.task, seat.recipe = work
-        signatures = self._tally.findings.signatures
-        with contextlib.suppress(ConnectionError):  # Reading will tell that it died.
-            seat.pipe.send((*work, dict(signatures[seat.signatures_sent :])))
-        seat.signatures_sent = len(signatures)
-        return True
+class _Clocks:
+    def __init__(self, earlier: EarlierRun | None) -> None:
+        before = earlier and earlier.checkpoint.tally
+        self._started = time.monotonic() - (before.seconds if before else 0)
+        self._cpu_started = cpu_seconds() - (before.cpu_seconds if before else 0)
+        self.meter = Meter()
 
-    def _settle(self, seat: _Seat, judged: Features = frozenset()) -> None:
-        assert seat.task is not None
-        self._dispatcher.settle(seat.task, seat.recipe, judged)
+    @property
+    def seconds(self) -> float:
+        return time.monotonic() - self._started
 
-    def _take(self, seat: _Seat, event: events.Event) -> None:
-        tally = self._tally
-        seat.shrinking = event.route if isinstance(event, events.Shrinking) else None
-        match event:
-            case events.Judged(route, verdict, own, features):
-                tally.count(route, verdict, features)
-                if own:
-                    self._settle(seat, features if verdict.is_decided else frozenset())
-                if verdict is not Verdict.UNSUPPORTED:
-                    tally.cases += own
-                    self._fruitless[route] = 0
-                elif own:
-                    self._note_fruitless(route)
-            case events.Hit(identifier, route, verdict, versions):
-                tally.findings.count_hit(identifier, route, verdict, versions)
-            case events.Found(entry):
-                if finding := tally.findings.add(entry):
-                    self._observer.found(finding)
-            case events.Unconfirmed(path):
-                tally.unconfirmed.append(path)
-            case events.Fault(route, message):
-                tally.faults[f"{route}: {message}"] += 1
-                self._faulty.add(route)
-                self._note_fruitless(route)
-            case events.Finished(seconds):
-                assert seat.task is not None
-                self._settle(seat)
-                self._schedule.charge(seat.pipe, seat.task, seconds)
-                tally.route_seconds.update(seconds)
-                seat.task = None
+    @property
+    def cpu_seconds(self) -> float:
+        return cpu_seconds() - self._cpu_started
 
-    def _note_fruitless(self, route: str) -> None:
-        self._fruitless[route] += 1
-        if self._fruitless[route] >= FRUITLESS_TURNS:
-            self._schedule.retire(route)
 
-    def _close_accounts(self) -> None:
-        for route, turns in self._fruitless.items():
-            # A few refusals are no turn yet: a slow route may get no further in a short campaign.
-            had_turn = route in self._faulty or turns >= FRUITLESS_TURNS
-            if had_turn and not self._tally.judged(route):
-                self._tally.faults[f"{route}: it had its turn and judged nothing"] += 1
-            elif turns >= FRUITLESS_TURNS:
-                self._tally.faults[f"{route}: given up after {turns} turns without a verdict"] += 1
+@attrs.frozen
+class _Campaign:
+    coordinator: Coordinator
+    journal: Journal
+    clocks: _Clocks
+    writer: CheckpointWriter
+
+    def run(self) -> None:
+        coordinator, tally = self.coordinator, self.coordinator.tally
+        self._save()
+        coordinator.observer.started(tally)
+        self.clocks.meter.take()  # Starting up is not transport.
+        saved_at = tally.seconds
+        while coordinator.step():
+            tally.advance(self.clocks.seconds)
+            coordinator.observer.progressed(tally)
+            if coordinator.must_save or tally.seconds - saved_at >= CHECKPOINT_SECONDS:
+                tally.count_time(self.clocks.meter.take())
+                self._save()
+                coordinator.must_save, saved_at = False, tally.seconds
+        tally.count_time(self.clocks.meter.take())
+        faults = coordinator.closing_faults()
+        self._save(has_ended=not tally.interrupted, closing_faults=tuple(faults))
+        tally.faults.update(faults)
+
+    def update_tally(self) -> None:
+        tally = self.coordinator.tally
+        tally.advance(self.clocks.seconds)
+        tally.cpu_seconds = self.clocks.cpu_seconds + self.coordinator.lanes.cpu_seconds()
+        tally.unconfirmed = self.coordinator.backlog.unconfirmed
+
+    def _save(self, has_ended: bool = False, closing_faults: tuple[str, ...] = ()) -> None:
+        coordinator, tally = self.coordinator, self.coordinator.tally
+        request = tally.plan.request
+        self.update_tally()
+        checkpoint = Checkpoint(
+            terms=Terms.of(request),
+            tally=tally.save(),
+            dispatch=coordinator.dispatcher.save(),
+            backlog=coordinator.backlog.save(),
+            journal_bytes=self.journal.make_durable(),
+            left_out=tally.plan.left_out,
+            has_ended=has_ended,
+            closing_faults=closing_faults,
+        )
+        self.writer.write(checkpoint, tally)
+        coordinator.backlog.sweep()
+        if not (request.out / "run.json").exists():
+            write_document(request.out / "run.json", tally.as_json())
+        for folder in () if has_ended else (request.out, request.corpus):
+            require_space(folder)  # While there is still room for the summaries.
 
 
 @contextlib.contextmanager
-def _lanes(plan: Plan, parents: Mapping[str, Case], deadline: Deadline) -> Iterator[list[_Seat]]:
-    context = multiprocessing.get_context("fork")
-    seats = []
-    # A lane that has to be killed cannot remove its workers' temporary files.
-    scratch = tempfile.TemporaryDirectory(prefix="seqfuzz-", ignore_cleanup_errors=True)
-    try:
-        for _ in range(plan.request.workers):
-            ours, theirs = context.Pipe()
-            process = context.Process(
-                target=run_lane, args=(plan, parents, deadline, theirs, os.getpid(), scratch.name)
-            )
-            process.start()
-            theirs.close()
-            seats.append(_Seat(process, ours))
-        yield seats
-    finally:
-        deadline.bring_forward(KILL_LANES)
-        for seat in seats:
-            with contextlib.suppress(ConnectionError):
-                seat.pipe.send(None)
-        give_up = time.monotonic() + 1
-        for seat in seats:
-            seat.process.join(max(0, give_up - time.monotonic()))
-            seat.process.kill()  # Its workers die with it.
-            seat.process.join()
-            seat.pipe.close()
-        scratch.cleanup()
-
-
-@contextlib.contextmanager
-def stop_on_signals(deadline: Deadline, tally: Interruptible) -> Iterator[None]:
-    """The first signal ends the campaign as its deadline would. A second one does not wait."""
-
-    def stop(*_: object) -> None:
-        deadline.bring_forward(STOP_EVERYTHING if tally.interrupted else STOP_SHRINKING / 2)
-        tally.interrupted = True
-
-    previous = {number: signal.signal(number, stop) for number in (signal.SIGINT, signal.SIGTERM)}
+def _stopping_at_a_full_disk(tally: Tally) -> Iterator[None]:
+    """No checkpoint follows, since the write that failed may have left the counts half done."""
     try:
         yield
-    finally:
-        for number, handler in previous.items():
-            signal.signal(number, handler)
+    except OSError as error:
+        if not is_disk_full(error):
+            raise
+        tally.full_disk = tally.full_disk or str(error.filename or tally.plan.request.out)
+        tally.interrupted = True
 
 
-def cpu_seconds() -> float:
-    """Of this process and all that it started, alive or ended."""
-    total = 0.0
-    for process in (psutil.Process(), *psutil.Process().children(recursive=True)):
-        with contextlib.suppress(psutil.Error):
-            total += sum(process.cpu_times()[:4])
-    return total
+def _drawing(request: Request, findings: Findings) -> Drawing:
+    parents = request.repeat.drawing.parents if request.repeat else findings.cases
+    parents = parents if Steer.CORPUS in request.steer else {}
+    return Drawing(request.seed, request.device, request.required, request.unwanted, parents)
+
+
+@contextlib.contextmanager
+def _lanes(
+    request: Request, parents: Mapping[str, Case], deadline: Deadline
+) -> Iterator[tuple[Plan, Lanes]]:
+    if request.launch.scheduler:
+        from seqfuzz.fuzz.cluster.lanes import ClusterLanes  # Dask is an extra.
+
+        with ClusterLanes(request, parents, deadline) as cluster:
+            yield cluster.make_plan(), cluster
+    else:
+        plan = make_plan(request)
+        with LocalLanes(Setting(plan, parents, deadline), request.workers) as lanes:
+            yield plan, lanes
+
+
+def _journal(request: Request, drawing: Drawing, earlier: EarlierRun | None) -> Journal:
+    if earlier:
+        return Journal(request.out, kept=earlier.checkpoint.journal_bytes)
+    journal = Journal.begin(request.out, drawing)
+    for job in request.repeat.jobs if request.repeat else ():
+        journal.note(job)
+    return journal
+
+
+def _restore(earlier: EarlierRun, tally: Tally, dispatcher: Dispatcher, backlog: Backlog) -> None:
+    checkpoint = earlier.checkpoint
+    tally.add(checkpoint.tally, earlier.new)
+    tally.timeline = list(checkpoint.tally.timeline) or tally.timeline
+    dispatcher.restore(checkpoint.dispatch)
+    for problem in backlog.restore(checkpoint.backlog):
+        tally.count_fault(problem)

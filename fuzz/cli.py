@@ -9,7 +9,16 @@ from typing import NoReturn
 import click
 
 from seqfuzz import __version__
-from seqfuzz.fuzz.commands import checking, env, reading, releases, routes, running, triaging
+from seqfuzz.fuzz.commands import (
+    checking,
+    env,
+    reading,
+    releases,
+    replaying,
+    routes,
+    running,
+    triaging,
+)
 from seqfuzz.fuzz.errors import BadInput, ExitCode
 
 
@@ -23,6 +32,7 @@ class _InOrder(click.Group):
     commands=[
         *(
             running.run,
+            running.merge,
             checking.check,
             reading.list_entries,
             reading.show,
@@ -30,7 +40,7 @@ class _InOrder(click.Group):
             triaging.mark,
         ),
         *(triaging.reduce, triaging.diagnose, releases.bisect, reading.repro, reading.draft),
-        *(reading.report, running.replay, releases.diff, routes.routes, env.env),
+        *(reading.report, replaying.replay, releases.diff, routes.routes, env.env),
     ],
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )

@@ -1,48 +1,131 @@
-"""Hands out a campaign's work: which route draws next, and by which recipe."""
+"""Hands out a campaign's jobs, and knows which of them are not done yet."""
 
-from collections.abc import Hashable, Mapping
+import collections
+from collections.abc import Iterable, Mapping
 
-from seqfuzz.fuzz.journal import Journal, Repetition
+import attrs
+
+from seqfuzz.fuzz import events
+from seqfuzz.fuzz.job import Job
+from seqfuzz.fuzz.journal import Journal
+from seqfuzz.fuzz.machine import Machine
+from seqfuzz.fuzz.pair_counts import Packed
 from seqfuzz.fuzz.plan import Plan
-from seqfuzz.fuzz.schedule import Schedule, Task
-from seqfuzz.fuzz.steering import Recipe, Steering
+from seqfuzz.fuzz.schedule import Account, Schedule, Task, split_evenly
+from seqfuzz.fuzz.steering import SavedSteering, Steering
 from seqfuzz.oracles.footprint import teams
+from seqfuzz.oracles.routes import ROUTES
 from seqfuzz.strategies.case import Case
-from seqfuzz.strategies.features import Features
+
+LARGEST_ORDER = 48
+
+
+@attrs.frozen(eq=False)
+class SavedDispatch:
+    quotas: dict[str, int] | None
+    accounts: dict[str, Account]
+    steering: dict[str, SavedSteering]
+    undone: tuple[Job, ...]
 
 
 class Dispatcher:
     def __init__(self, plan: Plan, parents: Mapping[str, Case], journal: Journal) -> None:
         request = self._request = plan.request
-        self._journal = journal
-        self._waiting: dict[Hashable, Task] = {}
-        self._steering = {
-            route.name: Steering(request.scope(route), request.steer, parents)
-            for route in plan.routes
-        }
-        names = [tuple(route.name for route in team) for team in teams(plan.routes)]
-        self.schedule: Schedule | Repetition
-        if request.repeat:
-            self.schedule = Repetition(request.repeat, {n: team for team in names for n in team})
-        else:
-            self.schedule = Schedule(names, request.quotas or request.cases, request.workers)
+        self._parents, self._journal = parents, journal
+        self._steering: dict[str, Steering] = {}
+        self._under_way: set[Job] = set()
+        self._owed: dict[str, collections.deque[Job]] = {}  # By route. None is empty.
+        self._recorded = request.repeat.by_route if request.repeat else None
+        self.schedule = Schedule(self._quotas([route.name for route in plan.routes]))
 
-    def next(self, lane: Hashable, seconds_left: float) -> tuple[Task, Recipe] | None:
-        """None if there is no work, or none until a task that is under way has ended."""
-        task = self._waiting.pop(lane, None) or self.schedule.next_task(lane, seconds_left)
-        if task is None:
-            return None
-        recipe: Recipe | None
-        if isinstance(self.schedule, Repetition):
-            recipe = self.schedule.recipes[task.route, task.index]
-        else:
-            recipe = self._steering[task.route].recipe(task.index, task.key(self._request.seed))
-        if recipe is None:
-            self._waiting[lane] = task
-            return None
-        self._journal.note(task, recipe)
-        return task, recipe
+    def _quotas(self, routes: list[str]) -> Mapping[str, int] | None:
+        request = self._request
+        if self._recorded:
+            return {route: len(jobs) for route, jobs in self._recorded.items()}
+        if request.quotas or request.cases is None:
+            return request.quotas or None
+        whole = split_evenly(request.cases, routes)
+        return {route: request.shard.share(route, cases) for route, cases in whole.items()}
 
-    def settle(self, task: Task, recipe: Recipe, judged: Features = frozenset()) -> None:
-        """Only the first call for a task counts."""
-        self._steering[task.route].settle(task.index, recipe, judged)
+    def admit(self, lane: str, machine: Machine) -> None:
+        routes = [route for route in self._request.routes if route.name in machine.gpus]
+        self.schedule.admit(lane, ([route.name for route in team] for team in teams(routes)))
+
+    @property
+    def routes_with_work(self) -> list[str]:
+        schedule = self.schedule
+        names = dict.fromkeys([*schedule.accounts, *(schedule.quotas or ())])
+        return [name for name in names if name in self._owed or schedule.wants(name)]
+
+    def next(self, lane: str, seconds_left: float, seconds: float) -> events.Fuzz | None:
+        """Jobs for about `seconds`. None if there are none, or none until others have ended."""
+        if (team := self.schedule.team_for(lane, seconds_left, self._owed)) is None:
+            return None
+        jobs: list[Job] = []
+        while seconds > 0 and len(jobs) < LARGEST_ORDER:
+            if route := next(filter(self._owed.__contains__, team), None):
+                jobs.append(self._owed[route].popleft())
+                seconds -= self.schedule.accounts[route].typical
+                if not self._owed[route]:
+                    del self._owed[route]
+            elif task := self.schedule.next_task(team, self._is_ready):
+                jobs.append(self._job_for(task))
+                seconds -= task.seconds
+            else:
+                break
+        self._journal.flush()
+        self._under_way.update(jobs)
+        return events.Fuzz(tuple(jobs), team) if jobs else None
+
+    def finish(self, lane: str, job: Job, judged: Packed, seconds: Mapping[str, float]) -> None:
+        """`judged` are the case's features, or none if it got no verdict."""
+        self._under_way.discard(job)
+        self.schedule.charge(lane, job.route, seconds)
+        if not self._recorded:
+            position = self._request.shard.position(job.index)
+            self._steering_of(job.route).settle(position, job.aim, judged)
+
+    def take_back(self, jobs: Iterable[Job]) -> None:
+        for job in jobs:
+            self._under_way.discard(job)
+            self._owed.setdefault(job.route, collections.deque()).append(job)
+
+    def retire(self, route: str) -> None:
+        self.schedule.retire(route)
+        self._under_way.update(self._owed.pop(route, ()))  # For a run that resumes this one.
+
+    def save(self) -> SavedDispatch:
+        quotas, owed = self.schedule.quotas, (job for jobs in self._owed.values() for job in jobs)
+        return SavedDispatch(
+            quotas if quotas is None else dict(quotas),
+            dict(self.schedule.accounts),
+            {route: steering.save() for route, steering in self._steering.items()},
+            tuple(sorted([*self._under_way, *owed], key=lambda job: job.index)),
+        )
+
+    def restore(self, saved: SavedDispatch) -> None:
+        self.schedule.quotas = saved.quotas
+        self.schedule.accounts.update(saved.accounts)
+        for route, steering in saved.steering.items():
+            self._steering_of(route).restore(steering)
+        self.take_back(saved.undone)
+
+    def _steering_of(self, route: str) -> Steering:
+        if route not in self._steering:
+            scope = self._request.scope(ROUTES[route])
+            self._steering[route] = Steering(scope, self._request.steer, self._parents)
+        return self._steering[route]
+
+    def _is_ready(self, route: str) -> bool:
+        position = self.schedule.accounts[route].drawn
+        return bool(self._recorded) or self._steering_of(route).is_ready(position)
+
+    def _job_for(self, task: Task) -> Job:
+        if self._recorded:
+            return self._recorded[task.route][task.position]
+        index = self._request.shard.index(task.route, task.position)
+        key = Job(task.route, index).key(self._request.seed)
+        recipe = self._steering_of(task.route).recipe(task.position, key)
+        job = Job(task.route, index, task.guests, recipe.aim, recipe.parent)
+        self._journal.note(job)
+        return job

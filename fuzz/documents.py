@@ -50,6 +50,24 @@ def write_document(path: Path, fields: object) -> None:
         path.with_suffix(".npz").unlink(missing_ok=True)
 
 
+def write_bundle(path: Path, fields: object) -> None:
+    """The JSON and its arrays in one .npz, so that replacing both is a single step."""
+    large: dict[str, Array] = {}
+    text = json.dumps({"format": FORMAT, **codec.encode(fields, large)})
+    archive = io.BytesIO()
+    np.savez_compressed(
+        archive, allow_pickle=False, json=np.frombuffer(text.encode(), np.uint8), **large
+    )
+    write_atomically(path, archive.getvalue())
+
+
+def read_bundle(path: Path) -> tuple[dict[str, Any], dict[str, Array]]:
+    arrays = read_arrays(path)
+    if "json" not in arrays:
+        raise ValueError("it is not a file of seqfuzz's")
+    return _parse(arrays.pop("json").tobytes()), arrays
+
+
 def remove_document(path: Path) -> None:
     path.unlink(missing_ok=True)
     path.with_suffix(".npz").unlink(missing_ok=True)
@@ -58,7 +76,10 @@ def remove_document(path: Path) -> None:
 def read_fields(path: Path) -> dict[str, Any]:
     """The file's JSON object, less its format. A ValueError says what is wrong with it."""
     _require_plain_file(path, MAX_TEXT)
-    content = path.read_bytes()
+    return _parse(path.read_bytes())
+
+
+def _parse(content: bytes) -> dict[str, Any]:
     # Brackets in text count for nothing, but taking the text out is slow and seldom needed. Nesting
     # that closing brackets in text conceal is refused later, since no field has such a type.
     if _depth(content) > MAX_DEPTH and _depth(_STRINGS.sub(b"", content)) > MAX_DEPTH:

@@ -144,6 +144,7 @@ class Entry:
     versions: dict[str, str]
     releases: dict[str, Bisection] | None = None
     hardware: Hardware
+    machine: str = ""
     found: str = ""
     failure: Outcome
     trace: Array | None = None

@@ -1,20 +1,34 @@
-"""What a lane tells the coordinator."""
-
-from pathlib import Path
+"""What the coordinator and its lanes say to each other. A lane answers each order once."""
 
 import attrs
 
 from seqfuzz.fuzz.entry import Entry
+from seqfuzz.fuzz.job import Job
+from seqfuzz.fuzz.known import Failure
+from seqfuzz.fuzz.machine import Machine
+from seqfuzz.fuzz.pair_counts import Packed
+from seqfuzz.fuzz.schedule import Team
+from seqfuzz.fuzz.signature import Signature
+from seqfuzz.oracles.meter import Work
 from seqfuzz.oracles.verdict import Verdict
-from seqfuzz.strategies.features import Features
+from seqfuzz.strategies.case import Case
 
 
 @attrs.frozen
-class Judged:
+class Fuzz:
+    jobs: tuple[Job, ...]
+    team: Team
+
+
+@attrs.frozen
+class Shrink:
     route: str
-    verdict: Verdict
-    own: bool  # Whether the case was drawn for this route.
-    features: Features
+    failure: Failure
+    team: Team
+
+
+# With the known bugs that the lane has not been told of yet.
+Order = tuple[Fuzz | Shrink, dict[str, Signature]]
 
 
 @attrs.frozen
@@ -22,37 +36,58 @@ class Hit:
     """A failure was a known bug's."""
 
     id: str
-    route: str
     verdict: Verdict
     versions: dict[str, str]
 
 
 @attrs.frozen
-class Shrinking:
-    route: str
-
-
-@attrs.frozen
-class Found:
-    entry: Entry
-
-
-@attrs.frozen
-class Unconfirmed:
-    """A failure that no fresh process repeated, or that the campaign's end cut short."""
-
-    path: Path
-
-
-@attrs.frozen
 class Fault:
-    route: str
     message: str
+    traceback: list[str]
+    case: Case | None
+
+
+@attrs.define
+class Trial:
+    """One case on one route."""
+
+    route: str
+    verdict: Verdict | None = None  # None after a fault.
+    features: Packed = b""
+    seconds: float = 0.0  # Without importing.
+    sequel: Hit | Failure | Fault | None = None  # A Failure is one that no known bug explains.
 
 
 @attrs.frozen
-class Finished:
-    seconds: dict[str, float]  # Spent on each route, without importing and shrinking.
+class Fuzzed:
+    """The trials of each job, its own route's first. The last jobs may not have been begun."""
+
+    trials: list[list[Trial]]
+    spent: dict[Work, float]
 
 
-Event = Judged | Hit | Shrinking | Found | Unconfirmed | Fault | Finished
+@attrs.frozen
+class Shrunk:
+    result: Entry | Hit | Fault | None  # None if it did not repeat.
+    cut_short: bool  # By the campaign's end.
+    spent: dict[Work, float]
+
+
+@attrs.frozen
+class Joined:
+    machine: Machine
+
+
+@attrs.frozen
+class Lost:
+    with_machine: bool  # If not, the lane's own process died.
+
+
+@attrs.frozen
+class Notice:
+    """Of a machine, and no lane in particular."""
+
+    text: str
+
+
+Event = Fuzzed | Shrunk | Joined | Lost | Notice

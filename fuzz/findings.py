@@ -6,6 +6,7 @@ Other campaigns and people may write to the corpus meanwhile, so nothing is writ
 import collections
 import contextlib
 import hashlib
+from collections.abc import Mapping
 from pathlib import Path
 
 import attrs
@@ -56,7 +57,7 @@ class Findings:
     """It passes over the entries of supplied models, which stand for a model and not for a bug."""
 
     def __init__(self, folder: Path, merged_folder: Path) -> None:
-        corpus = read_whole_corpus(folder)
+        corpus = read_whole_corpus(folder) if folder.is_dir() else Corpus({}, [])
         self._folder, self._merged_folder = folder, merged_folder
         self._seen = set(corpus.entries)
         self._added: dict[str, Entry] = {}  # As this campaign stored them.
@@ -83,7 +84,7 @@ class Findings:
 
     def count_hit(
         self, identifier: str, route: str, verdict: Verdict, versions: dict[str, str]
-    ) -> None:
+    ) -> Finding:
         met = self._find(identifier)
         finding = self._original_of(met)
         finding.routes[route] += 1
@@ -91,23 +92,40 @@ class Findings:
         known_to_fail = finding.entry.affects(versions) or met.entry.affects(versions)
         if finding.entry.status is Status.FIXED and not known_to_fail:
             finding.new = True
+        return finding
 
-    def add(self, entry: Entry) -> Finding | None:
-        """Store the entry and return it, unless its bug has one already."""
+    def add(self, entry: Entry) -> tuple[Finding, bool]:
+        """Store the entry unless its bug has one already. Return the bug, and whether it was."""
         self._folder.mkdir(parents=True, exist_ok=True)
         with locked(self._folder):
             self._learn_from_others()
             entry = self._with_own_id(entry)
             if (known := self._same_bug(entry)) is None:
-                return self._store(entry)
+                return self._store(entry), True
         if not known.entry.shrunk and entry.shrunk:
             self._finish(known, entry)
         elif entry.id not in self._all and entry.shrunk:
             # Lanes need its trigger too, or they would shrink each further failure.
             self._merged[entry.id] = known.entry.id
             self._teach(entry)
-        self.count_hit(known.entry.id, entry.route, entry.failure.verdict, entry.versions)
-        return None
+        hit = self.count_hit(known.entry.id, entry.route, entry.failure.verdict, entry.versions)
+        return hit, False
+
+    def take_over(self, identifier: str, hits: Mapping[str, int], new: Entry | None) -> bool:
+        """Count the hits of an earlier run, to which the bug was `new` if that entry is given.
+
+        Return False if the corpus lacks a bug that the run knew.
+        """
+        if new:
+            finding, _ = self.add(new)
+            finding.routes[new.route] -= 1  # That hit is among `hits`.
+            finding.new |= finding.entry.status in (Status.NEW, Status.FIXED)
+        elif identifier in self._all:
+            finding = self._original_of(self._all[identifier])
+        else:
+            return False
+        finding.routes += collections.Counter(hits)
+        return True
 
     def _find(self, identifier: str) -> Finding:
         while identifier not in self._all:

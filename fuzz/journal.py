@@ -1,32 +1,32 @@
-"""A campaign's tasks as its run folder keeps them, and running just those again."""
+"""A campaign's jobs as its run folder keeps them, so that just those can be run again."""
 
-import collections
+import functools
 import json
-from collections.abc import Hashable, Mapping
+import os
 from pathlib import Path
 from typing import Self
 
 import attrs
 
-from seqfuzz.fuzz.documents import FORMAT, read_arrays, read_fields, write_document
+from seqfuzz.fuzz.documents import FORMAT, MIB, read_arrays, read_fields, write_document
 from seqfuzz.fuzz.errors import BadInput
-from seqfuzz.fuzz.schedule import Task
-from seqfuzz.fuzz.steering import Recipe
+from seqfuzz.fuzz.job import Job
 from seqfuzz.oracles.routes import ROUTES
 from seqfuzz.oracles.stage import Device
 from seqfuzz.oracles.variants import route_named
-from seqfuzz.strategies import codec
 from seqfuzz.strategies.case import Case
 from seqfuzz.strategies.decoding import decode
 from seqfuzz.strategies.features import Features
 from seqfuzz.strategies.validate import validate
 
 TASKS, DRAWING = "tasks.jsonl", "drawing.json"
+LARGEST_JOURNAL = 128 * MIB  # Over a million jobs.
+_FULL = '{"full":true}'  # The last line, if later jobs were left out.
 
 
 @attrs.frozen(eq=False)
 class Drawing:
-    """What a task's case depends on, besides the task."""
+    """What a job's case depends on, besides the job."""
 
     seed: int
     device: Device
@@ -35,22 +35,20 @@ class Drawing:
     parents: dict[str, Case]
 
 
-@attrs.frozen
-class _Line:
-    route: str
-    index: int
-    guests: tuple[str, ...] = ()
-    aim: Features = frozenset()
-    parent: str = ""
-
-
 class Journal:
-    """A line for each task, written before it starts, so that a kill loses none."""
+    """A line for each job, written before it starts, so that a kill loses none."""
 
-    def __init__(self, folder: Path, drawing: Drawing) -> None:
+    def __init__(self, folder: Path, kept: int = 0) -> None:
+        """It goes on after the first `kept` bytes."""
+        self._file = (folder / TASKS).open("ab")
+        self._size = self._file.truncate(min(kept, self._file.tell()))
+        if not self._size:
+            self._write(json.dumps({"format": FORMAT}))
+
+    @classmethod
+    def begin(cls, folder: Path, drawing: Drawing) -> Self:
         write_document(folder / DRAWING, drawing)
-        self._file = (folder / TASKS).open("w", encoding="utf-8", buffering=1)
-        self._write({"format": FORMAT})
+        return cls(folder)
 
     def __enter__(self) -> Self:
         return self
@@ -58,68 +56,80 @@ class Journal:
     def __exit__(self, *_: object) -> None:
         self._file.close()
 
-    def note(self, task: Task, recipe: Recipe) -> None:
-        line = _Line(task.route, task.index, task.guests, recipe.aim, recipe.parent)
-        self._write(codec.encode(line, {}))
+    def note(self, job: Job) -> None:
+        if self._size >= LARGEST_JOURNAL:
+            return
+        optional = {"guests": job.guests, "aim": sorted(job.aim), "parent": job.parent}
+        fields = {"route": job.route, "index": job.index} | {k: v for k, v in optional.items() if v}
+        self._write(_encode(fields))
+        if self._size >= LARGEST_JOURNAL:
+            self._write(_FULL)
 
-    def _write(self, fields: object) -> None:
-        self._file.write(json.dumps(fields, separators=(",", ":")) + "\n")
+    def flush(self) -> None:
+        self._file.flush()
+
+    def make_durable(self) -> int:
+        """Return its size."""
+        self.flush()
+        os.fsync(self._file.fileno())
+        return self._size
+
+    def _write(self, line: str) -> None:
+        self._size += self._file.write(f"{line}\n".encode())
+
+
+_encode = json.JSONEncoder(separators=(",", ":")).encode
 
 
 @attrs.frozen(eq=False)
 class Recording:
     drawing: Drawing
-    lines: tuple[_Line, ...]
+    jobs: tuple[Job, ...]
+    is_whole: bool = True
 
     @property
     def routes(self) -> list[str]:
-        used = {name for line in self.lines for name in (line.route, *line.guests)}
+        used = {name for job in self.jobs for name in (job.route, *job.guests)}
         return [name for name in ROUTES if name in used]
+
+    @functools.cached_property
+    def by_route(self) -> dict[str, list[Job]]:
+        grouped: dict[str, list[Job]] = {}
+        for job in self.jobs:
+            grouped.setdefault(job.route, []).append(job)
+        return grouped
+
+
+def read_drawing(folder: Path) -> Drawing:
+    drawing = decode(read_fields(folder / DRAWING), Drawing, read_arrays(folder / DRAWING))
+    for case in drawing.parents.values():
+        validate(case)
+    return drawing
+
+
+def check_job(job: Job, drawing: Drawing) -> None:
+    if unknown := [name for name in (job.route, *job.guests) if not route_named(name)]:
+        raise ValueError(f"there is no route {min(unknown)!r}")
+    if job.parent and job.parent not in drawing.parents:
+        raise ValueError(f"{DRAWING} has no parent {job.parent!r}")
 
 
 def read_recording(folder: Path) -> Recording:
     path = folder / DRAWING
     try:
-        drawing = decode(read_fields(path), Drawing, read_arrays(path))
-        for case in drawing.parents.values():
-            validate(case)
+        drawing = read_drawing(folder)
         path = folder / TASKS
         # What follows the last line break was cut short by a kill.
         header, *rows = path.read_text(encoding="utf-8").rpartition("\n")[0].split("\n")
         if json.loads(header) != {"format": FORMAT}:
             raise ValueError(f"it does not begin with format {FORMAT}")
-        lines = tuple(decode(json.loads(row), _Line, {}) for row in rows)
-        for line in lines:
-            if unknown := [name for name in (line.route, *line.guests) if not route_named(name)]:
-                raise ValueError(f"there is no route {min(unknown)!r}")
-            if line.parent and line.parent not in drawing.parents:
-                raise ValueError(f"{DRAWING} has no parent {line.parent!r}")
-        if not lines:
+        jobs = tuple(decode(json.loads(row), Job, {}) for row in rows if row != _FULL)
+        for job in jobs:
+            check_job(job, drawing)
+        if not jobs:
             raise ValueError("the campaign had begun no case")
     except FileNotFoundError:
         raise BadInput(f"--repeat needs a run folder, and {folder} has no {path.name}") from None
     except (OSError, ValueError, RecursionError) as error:
         raise BadInput(f"--repeat cannot use {path}: {error}") from None
-    return Recording(drawing, lines)
-
-
-class Repetition:
-    """Stands in for the schedule and the steering."""
-
-    def __init__(self, recording: Recording, teams: Mapping[str, tuple[str, ...]]) -> None:
-        order = list(teams)
-        # A team's tasks stand together, since moving between teams costs seconds of importing.
-        lines = sorted(recording.lines, key=lambda line: order.index(teams[line.route][0]))
-        self._tasks = collections.deque(
-            Task(line.route, line.index, line.guests, teams[line.route]) for line in lines
-        )
-        self.recipes = {(line.route, line.index): Recipe(line.aim, line.parent) for line in lines}
-
-    def next_task(self, lane: Hashable, seconds_left: float) -> Task | None:
-        return self._tasks.popleft() if self._tasks else None
-
-    def charge(self, lane: Hashable, task: Task, seconds: dict[str, float]) -> None:
-        """The tasks are the same however long they take."""
-
-    def retire(self, route: str) -> None:
-        self._tasks = collections.deque(task for task in self._tasks if task.route != route)
+    return Recording(drawing, jobs, is_whole=len(jobs) == len(rows))

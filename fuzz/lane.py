@@ -1,27 +1,30 @@
 """A lane is one core's process. It draws, runs, judges and shrinks, with workers of its own."""
 
 import contextlib
-import multiprocessing
+import gc
 import os
 import tempfile
 import time
 import traceback
 from collections.abc import Mapping
 from multiprocessing.connection import Connection
-from pathlib import Path
 
 import attrs
 
 from seqfuzz.fuzz import events
-from seqfuzz.fuzz.documents import remove_document, write_document
+from seqfuzz.fuzz.deadline import STOP_EVERYTHING, STOP_SHRINKING, Deadline
+from seqfuzz.fuzz.entry import Entry
 from seqfuzz.fuzz.investigate import Investigator
+from seqfuzz.fuzz.job import Job
 from seqfuzz.fuzz.known import Failure
+from seqfuzz.fuzz.pair_counts import pack
 from seqfuzz.fuzz.plan import Plan
-from seqfuzz.fuzz.schedule import Task
 from seqfuzz.fuzz.signature import Signature
 from seqfuzz.fuzz.steering import Recipe
 from seqfuzz.oracles.contrast import ContrastRunner
 from seqfuzz.oracles.differential import Runner, Target
+from seqfuzz.oracles.meter import Work
+from seqfuzz.oracles.shortage import is_disk_full, require_temporary_space
 from seqfuzz.oracles.verdict import HarnessFault
 from seqfuzz.oracles.worker import die_with_parent
 from seqfuzz.oracles.zygote import OutOfTime
@@ -30,104 +33,103 @@ from seqfuzz.strategies.cases import CaseSource
 from seqfuzz.strategies.features import F
 from seqfuzz.strategies.traits import features_of
 
-# Seconds past the deadline. A failure in hand gets a little longer, so that it is not lost.
-STOP_SHRINKING = 4.0
-STOP_EVERYTHING = 6.5
+
+@attrs.frozen
+class Setting:
+    """What all the lanes of one machine share."""
+
+    plan: Plan
+    parents: Mapping[str, Case]
+    deadline: Deadline
 
 
-class Deadline:
-    """When drawing stops. It is shared between processes, so that Ctrl-C can move it."""
-
-    def __init__(self, seconds: float | None) -> None:
-        at = float("inf") if seconds is None else time.monotonic() + seconds
-        self._at = multiprocessing.get_context("fork").RawValue("d", at)
-
-    def passed(self, by: float = 0.0) -> bool:
-        return bool(time.monotonic() >= self._at.value + by)
-
-    @property
-    def seconds_left(self) -> float:
-        return float(self._at.value - time.monotonic())
-
-    def bring_forward(self, overdue: float = 0.0) -> None:
-        self._at.value = min(self._at.value, time.monotonic() - overdue)
-
-
-def run_lane(
-    plan: Plan,
-    parents: Mapping[str, Case],
-    deadline: Deadline,
-    pipe: Connection,
-    coordinator: int,
-    scratch: str,
-) -> None:
+def run_lane(setting: Setting, pipe: Connection, parent: int, scratch: str) -> None:
     tempfile.tempdir = scratch
     os.setsid()  # Ctrl-C is for the coordinator alone.
-    die_with_parent(coordinator)
-    lane = _Lane(plan, parents, deadline, pipe)
+    die_with_parent(parent)
+    gc.freeze()
+    lane = _Lane(setting)
     with lane.runner, contextlib.suppress(EOFError, ConnectionError):
-        while (message := pipe.recv()) is not None:
-            task, recipe, learned = message
-            lane.known.update(learned)
-            lane.work(task, recipe)
+        while (order := pipe.recv()) is not None:
+            try:
+                pipe.send(lane.carry_out(order))
+            except OSError as error:
+                if not is_disk_full(error):
+                    raise
+                pipe.send(error)
 
 
 class _Lane:
-    def __init__(
-        self, plan: Plan, parents: Mapping[str, Case], deadline: Deadline, pipe: Connection
-    ) -> None:
-        self._parents = parents
-        self._plan, self._request = plan, plan.request
-        self._deadline, self._pipe = deadline, pipe
+    def __init__(self, setting: Setting) -> None:
+        self._plan, self._parents, self._deadline = setting.plan, setting.parents, setting.deadline
+        request = self._request = self._plan.request
         self._grace = 0.0
-        self._routes = {route.name: route for route in plan.routes}
-        self._sources = {n: CaseSource(plan.request.scope(r)) for n, r in self._routes.items()}
-        self.known: dict[str, Signature] = {}
+        self._targets = {route.name: Target(route, request.device) for route in self._plan.routes}
+        self._sources = {r.name: CaseSource(request.scope(r)) for r in self._plan.routes}
+        self._known: dict[str, Signature] = {}
         self._team: list[Target] = []
-        settings = plan.request.settings
-        if F.TIMELINE in plan.request.required:
-            settings = attrs.evolve(
-                settings, folder=self._request.out.resolve() / f"lane-{os.getpid()}"
-            )
         self._doubted: set[tuple[str, str]] = set()
-        if baseline := plan.request.baseline:
-            self.runner: Runner = ContrastRunner(settings, baseline, self._out_of_time)
+        settings = request.settings
+        if F.TIMELINE in request.required:
+            settings = attrs.evolve(settings, folder=request.out.resolve() / f"lane-{os.getpid()}")
+        if request.baseline:
+            self.runner: Runner = ContrastRunner(settings, request.baseline, self._out_of_time)
         else:
             self.runner = Runner(settings, self._out_of_time)
+        self._meter = self.runner.meter
 
     def _out_of_time(self) -> bool:
         return self._deadline.passed(self._grace)
 
-    def work(self, task: Task, recipe: Recipe) -> None:
-        seconds: dict[str, float] = {}
-        case = None
-        self._team = [Target(self._routes[name], self._request.device) for name in task.team]
+    def carry_out(self, order: events.Order) -> events.Fuzzed | events.Shrunk:
+        work, learned = order
+        self._known.update(learned)
+        self._team = [self._targets[name] for name in work.team]
         self.runner.keep_only(self._team)  # Those of the last team, and witnesses, go.
-        # Which cases a route gets as a guest depends on the clock, and both sides need the same.
-        for name in (task.route, *(() if self._request.baseline else task.guests)):
-            if self._deadline.passed():
+        if isinstance(work, events.Fuzz):
+            return events.Fuzzed(self._fuzz(work.jobs), self._meter.take())
+        with self._meter.on(Work.SHRINK):
+            result = self._shrink(work.failure, self._targets[work.route])
+        return events.Shrunk(result, self._deadline.passed(STOP_SHRINKING), self._meter.take())
+
+    def _fuzz(self, jobs: tuple[Job, ...]) -> list[list[events.Trial]]:
+        """Stop at a failure that needs shrinking, since the next jobs might only hit it again."""
+        done: list[list[events.Trial]] = []
+        for job in jobs:
+            if not (trials := self._try(job)):
                 break
-            target = Target(self._routes[name], self._request.device)
-            label = f"{task.route}-{task.index}-on-{name}".replace("/", "_")
-            path = self._request.out / "failures" / f"{label}.json"
-            started = time.monotonic()
+            done.append(trials)
+            if any(isinstance(trial.sequel, Failure) for trial in trials):
+                break
+        return done
+
+    def _try(self, job: Job) -> list[events.Trial]:
+        trials, case = [], None
+        # Which cases a route gets as a guest depends on the clock, and both sides need the same.
+        guests = () if self._request.baseline else job.guests
+        for name in filter(self._targets.__contains__, (job.route, *guests)):
+            self._grace = 0.0
+            if self._out_of_time():
+                break
+            trial, target, started = events.Trial(name), self._targets[name], time.monotonic()
             try:
-                case = case or self._draw(task, recipe)
+                case = case or self._draw(job)
                 if not target.route.refusal(features_of(case), target.device):
                     started += self._import(target)
-                started += self._examine(case, target, path, own=name == task.route)
+                self._examine(case, target, trial)
             except OutOfTime:
-                if path.exists():
-                    self._pipe.send(events.Unconfirmed(path))
+                if trial.verdict is None:
+                    break
             except Exception as error:
-                self._report_fault(error, name, case, path)
-            finally:
-                self._grace = 0.0
-            seconds[name] = time.monotonic() - started
-        self._pipe.send(events.Finished(seconds))
+                trial.sequel = _fault(error, case)
+            trial.seconds = time.monotonic() - started
+            trials.append(trial)
+        return trials
 
-    def _draw(self, task: Task, recipe: Recipe) -> Case:
-        case = recipe.draw(self._sources[task.route], task.key(self._request.seed), self._parents)
+    def _draw(self, job: Job) -> Case:
+        with self._meter.on(Work.DRAW):
+            source, key = self._sources[job.route], job.key(self._request.seed)
+            case = Recipe(job.aim, job.parent).draw(source, key, self._parents)
         if case is None:
             raise HarnessFault("cases that pass --with and --without are too rare to draw")
         return case
@@ -138,42 +140,53 @@ class _Lane:
         self.runner.worker(target).versions()
         return time.monotonic() - started
 
-    def _examine(self, case: Case, target: Target, path: Path, own: bool) -> float:
-        """Judge the case and follow up a failure. Return the seconds spent on a new one."""
+    def _examine(self, case: Case, target: Target, trial: events.Trial) -> None:
+        """Fill in the trial as far as the time allows."""
         outcome = self.runner.check(case, target)
-        self._pipe.send(events.Judged(target.route.name, outcome.verdict, own, features_of(case)))
-        if not outcome.verdict.is_failure:
-            return 0.0
-        where = {"route": target.route.name, "device": target.device}
-        write_document(path, {**where, "failure": outcome, "case": case})
+        trial.verdict, trial.features = outcome.verdict, pack(features_of(case))
+        if outcome.verdict.is_failure:
+            trial.sequel = failure = Failure(case, outcome, self.runner.history(target))
+            self._grace = STOP_EVERYTHING
+            with self._meter.on(Work.SHRINK):
+                trial.sequel = self._attribute(failure, self._investigator(target, self._doubted))
+
+    def _attribute(self, failure: Failure, investigator: Investigator) -> events.Hit | Failure:
+        if not isinstance(explained := investigator.attribute(failure), str):
+            return explained
+        versions = self.runner.worker(investigator.target).versions()
+        return events.Hit(explained, failure.outcome.verdict, versions)
+
+    def _shrink(self, failure: Failure, target: Target) -> Entry | events.Hit | events.Fault | None:
         self._grace = STOP_EVERYTHING
-        investigator = Investigator(
+        # With no doubts settled: one of them may be why this failure is here.
+        investigator = self._investigator(target, doubted=set())
+        try:
+            # Its bug may have got an entry while it waited.
+            if isinstance(explained := self._attribute(failure, investigator), events.Hit):
+                return explained
+            confirmed = investigator.confirm(explained)
+            return investigator.write_up(confirmed) if confirmed else None
+        except OutOfTime:
+            return None
+        except Exception as error:
+            return _fault(error, failure.case)
+
+    def _investigator(self, target: Target, doubted: set[tuple[str, str]]) -> Investigator:
+        return Investigator(
             self.runner,
             target,
             self._plan.routes[target.route],
             [teammate.route for teammate in self._team],
-            self.known,
+            self._known,
             must_hurry=lambda: self._deadline.passed(STOP_SHRINKING),
             witnesses=self._plan.witnesses,
-            doubted=self._doubted,
+            doubted=doubted,
         )
-        explained = investigator.attribute(Failure(case, outcome, self.runner.history(target)))
-        if isinstance(explained, str):
-            versions = self.runner.worker(target).versions()
-            self._pipe.send(events.Hit(explained, target.route.name, outcome.verdict, versions))
-            remove_document(path)
-            return 0.0
-        started = time.monotonic()
-        self._pipe.send(events.Shrinking(target.route.name))
-        if confirmed := investigator.confirm(explained):
-            self._pipe.send(events.Found(investigator.write_up(confirmed)))
-        else:
-            self._pipe.send(events.Unconfirmed(path))
-        return time.monotonic() - started
 
-    def _report_fault(self, error: Exception, route: str, case: Case | None, path: Path) -> None:
-        message = str(error) if isinstance(error, HarnessFault) else repr(error)
-        with contextlib.suppress(OSError):
-            details = {"route": route, "fault": traceback.format_exc().splitlines(), "case": case}
-            write_document(path.parent.with_name("faults") / path.name, details)
-        self._pipe.send(events.Fault(route, message))
+
+def _fault(error: Exception, case: Case | None) -> events.Fault:
+    if is_disk_full(error):
+        raise error
+    require_temporary_space()
+    message = str(error) if isinstance(error, HarnessFault) else repr(error)
+    return events.Fault(message, traceback.format_exc().splitlines(), case)

@@ -5,8 +5,11 @@ from pathlib import Path
 
 import attrs
 
+from seqfuzz.fuzz.entry import this_hardware
 from seqfuzz.fuzz.errors import BadInput
+from seqfuzz.fuzz.job import Shard
 from seqfuzz.fuzz.journal import Recording
+from seqfuzz.fuzz.machine import Machine
 from seqfuzz.fuzz.steering import Steer
 from seqfuzz.oracles.availability import BadInterpreter, Installation, absence, find_gpus, survey
 from seqfuzz.oracles.differential import Runner
@@ -35,13 +38,25 @@ class CampaignOptions:
     settings: WorkerSettings = attrs.field(factory=WorkerSettings)
 
 
+@attrs.frozen
+class Launch:
+    """Where and with what the cases run, as the user gave it."""
+
+    python: str | None = None
+    plugins: tuple[str, ...] = ()
+    scheduler: str | None = None
+    workers: int | None = None
+
+
 @attrs.frozen(kw_only=True)
 class Request(CampaignOptions):
     routes: Mapping[Route, bool]  # Whether each was named in full, and so must be able to run.
     baseline: WorkerSettings | None = None  # If given, only what this gets right can be a failure.
     quotas: Mapping[str, int] | None = None  # Each route's number of cases, in place of `cases`.
     steer: frozenset[Steer] = frozenset(Steer)
-    repeat: Recording | None = None  # If given, its tasks are the campaign's.
+    repeat: Recording | None = None  # If given, its jobs are the campaign's.
+    shard: Shard = attrs.field(factory=Shard)
+    launch: Launch = attrs.field(factory=Launch)
 
     def scope(self, route: Route) -> Scope:
         return route.scope(self.device, self.required, self.unwanted)
@@ -52,7 +67,12 @@ class Plan:
     request: Request
     routes: dict[Route, str | None]  # Those that run, each with the name of its GPU.
     left_out: dict[str, str]  # The others by name, each with the reason.
-    witnesses: tuple[Route, ...]  # Those that can help to blame a stage, selected or not.
+    witnesses: tuple[Route, ...] = ()  # Those that can help to blame a stage, selected or not.
+    versions: dict[str, dict[str, str]] = attrs.field(factory=dict)  # Of each route's packages.
+
+    def machine(self, name: str) -> Machine:
+        gpus = {route.name: gpu for route, gpu in self.routes.items()}
+        return Machine(name, this_hardware(None), gpus, self.versions, self.left_out)
 
 
 def inspect_interpreter(settings: WorkerSettings, routes: Iterable[Route]) -> Installation:
@@ -81,10 +101,26 @@ def refuse_nesting(out: Path, corpus: Path) -> None:
         )
 
 
-def make_plan(request: Request) -> Plan:
+def check_request(request: Request) -> None:
     if both := closure(request.required) & request.unwanted:
         raise BadInput(f"--with needs {', '.join(ordered(both))}, which --without rules out")
     refuse_nesting(request.out, request.corpus)
+
+
+def require_routes(request: Request, left_out: Mapping[str, str]) -> None:
+    """Some route must be able to run, and so must each that was named in full."""
+    named = {
+        r.name: left_out[r.name]
+        for r, must in request.routes.items()
+        if must and r.name in left_out
+    }
+    if named or all(route.name in left_out for route in request.routes):
+        headline = "a route that was asked for cannot run" if named else "no route can run"
+        raise refusal(headline, named or left_out, "See `seqfuzz routes`.")
+
+
+def make_plan(request: Request) -> Plan:
+    """For this machine."""
     installation = inspect_interpreter(request.settings, ROUTES.values())
     routes: dict[Route, str | None] = dict.fromkeys(request.routes)
     left_out: dict[str, str] = {}
@@ -98,12 +134,7 @@ def make_plan(request: Request) -> Plan:
     leave_out({route: installation.missing(route) for route in routes})
     with Runner(request.settings) as runner:
         leave_out({route: absence(route, runner) for route in routes})
-    named = {
-        r.name: left_out[r.name] for r, must in request.routes.items() if must and r not in routes
-    }
-    if named or not routes:
-        headline = "a route that was asked for cannot run" if named else "no route can run"
-        raise refusal(headline, named or left_out, "See `seqfuzz routes`.")
+    require_routes(request, left_out)
 
     if request.device is Device.GPU:
         with Runner(request.settings) as runner:
@@ -118,7 +149,8 @@ def make_plan(request: Request) -> Plan:
         raise refusal("no route has such cases", left_out, "Loosen --with or --without.")
     installed = tuple(route for route in ROUTES.values() if not installation.missing(route))
     witnesses = installed if request.device is Device.CPU else tuple(routes)
-    return Plan(request, routes, left_out, witnesses)
+    versions = {route.name: installation.versions(route) for route in routes}
+    return Plan(request, routes, left_out, witnesses, versions)
 
 
 def _out_of_scope(request: Request, route: Route) -> str | None:

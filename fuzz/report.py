@@ -41,7 +41,7 @@ class Progress:
     def __init__(self) -> None:
         self._console = console(stderr=True)
         self._live = Live(console=self._console, auto_refresh=False, transient=True)
-        self._shown_at = 0.0
+        self._shown_at, self._noticed = 0.0, 0
 
     def __enter__(self) -> Self:
         return self
@@ -50,10 +50,13 @@ class Progress:
         self._live.stop()
 
     def started(self, tally: Tally) -> None:
-        request, self._shown_at = tally.plan.request, 0.0
+        request, self._shown_at, self._noticed = tally.plan.request, tally.seconds, 0
+        cluster = request.launch.scheduler and f"through {one_line(request.launch.scheduler)}"
         self._console.print(
             f"Fuzzing {_listed(list(tally.verdicts))} on {request.device} "
-            f"with {counted(request.workers, 'worker')}, seed {request.seed}"
+            f"{cluster or 'with ' + counted(request.workers, 'worker')}, seed {request.seed}"
+            + f", shard {request.shard}" * (request.shard.count > 1)
+            + f", going on after {counted(tally.cases, 'case')}" * bool(tally.cases)
         )
         for route, gpu in tally.plan.routes.items():
             if gpu:
@@ -63,7 +66,9 @@ class Progress:
             self._live.start()
 
     def progressed(self, tally: Tally) -> None:
-        live = self._console.is_terminal
+        for notice in tally.notices[self._noticed :]:
+            self._console.print(f"  {one_line(notice)}", style="yellow")
+        live, self._noticed = self._console.is_terminal, len(tally.notices)
         if tally.seconds - self._shown_at < (LIVE_SECONDS if live else PLAIN_SECONDS):
             return
         self._shown_at = tally.seconds
@@ -77,12 +82,13 @@ class Progress:
     def found(self, finding: Finding) -> None:
         entry = finding.entry
         replacing = f" (replaces {', '.join(finding.absorbed)})" if finding.absorbed else ""
-        line = f"{entry.id}  {entry.title}{replacing}"
+        where = f" (on {one_line(entry.machine)})" if entry.machine else ""
+        line = f"{entry.id}  {entry.title}{where}{replacing}"
         line += f"\n{'':14}{entry.diagnosis.finding}" if entry.diagnosis else ""
         self._console.print(Text.assemble(("new ", "bold red"), line))
 
 
-def print_summary(out: Console, tally: Tally) -> None:
+def print_summary(out: Console, tally: Tally, can_resume: bool) -> None:
     request, found = tally.plan.request, tally.findings.hit
     ending = "Interrupted after" if tally.interrupted else "Done in"
     out.print(
@@ -95,6 +101,10 @@ def print_summary(out: Console, tally: Tally) -> None:
     if tally.not_reached:
         missed = ", ".join(tally.not_reached)
         out.print(f"  not reached, so nothing was judged on: {missed}", style="yellow")
+    for name, cases in tally.machines.items():
+        out.print(f"  {one_line(name)} judged {counted(cases, 'case')}")
+    for notice in tally.notices:
+        out.print(f"  {one_line(notice)}", style="yellow")
     new = [finding for finding in found if finding.new]
     ignored = sum(finding.entry.status is Status.IGNORED for finding in found)
     known = f"{len(found) - len(new)} known" + (f", of which {ignored} ignored" if ignored else "")
@@ -102,7 +112,14 @@ def print_summary(out: Console, tally: Tally) -> None:
     for finding in found:
         out.print(finding_line(finding))
     print_troubles(out, tally.unconfirmed, tally.faults, request.out)
-    out.print(f"\nReport: {tally.page}\nNext: {_next_command(tally)}")
+    if not tally.full_disk:
+        out.print(f"\nReport: {tally.page}\nNext: {_next_command(tally)}")
+        if tally.interrupted and can_resume:
+            out.print(f"To go on: {resume_command(tally)}")
+
+
+def resume_command(tally: Tally) -> str:
+    return f"{program()} run --resume {shlex.quote(str(tally.plan.request.out))}"
 
 
 def print_troubles(
@@ -205,6 +222,7 @@ def _status(tally: Tally) -> str:
         clock(tally.seconds) + (f" of {clock(request.duration)}" if request.duration else ""),
         counted(tally.cases, "case") + (f" of {request.cases:,}" if request.cases else ""),
         f"{new} new, {len(found) - new} known",
+        *([counted(tally.lanes, "lane")] if request.launch.scheduler else []),
         *([f"shrinking on {', '.join(sorted(set(tally.shrinking)))}"] if tally.shrinking else []),
         *([counted(tally.faults.total(), "harness fault")] if tally.faults else []),
         *(["stopping"] if tally.interrupted else []),

@@ -8,10 +8,11 @@ import attrs
 import numpy as np
 
 from seqfuzz.fuzz.errors import BadInput
-from seqfuzz.fuzz.pair_counts import PairCounts
+from seqfuzz.fuzz.pair_counts import Packed, PairCounts, SavedPairs, pack
+from seqfuzz.strategies.arrays import Array
 from seqfuzz.strategies.case import Case
 from seqfuzz.strategies.cases import CaseSource
-from seqfuzz.strategies.features import SWITCHES, Features
+from seqfuzz.strategies.features import SWITCHES, Feature, Features
 from seqfuzz.strategies.mutate import mutate
 from seqfuzz.strategies.pairs import is_possible
 from seqfuzz.strategies.scope import Scope
@@ -22,9 +23,8 @@ MUTATED_SHARE = 0.1
 AIMED_ATTEMPTS = 12
 HOLES_TRIED = 8
 LARGEST_AIM = 6
-# A case is steered by its route's cases from this far back. Those have nearly always ended, so the
-# sequence can be the same with any number of workers, and yet none has to wait.
-LAG = 128
+LAG, LONGEST_LAG = 128, 2048
+_STRIDE = 32  # Weighing all the pairs anew for each case would keep the coordinator busy.
 
 
 class Steer(StrEnum):
@@ -53,57 +53,102 @@ class Recipe:
         return case
 
 
+@attrs.frozen(eq=False)
+class SavedSteering:
+    pairs: SavedPairs
+    counted: int
+    # The cases that have ended and are not counted yet. Each has a row with a column for each of
+    # `features`: 1 if it was aimed at, plus 2 if it was judged.
+    ended: tuple[int, ...]
+    features: tuple[Feature, ...]
+    marks: Array = attrs.field()
+
+    @marks.validator
+    def _check(self, _: object, marks: Array) -> None:
+        if marks.shape != (len(self.ended), len(self.features)):
+            raise ValueError("the marks do not fit the cases")
+
+
+def horizon(position: int) -> int:
+    """How many of a route's first cases steer this one.
+
+    The rest may still be under way. So the sequence can be the same with any number of workers,
+    and yet they seldom wait. Later on one case changes little, so there is room for more workers.
+    """
+    if position <= 8 * LAG:
+        return position - LAG
+    return (position - min(position // 8, LONGEST_LAG)) // _STRIDE * _STRIDE
+
+
 class Steering:
     """Steers one route, by the cases that were drawn for it."""
 
     def __init__(self, scope: Scope, ways: frozenset[Steer], parents: Mapping[str, Case]) -> None:
-        self._scope, self._ways, self._pairs = scope, ways, PairCounts(scope)
+        self._scope, self._pairs = scope, PairCounts(scope)
+        self._aims = Steer.PAIRS in ways
         self._parents = [
             identifier
-            for identifier, case in sorted(parents.items())
+            for identifier, case in (sorted(parents.items()) if Steer.CORPUS in ways else ())
             if scope.allows(features_of(case) - (SWITCHES - scope.switches))
         ]
-        self._ended: dict[int, tuple[Features, Features]] = {}
-        self._counted = 0
-        self._next = 0
+        self._ended: dict[int, tuple[Packed, Packed]] = {}  # The aim, and what was judged.
+        self._counted = self._first_open = 0
+        self._odds: tuple[Array, list[int]] | None = None
 
-    def settle(self, index: int, recipe: Recipe, judged: Features) -> None:
+    def settle(self, position: int, aim: Features, judged: Packed) -> None:
         """Take note of the features of a case, which are none if it got no verdict."""
-        if Steer.PAIRS in self._ways and index >= self._counted:
-            self._ended.setdefault(index, (recipe.aim, judged))
+        if self._aims:
+            self._ended[position] = pack(aim), judged
+            while self._first_open in self._ended:
+                self._first_open += 1
 
-    def recipe(self, index: int, key: str) -> Recipe | None:
-        """None until the cases that this one depends on have ended. Indices must come in order."""
-        if index != self._next or not self._count_up_to(index - LAG):
-            return None
-        self._next += 1
+    def is_ready(self, position: int) -> bool:
+        """Whether the cases that this one depends on have ended."""
+        return not self._aims or horizon(position) <= self._first_open
+
+    def recipe(self, position: int, key: str) -> Recipe:
+        """Positions must come in order, each once it is ready."""
+        self._count_up_to(horizon(position))
         chance = random.Random(key)
         lot = chance.random()
-        if lot < MUTATED_SHARE and Steer.CORPUS in self._ways and self._parents:
+        if lot < MUTATED_SHARE and self._parents:
             return Recipe(parent=chance.choice(self._parents))
-        if lot > 1 - AIMED_SHARE and Steer.PAIRS in self._ways and self._pairs.possible:
+        if lot > 1 - AIMED_SHARE and self._aims and self._pairs.possible:
             return Recipe(aim=self._aim(chance))
         return Recipe()
 
+    def save(self) -> SavedSteering:
+        marks = np.zeros((len(self._ended), len(Feature)), np.uint8)
+        for row, (aim, judged) in zip(marks, self._ended.values(), strict=True):
+            row[np.frombuffer(judged, np.uint8)] = 2
+            row[np.frombuffer(aim, np.uint8)] += 1
+        ended = tuple(self._ended)
+        return SavedSteering(self._pairs.save(), self._counted, ended, tuple(Feature), marks)
+
+    def restore(self, saved: SavedSteering) -> None:
+        self._pairs.add(saved.pairs)
+        self._counted = self._first_open = saved.counted
+        for position, row in zip(saved.ended, saved.marks.astype(int), strict=True):
+            aim, judged = ([saved.features[i] for i in np.flatnonzero(row & n)] for n in (1, 2))
+            self.settle(position, frozenset(aim), pack(judged))
+
     def _aim(self, chance: random.Random) -> Features:
         """A seldom judged pair, and with it some that were never judged, where they fit."""
-        counts, pairs = self._pairs.counts, self._pairs.possible
-        weights = np.cumsum((1.0 + counts) ** -3)
-        aim = frozenset(pairs[np.searchsorted(weights, chance.random() * weights[-1])])
-        holes = np.flatnonzero(counts == 0).tolist()
-        for position in chance.sample(holes, min(len(holes), HOLES_TRIED)):
-            wider = aim.union(pairs[position])
+        if self._odds is None:
+            counts = self._pairs.counts
+            self._odds = np.cumsum((1.0 + counts) ** -3), np.flatnonzero(counts == 0).tolist()
+        (weights, holes), pairs = self._odds, self._pairs.possible
+        aim = frozenset(pairs[weights.searchsorted(chance.random() * weights[-1])])
+        for hole in chance.sample(holes, min(len(holes), HOLES_TRIED)):
+            wider = aim.union(pairs[hole])
             if len(wider) <= LARGEST_AIM and is_possible(self._scope, wider):
                 aim = wider
         return aim
 
-    def _count_up_to(self, end: int) -> bool:
-        while Steer.PAIRS in self._ways and self._counted < end:
-            if self._counted not in self._ended:
-                return False
+    def _count_up_to(self, end: int) -> None:
+        while self._aims and self._counted < end:
             aim, judged = self._ended.pop(self._counted)
             self._pairs.count(judged)
-            if not aim <= judged:  # Or a pair that is hard to judge would take every aim.
-                self._pairs.count(aim)
-            self._counted += 1
-        return True
+            if not all(map(judged.__contains__, aim)):
+                self._pairs.count(aim)  # Or a pair that is hard to judge would take every aim.
+            self._counted, self._odds = self._counted + 1, None

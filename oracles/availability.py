@@ -49,6 +49,10 @@ class Installation:
     packages: dict[str, dict[str, str | None]]  # By interpreter: each package, with its version.
     has_cuda_driver: bool
 
+    def versions(self, route: Route) -> dict[str, str]:
+        found = self.packages[self.settings.python_for(route)]
+        return {name: version for name in route.packages if (version := found.get(name))}
+
     def missing(self, route: Route) -> str | None:
         found = self.packages[self.settings.python_for(route)]
         if absent := [package for package in route.packages if package not in found]:

@@ -11,6 +11,7 @@ from collections.abc import Iterator, Mapping
 
 from seqfuzz.fuzz.conformance import Suite
 from seqfuzz.fuzz.entry import Entry
+from seqfuzz.fuzz.pair_counts import pack
 from seqfuzz.fuzz.steering import Recipe, Steer, Steering
 from seqfuzz.fuzz.store import BUNDLED, known_bugs, load_corpus
 from seqfuzz.oracles.differential import Runner, Target
@@ -28,8 +29,7 @@ def recipes(scope: Scope, entries: Mapping[str, Entry], kind: str) -> Iterator[R
     steering = Steering(scope, frozenset(Steer), {i: entry.drawn for i, entry in entries.items()})
     for index in itertools.count():
         recipe = steering.recipe(index, f"neighbours/{index}")
-        assert recipe is not None
-        steering.settle(index, recipe, recipe.aim)
+        steering.settle(index, recipe.aim, pack(recipe.aim))
         if kind == ("Mutated" if recipe.parent else "Aimed" if recipe.aim else "Ordinary"):
             yield recipe
 

@@ -10,9 +10,10 @@ from pathlib import Path
 import attrs
 
 from benchmarks.power.subjects import Subject
-from seqfuzz.fuzz.campaign import cpu_seconds, run_campaign
+from seqfuzz.fuzz.campaign import run_campaign
 from seqfuzz.fuzz.entry import Entry
 from seqfuzz.fuzz.findings import Finding
+from seqfuzz.fuzz.lanes import cpu_seconds
 from seqfuzz.fuzz.plan import Request
 from seqfuzz.fuzz.steering import Steer
 from seqfuzz.fuzz.store import BUNDLED, load_corpus

@@ -9,18 +9,18 @@ from typing import Protocol
 import attrs
 
 from seqfuzz.fuzz.atomic import ensure_writable
-from seqfuzz.fuzz.campaign import cpu_seconds, stop_on_signals
 from seqfuzz.fuzz.check.failing import Failing, Trial, storable
 from seqfuzz.fuzz.check.page import check_content
 from seqfuzz.fuzz.check.plan import CheckPlan, CheckRequest, make_check_plan
 from seqfuzz.fuzz.check.sources import for_storing
 from seqfuzz.fuzz.check.tally import CheckTally
 from seqfuzz.fuzz.check.write_up import WriteUp, Written
+from seqfuzz.fuzz.deadline import STOP_EVERYTHING, Deadline, stop_on_signals
 from seqfuzz.fuzz.documents import write_document
 from seqfuzz.fuzz.entry import Status
 from seqfuzz.fuzz.errors import BadInput
 from seqfuzz.fuzz.findings import Finding, read_whole_corpus
-from seqfuzz.fuzz.lane import STOP_EVERYTHING, Deadline
+from seqfuzz.fuzz.lanes import cpu_seconds
 from seqfuzz.fuzz.page.render import write_page
 from seqfuzz.fuzz.plan import no_gpu, refuse_nesting
 from seqfuzz.fuzz.store import Index, load_entry, locked, new_path, update_entry

@@ -21,7 +21,6 @@ C = TypeVar("C", bound=Callable[..., Any])
 Given = dict[str, Any]
 
 DEFAULT_DURATION = "2m"
-MEMORY_PER_WORKER = 2 * 2**30  # A lane with as many runtimes as it keeps at once.
 
 PATH = click.Path(path_type=Path, readable=False)
 _POSITIVE = click.IntRange(min=1)
@@ -46,7 +45,12 @@ def _add_plugins(context: click.Context, _: click.Parameter, paths: tuple[Path, 
     from seqfuzz.fuzz.plugins import add_installed_plugins, add_plugin
 
     add_installed_plugins()
+    context.meta["plugin_paths"] = paths
     return [add_plugin(path).name for path in paths]
+
+
+def plugin_paths() -> tuple[Path, ...]:
+    return tuple(click.get_current_context().meta["plugin_paths"])
 
 
 plugin_option = click.option(
@@ -136,13 +140,13 @@ def campaign_fields(given: Given, python: str | None) -> dict[str, Any]:
         "unwanted": inputs.parse_features(",".join(given["unwanted"])),
         "settings": settings_of(given, python),
         "corpus": given["corpus"],
-        "out": given["out"] or _claim_run_folder(seed),
+        "out": given["out"] or claim_run_folder(seed),
     }
 
 
-def _claim_run_folder(seed: int) -> Path:
+def claim_run_folder(label: int | str) -> Path:
     """Two campaigns may start in the same second, with the same seed."""
-    folder = Path("runs", f"{time.strftime('%Y%m%d-%H%M%S')}-{seed}")
+    folder = Path("runs", f"{time.strftime('%Y%m%d-%H%M%S')}-{label}")
     try:
         folder.mkdir(parents=True)
     except OSError:  # If it is not taken but cannot be made, the campaign will say why.
@@ -175,11 +179,10 @@ def places_of(given: Given, device: "Device | None" = None) -> "Places":
 
 
 def workers_of(given: Given) -> int:
-    import psutil
+    from seqfuzz.fuzz.inputs import parse_device
+    from seqfuzz.fuzz.machine import lanes_that_fit
 
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-    fitting = max(1, min(cores or 1, psutil.virtual_memory().total // MEMORY_PER_WORKER))
-    return int(given["workers"] or fitting)
+    return int(given["workers"] or lanes_that_fit(parse_device(given.get("device") or "CPU")))
 
 
 def corpus_of(given: Given) -> Path:

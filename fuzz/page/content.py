@@ -24,7 +24,7 @@ _OTHER_SILENT = (Kind.INCONSISTENT, Kind.SHAPE, Kind.DTYPE, Kind.NAMES, Kind.ACC
 def campaign_content(tally: Tally) -> dict[str, Any]:
     request, found = tally.plan.request, tally.findings.hit
     ending = "Interrupted after" if tally.interrupted else "Ran for"
-    notices = [f"Harness fault: {fault}" for fault in tally.faults]
+    notices = [f"Harness fault: {fault}" for fault in tally.faults] + tally.notices
     if tally.not_reached:
         notices.append(f"Not reached, so nothing was judged on: {', '.join(tally.not_reached)}")
     if tally.plan.left_out:

@@ -6,7 +6,8 @@ from pathlib import Path
 
 import attrs
 
-from seqfuzz.fuzz.campaign import Observer, run_campaign
+from seqfuzz.fuzz.campaign import run_campaign
+from seqfuzz.fuzz.coordinator import Observer
 from seqfuzz.fuzz.documents import write_document
 from seqfuzz.fuzz.entry import Entry
 from seqfuzz.fuzz.errors import BadInput, ExitCode

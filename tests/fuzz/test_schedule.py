@@ -2,7 +2,7 @@ import collections
 
 import pytest
 
-from seqfuzz.fuzz.schedule import Schedule
+from seqfuzz.fuzz.schedule import Schedule, split_evenly
 from seqfuzz.oracles.differential import Runner, Target
 from seqfuzz.oracles.footprint import LANE_MEMORY, footprint, teams
 from seqfuzz.oracles.routes import ROUTES
@@ -13,15 +13,18 @@ TEAMS = [["cheap", "dear"], ["converter"], ["compiler"]]
 
 def simulate(duration, lanes=2):
     """Return the seconds that each route got, and how often a lane changed its team."""
-    schedule, clocks = Schedule(TEAMS, None, lanes), dict.fromkeys(range(lanes), 0.0)
+    schedule, clocks = Schedule(None), dict.fromkeys(range(lanes), 0.0)
+    for lane in clocks:
+        schedule.admit(lane, TEAMS)
     spent, changes, last = collections.Counter(), 0, {}
     while clocks[lane := min(clocks, key=clocks.get)] < duration:
-        task = schedule.next_task(lane, duration - clocks[lane])
+        team = schedule.team_for(lane, duration - clocks[lane])
+        task = schedule.next_task(team, bool)
         seconds = {route: COSTS[route] for route in (task.route, *task.guests)}
-        schedule.charge(lane, task, seconds)
+        schedule.charge(lane, task.route, seconds)
         spent.update(seconds)
         clocks[lane] += sum(seconds.values())
-        changes, last[lane] = changes + (last.get(lane) != task.team), task.team
+        changes, last[lane] = changes + (last.get(lane) != team), team
     return spent, changes
 
 
@@ -36,8 +39,9 @@ def test_a_short_campaign_starts_with_the_first_teams():
 
 
 def test_a_number_of_cases_is_split_evenly_and_each_runs_on_its_team():
-    schedule = Schedule(TEAMS, cases=10)
-    tasks = list(iter(lambda: schedule.next_task(0, float("inf")), None))
+    schedule = Schedule(split_evenly(10, list(COSTS)))
+    schedule.admit(0, TEAMS)
+    tasks = [schedule.next_task(team, bool) for team in iter(lambda: schedule.team_for(0, 1), None)]
     assert [task.route[:3] for task in tasks] == ["che", "dea"] * 3 + ["con"] * 2 + ["com"] * 2
     assert (tasks[0].guests, tasks[-1].guests) == (("dear",), ())
 

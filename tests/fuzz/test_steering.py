@@ -3,8 +3,8 @@ import shutil
 
 import pytest
 
-from seqfuzz.fuzz.pair_counts import PairCounts
-from seqfuzz.fuzz.steering import LAG, Recipe, Steer, Steering
+from seqfuzz.fuzz.pair_counts import PairCounts, pack
+from seqfuzz.fuzz.steering import LAG, Steer, Steering
 from seqfuzz.fuzz.store import load_corpus
 from seqfuzz.oracles.routes import ROUTES
 from seqfuzz.oracles.stage import Device
@@ -33,8 +33,8 @@ def test_possible_pairs_follow_the_routes_limits_and_what_those_rule_out_in_turn
 
 def test_holes_are_the_pairs_that_no_case_had():
     counts = PairCounts(scope_of("caffe2"))
-    counts.count(closure([F.LSTM, F.BIAS, F.LONG]))
-    counts.count(closure([F.LSTM, F.WIDE]))
+    counts.count(pack(closure([F.LSTM, F.BIAS, F.LONG])))
+    counts.count(pack(closure([F.LSTM, F.WIDE])))
     holes = [{first, other} for first, others in counts.holes().items() for other in others]
     assert (counts.judged, len(holes)) == (4, len(counts.possible) - 4)
     assert {F.BIAS, F.WIDE} in holes and {F.BIAS, F.LONG} not in holes
@@ -47,8 +47,8 @@ def test_steering_leaves_far_fewer_holes():
         counts = PairCounts(scope)
         for index in range(500):
             recipe = steering.recipe(index, str(index))
-            features = features_of(recipe.draw(source, str(index), {}))
-            steering.settle(index, recipe, features)
+            features = pack(features_of(recipe.draw(source, str(index), {})))
+            steering.settle(index, recipe.aim, features)
             counts.count(features)
         return len(counts.possible) - counts.judged
 
@@ -57,25 +57,29 @@ def test_steering_leaves_far_fewer_holes():
 
 def test_recipes_do_not_depend_on_when_verdicts_arrive():
     scope = scope_of("caffe2")
-    judged = [closure([pair[0], pair[1]]) for pair in possible_pairs(scope)] * 2
+    judged = [pack(closure(pair)) for pair in possible_pairs(scope)] * 20
 
-    def recipes(delay):
+    def recipes(delay, resumed_at=None):
         steering, made = Steering(scope, frozenset(Steer), {}), []
-        for index in range(3 * LAG):
+        for index in range(12 * LAG):
+            if index == resumed_at:
+                saved, steering = steering.save(), Steering(scope, frozenset(Steer), {})
+                steering.restore(saved)
+            assert steering.is_ready(index)
             made.append(steering.recipe(index, str(index)))
             if (ended := index - delay) >= 0:
-                steering.settle(ended, made[ended], judged[ended])
+                steering.settle(ended, made[ended].aim, judged[ended])
         return made
 
-    assert recipes(0) == recipes(LAG) and len(set(recipes(0))) > 50
+    assert recipes(0) == recipes(LAG) == recipes(5, resumed_at=200) and len(set(recipes(0))) > 50
 
 
 def test_a_case_waits_for_the_one_that_it_depends_on():
     steering = Steering(scope_of("caffe2"), frozenset(Steer), {})
-    assert all(steering.recipe(index, "key") for index in range(LAG + 1))
-    assert steering.recipe(LAG + 1, "key") is None
-    steering.settle(0, Recipe(), frozenset())
-    assert steering.recipe(LAG + 1, "key")
+    steering.settle(1, frozenset(), b"")
+    assert steering.is_ready(LAG) and not steering.is_ready(LAG + 1)
+    steering.settle(0, frozenset(), b"")
+    assert steering.is_ready(LAG + 2) and not steering.is_ready(LAG + 3)
 
 
 def test_mutants_are_valid_in_scope_and_near_their_parents():

@@ -1,0 +1,122 @@
+"""Failures that wait to be shrunk, and the few failures and faults that a run folder keeps."""
+
+import collections
+from pathlib import Path
+
+import attrs
+
+from seqfuzz.fuzz import events
+from seqfuzz.fuzz.documents import read_arrays, read_fields, remove_document, write_document
+from seqfuzz.fuzz.job import Job
+from seqfuzz.fuzz.known import Failure
+from seqfuzz.fuzz.machine import Machine
+from seqfuzz.oracles.stage import Device
+from seqfuzz.oracles.verdict import Outcome
+from seqfuzz.strategies.case import Case
+from seqfuzz.strategies.decoding import decode
+from seqfuzz.strategies.validate import validate
+
+KEPT_OF_A_KIND = 5
+
+
+def _file_name(instance: object, field: object, name: str) -> None:
+    if Path(name).name != name or not name.endswith(".json"):
+        raise ValueError(f"{name!r} is not a file's name")
+
+
+@attrs.define(eq=False)
+class Waiting:
+    name: str = attrs.field(validator=_file_name)
+    route: str
+    kind: str  # Of the machines on which it can be confirmed.
+    is_counted: bool = False  # Whether it has an entry already, which time left unfinished.
+
+
+@attrs.frozen(eq=False)
+class _Document:
+    route: str
+    device: Device
+    machine: str
+    kind: str
+    failure: Outcome
+    case: Case
+
+
+@attrs.frozen(eq=False)
+class SavedBacklog:
+    waiting: tuple[Waiting, ...]
+    unconfirmed: tuple[str, ...] = attrs.field(validator=attrs.validators.deep_iterable(_file_name))
+    kept: dict[str, int]
+
+
+class Backlog:
+    def __init__(self, out: Path, device: Device) -> None:
+        self._out, self._device = out, device
+        # A file lacks the cases that ran before its own, which only a state leak needs.
+        self.waiting: dict[Waiting, Failure] = {}
+        self._unconfirmed: list[str] = []
+        self._kept: collections.Counter[str] = collections.Counter()
+        self._obsolete: list[Path] = []
+
+    @property
+    def unconfirmed(self) -> list[Path]:
+        waiting = (item.name for item in self.waiting if not item.is_counted)
+        return [self._path(name) for name in (*self._unconfirmed, *waiting)]
+
+    def add(self, job: Job, route: str, failure: Failure, machine: Machine) -> Waiting:
+        item = Waiting(_name_for(job, route), route, machine.kind_for(route) or "")
+        where = (route, self._device, machine.name, item.kind)
+        write_document(self._path(item.name), _Document(*where, failure.outcome, failure.case))
+        self.waiting[item] = failure
+        return item
+
+    def close(self, item: Waiting, entry_id: str) -> None:
+        del self.waiting[item]
+        if not self._has_room(entry_id):
+            self._obsolete.append(self._path(item.name))
+
+    def give_up(self, item: Waiting) -> None:
+        verdict = self.waiting.pop(item).outcome.verdict
+        if self._has_room(f"unconfirmed {verdict} on {item.route}"):
+            self._unconfirmed.append(item.name)
+        else:
+            self._obsolete.append(self._path(item.name))
+
+    def keep_fault(self, job: Job | Waiting, route: str, fault: events.Fault) -> None:
+        if self._has_room(f"fault on {route}"):
+            name = job.name if isinstance(job, Waiting) else _name_for(job, route)
+            details = {"route": route, "fault": fault.traceback, "case": fault.case}
+            write_document(self._out / "faults" / name, details)
+
+    def save(self) -> SavedBacklog:
+        return SavedBacklog(tuple(self.waiting), tuple(self._unconfirmed), dict(self._kept))
+
+    def sweep(self) -> None:
+        """Remove the files that only earlier checkpoints need."""
+        while self._obsolete:
+            remove_document(self._obsolete.pop())
+
+    def restore(self, saved: SavedBacklog) -> list[str]:
+        """Return what is wrong with each failure that cannot be read."""
+        self._unconfirmed, self._kept = list(saved.unconfirmed), collections.Counter(saved.kept)
+        problems = []
+        for item in saved.waiting:
+            path = self._path(item.name)
+            try:
+                document = decode(read_fields(path), _Document, read_arrays(path))
+                validate(document.case)
+                self.waiting[item] = Failure(document.case, document.failure)
+            except (OSError, ValueError) as error:
+                problems.append(f"{path} cannot be shrunk: {getattr(error, 'strerror', error)}")
+        return problems
+
+    def _path(self, name: str) -> Path:
+        return self._out / "failures" / name
+
+    def _has_room(self, kind: str) -> bool:
+        self._kept[kind] += 1
+        return self._kept[kind] <= KEPT_OF_A_KIND
+
+
+def _name_for(job: Job, route: str) -> str:
+    return f"{job.route}-{job.index}-on-{route}.json".replace("/", "_")

@@ -1,0 +1,61 @@
+"""`replay`."""
+
+from pathlib import Path
+from typing import Any
+
+import click
+
+from seqfuzz.fuzz.commands import options
+from seqfuzz.fuzz.errors import BadInput, ExitCode
+
+
+@click.command()
+@click.argument("paths", nargs=-1, type=options.PATH, metavar="[FILE_OR_DIR]...")
+@options.bundled_option
+@click.option("--device", metavar="CPU|GPU", help="[CPU, and GPU for GPU-only entries]")
+@options.python_option
+@click.option("--require", is_flag=True, help="Fail where a runtime or device is missing.")
+@click.option("--strict", is_flag=True, help="Fail on entries that nobody has triaged.")
+@click.option("--junit", type=options.PATH, metavar="FILE", help="Write JUnit XML.")
+@click.option("--summary", type=options.PATH, metavar="FILE", help="Append a Markdown summary.")
+@options.workers_option
+@options.limit_options
+@options.plugin_option
+@options.supplied_options
+@options.json_option
+def replay(**given: Any) -> ExitCode:
+    """Run corpus entries again [all under corpus/]."""
+    from seqfuzz.fuzz import atomic, inputs, report, store
+    from seqfuzz.fuzz.replay import Replayer
+    from seqfuzz.fuzz.replay_report import ReplayReport, bug_line, result_line
+
+    device = None if given["device"] is None else inputs.parse_device(given["device"])
+    paths = [*given["paths"], *[store.BUNDLED] * given["bundled"]]
+    if not paths and not Path("corpus").exists():
+        raise BadInput("corpus does not exist. Name a folder, or use --bundled for seqfuzz's own.")
+    corpus = store.load_corpus(paths or [Path("corpus")])
+    for flag in filter(given.get, ("junit", "summary")):
+        atomic.ensure_writable_file(given[flag], f"--{flag}")
+    out, line = (
+        report.console(stderr=given["as_json"]),
+        bug_line if given["bundled"] else result_line,
+    )
+    places = options.places_of(given, device)
+    replayer = Replayer(places, given["require"], given["strict"])
+    replayed = []
+    for result in replayer.replay_all(corpus.entries, options.workers_of(given)):
+        replayed.append(result)
+        out.print(line(result))
+    results = ReplayReport(sorted(replayed, key=lambda result: result.path), corpus.damaged)
+    out.print(results.summary)
+    if given["bundled"]:
+        out.print(results.bugs_summary, style="bold")
+    options.print_errors(corpus.damaged)
+    if given["junit"]:
+        atomic.write_output(given["junit"], results.as_junit())
+    if given["summary"]:
+        with given["summary"].open("a", encoding="utf-8") as file:
+            file.write(results.as_markdown())
+    if given["as_json"]:
+        options.print_json(results.as_json())
+    return results.exit_code

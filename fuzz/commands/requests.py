@@ -1,0 +1,134 @@
+"""What `run` is asked for: by its flags, or by the run folder that it repeats or resumes."""
+
+import os
+import shlex
+from collections.abc import Iterable
+from pathlib import Path
+
+import attrs
+import click
+
+from seqfuzz.fuzz.checkpoint import EarlierRun, Terms, place_of, read_checkpoint, read_run
+from seqfuzz.fuzz.commands import options
+from seqfuzz.fuzz.errors import BadInput
+from seqfuzz.fuzz.inputs import parse_duration
+from seqfuzz.fuzz.job import Shard
+from seqfuzz.fuzz.journal import read_recording
+from seqfuzz.fuzz.plan import Launch, Request
+from seqfuzz.fuzz.plugins import add_plugin
+from seqfuzz.fuzz.steering import parse_steering
+from seqfuzz.fuzz.text import one_line
+from seqfuzz.oracles.variants import route_named
+
+_DRAWING = ("seed", "routes", "cases", "device", "steer", "required", "unwanted", "shard")
+
+
+def new(given: options.Given) -> Request:
+    if given["repeat"]:
+        return _repeated(given)
+    shard = Shard() if given["shard"] is None else Shard.parse(given["shard"])
+    steer = parse_steering(given["steer"])
+    return attrs.evolve(_request_of(given, _launch_of(given)), steer=steer, shard=shard)
+
+
+def _repeated(given: options.Given) -> Request:
+    _refuse(_DRAWING, beside="--repeat")
+    recording = read_recording(given["repeat"])
+    if given["out"] and given["out"].resolve() == given["repeat"].resolve():
+        raise BadInput("--out would overwrite the run folder that --repeat reads. Choose another.")
+    if not recording.is_whole:
+        click.echo(f"That run kept only its first {len(recording.jobs):,} cases.", err=True)
+    drawing = recording.drawing
+    recorded = {"seed": drawing.seed, "routes": recording.routes, "cases": len(recording.jobs)}
+    recorded["device"] = drawing.device
+    return attrs.evolve(
+        _request_of(given | recorded, _launch_of(given)),
+        required=drawing.required,
+        unwanted=drawing.unwanted,
+        repeat=recording,
+    )
+
+
+def resumed(given: options.Given) -> tuple[Request, EarlierRun]:
+    """A --duration is the further time. The other flags that are allowed replace the folder's."""
+    _refuse((*_DRAWING, "out", "repeat"), beside="--resume")
+    folder: Path = given["resume"]
+    checkpoint = read_checkpoint(folder)
+    terms = checkpoint.terms
+    launch = _launch_for(terms, _launch_of(given), folder)
+    for path in launch.plugins:
+        add_plugin(Path(path))
+    earlier = read_run(folder, checkpoint)
+    drawing, duration = earlier.drawing, terms.duration
+    if given["duration"] is not None:
+        duration = checkpoint.tally.seconds + parse_duration(given["duration"])
+    defaults = {"timeout": f"{terms.timeout:f}", "memory_limit": terms.memory_limit}
+    if terms.place == place_of(folder):
+        defaults["corpus"] = _nearest(Path(terms.corpus))
+    recorded = {name: value for name, value in defaults.items() if not _was_given(name)}
+    recorded |= {"seed": drawing.seed, "device": drawing.device, "out": folder}
+    request = attrs.evolve(
+        _request_of(given | recorded, launch),
+        routes={r: named for name, named in terms.routes.items() if (r := route_named(name))},
+        required=drawing.required,
+        unwanted=drawing.unwanted,
+        duration=duration,
+        cases=terms.cases,
+        steer=terms.steer,
+        shard=terms.shard,
+        repeat=read_recording(folder) if terms.repeats else None,
+    )
+    return request, earlier
+
+
+def _request_of(given: options.Given, launch: Launch) -> Request:
+    # On a cluster, each worker looks the interpreter up for itself.
+    python = None if launch.scheduler else launch.python
+    request = options.request_of(given | {"workers": launch.workers}, python)
+    return attrs.evolve(request, launch=launch)
+
+
+def _launch_of(given: options.Given) -> Launch:
+    if given["scheduler"] is not None and not given["scheduler"].strip():
+        raise BadInput("--scheduler takes an address, such as tcp://10.0.0.5:8786")
+    python = given["python"]
+    if python and os.sep in python and not given["scheduler"]:
+        python = os.path.abspath(os.path.expanduser(python))
+    plugins = tuple(str(path.absolute()) for path in options.plugin_paths())
+    return Launch(python, plugins, given["scheduler"], given["workers"])
+
+
+def _launch_for(terms: Terms, given: Launch, folder: Path) -> Launch:
+    """A folder that came from elsewhere does not get to name code to run, or a host to call."""
+    before = terms.launch
+    flags = [
+        *([("--python", before.python)] if before.python and not given.python else []),
+        *([("--scheduler", before.scheduler)] if before.scheduler and not given.scheduler else []),
+        *(("--plugin", path) for path in before.plugins if not given.plugins),
+    ]
+    if flags and terms.place != place_of(folder):
+        shown = one_line(shlex.join(part for flag in flags for part in flag))
+        raise BadInput(
+            f"{folder} was made elsewhere, so give these again if you trust them: {shown}"
+        )
+    return Launch(
+        given.python or before.python,
+        given.plugins or before.plugins,
+        given.scheduler or before.scheduler,
+        given.workers or before.workers,
+    )
+
+
+def _nearest(path: Path) -> Path:
+    return path.relative_to(Path.cwd()) if path.is_relative_to(Path.cwd()) else path
+
+
+def _was_given(name: str) -> bool:
+    source = click.get_current_context().get_parameter_source(name)
+    return source is not click.core.ParameterSource.DEFAULT
+
+
+def _refuse(names: Iterable[str], beside: str) -> None:
+    flags = {option.name: option.opts[0] for option in click.get_current_context().command.params}
+    for flag in (flags[name] for name in names if _was_given(name)):
+        raise BadInput(f"{beside} takes {flag} from the run folder. Leave {flag} out.")

@@ -1,0 +1,249 @@
+"""The coordinator: it gives orders, counts verdicts and stores findings. It runs no model."""
+
+import collections
+import time
+from typing import Protocol
+
+import attrs
+
+from seqfuzz.fuzz import events
+from seqfuzz.fuzz.backlog import Backlog, Waiting
+from seqfuzz.fuzz.deadline import KILL_LANES, STOP_SHRINKING, Deadline
+from seqfuzz.fuzz.dispatch import Dispatcher
+from seqfuzz.fuzz.entry import Entry, Status
+from seqfuzz.fuzz.findings import Finding
+from seqfuzz.fuzz.job import Job
+from seqfuzz.fuzz.known import Failure
+from seqfuzz.fuzz.lanes import Lanes
+from seqfuzz.fuzz.machine import Machine
+from seqfuzz.fuzz.tally import Tally
+from seqfuzz.oracles.routes import ROUTES
+from seqfuzz.oracles.verdict import Verdict
+
+FRUITLESS_TURNS = 25  # In a row, before a route is given up.
+MOST_LOSSES = 3  # Of lanes that had one job or failure in hand. It may be what kills them.
+
+
+class Observer(Protocol):
+    def started(self, tally: Tally) -> None: ...
+    def progressed(self, tally: Tally) -> None: ...
+    def found(self, finding: Finding) -> None: ...
+
+
+@attrs.define
+class _Seat:
+    """What the coordinator knows of a lane."""
+
+    machine: Machine
+    work: events.Fuzz | Waiting | None = None
+    failures: list[Waiting] = attrs.field(factory=list)  # Its own, for which its workers are warm.
+    has_just_shrunk: bool = False
+    signatures_sent: int = 0
+
+
+@attrs.define(eq=False)
+class Coordinator:
+    tally: Tally
+    observer: Observer
+    deadline: Deadline
+    lanes: Lanes
+    dispatcher: Dispatcher
+    backlog: Backlog
+    must_save: bool = False  # Whether something happened that running a job again may not repeat.
+    _seats: dict[str, _Seat] = attrs.field(factory=dict)
+    _idle: dict[str, _Seat] = attrs.field(factory=dict)
+    _orphans: list[Waiting] = attrs.field(init=False)  # Failures whose own lane is gone.
+    _losses: collections.Counter[Job | Waiting] = attrs.field(factory=collections.Counter)
+    _fruitless: collections.Counter[str] = attrs.field(factory=collections.Counter)
+    _faulty: set[str] = attrs.field(factory=set)
+    _last_busy: float = attrs.field(factory=time.monotonic)
+
+    def __attrs_post_init__(self) -> None:
+        self._orphans = list(self.backlog.waiting)
+
+    def step(self) -> bool:
+        """Take in the lanes' news, and give the idle ones work. Return whether there is more."""
+        for lane, event in self.lanes.receive(timeout=0.2):
+            self._take(lane, event)
+        for lane, seat in list(self._idle.items()):
+            self._assign(lane, seat)
+        if len(self._idle) < len(self._seats):
+            self._last_busy = time.monotonic()
+            return not self.deadline.passed(KILL_LANES)
+        may_wait = time.monotonic() - self._last_busy < self.lanes.patience
+        has_work = self._orphans or self.dispatcher.routes_with_work
+        return bool(has_work) and may_wait and not self.deadline.passed()
+
+    def closing_faults(self) -> list[str]:
+        faults = []
+        for route, turns in self._fruitless.items():
+            # A few refusals are no turn yet: a slow route may get no further in a short campaign.
+            had_turn = route in self._faulty or turns >= FRUITLESS_TURNS
+            if had_turn and not self.tally.judged(route):
+                faults.append(f"{route}: it had its turn and judged nothing")
+            elif turns >= FRUITLESS_TURNS:
+                faults.append(f"{route}: given up after {turns} turns without a verdict")
+        if not self.deadline.passed():
+            stranded = self.dispatcher.routes_with_work
+            faults += [f"{route}: no machine is left that can run it" for route in stranded]
+        machines = [seat.machine for seat in self._seats.values()]
+        for item in self._orphans:
+            if not any(machine.kind_for(item.route) == item.kind for machine in machines):
+                faults.append(f"{item.route}: a failure still needs a machine with {item.kind}")
+        return list(dict.fromkeys(faults))
+
+    def _assign(self, lane: str, seat: _Seat) -> None:
+        work: events.Fuzz | events.Shrink | None
+        if item := self._failure_for(seat):
+            team = self.dispatcher.schedule.team_with(lane, item.route)
+            work, seat.work = events.Shrink(item.route, self.backlog.waiting[item], team), item
+            self.tally.shrinking.append(item.route)
+        elif self.deadline.passed():
+            return
+        elif work := self.dispatcher.next(
+            lane, self.deadline.seconds_left, self.lanes.order_seconds
+        ):
+            seat.work = work
+        else:
+            return
+        signatures = self.tally.findings.signatures
+        self.lanes.send(lane, (work, dict(signatures[seat.signatures_sent :])))
+        seat.signatures_sent = len(signatures)
+        del self._idle[lane]
+
+    def _failure_for(self, seat: _Seat) -> Waiting | None:
+        # Past the deadline only the failure in hand: the next is likely the same bug, and neither
+        # would be shrunk far enough to tell.
+        if self.deadline.passed(0 if seat.has_just_shrunk else STOP_SHRINKING):
+            return None
+        if seat.failures:
+            return seat.failures.pop(0)
+        for item in self._orphans:
+            if seat.machine.kind_for(item.route) == item.kind:
+                self._orphans.remove(item)
+                return item
+        return None
+
+    def _take(self, lane: str, event: events.Event) -> None:
+        match event:
+            case events.Notice(text):
+                self.tally.notice(text)
+            case events.Joined(machine):
+                self._admit(lane, machine)
+            case events.Lost(with_machine):
+                self._dismiss(lane, with_machine)
+            case _:
+                seat = self._idle[lane] = self._seats[lane]
+                work, seat.work = seat.work, None
+                seat.has_just_shrunk = isinstance(event, events.Shrunk)
+                self.tally.count_time(event.spent)
+                if isinstance(event, events.Shrunk):
+                    assert isinstance(work, Waiting)
+                    self._take_shrunk(seat, work, event)
+                    return
+                assert isinstance(work, events.Fuzz)
+                for job, trials in zip(work.jobs, event.trials, strict=False):
+                    self._take_job(lane, job, trials)
+                self.dispatcher.take_back(work.jobs[len(event.trials) :])
+
+    def _admit(self, lane: str, machine: Machine) -> None:
+        self._seats[lane] = self._idle[lane] = _Seat(machine)
+        self.tally.lanes = len(self._seats)
+        self.dispatcher.admit(lane, machine)
+        for route, gpu in machine.gpus.items():
+            self.tally.plan.routes.setdefault(ROUTES[route], gpu)
+            self.tally.plan.left_out.pop(route, None)
+            self.tally.admit(route)
+
+    def _dismiss(self, lane: str, with_machine: bool) -> None:
+        seat = self._seats.pop(lane)
+        self._idle.pop(lane, None)
+        self.tally.lanes = len(self._seats)
+        self._orphans += seat.failures
+        if not with_machine:
+            self.tally.count_fault("a lane's process died; the system may be out of memory")
+        if isinstance(item := seat.work, Waiting):
+            self.tally.shrinking.remove(item.route)
+            if self._is_lost_too_often(item):
+                self.backlog.give_up(item)
+            else:
+                self._orphans.append(item)
+        for job in seat.work.jobs if isinstance(seat.work, events.Fuzz) else ():
+            if self._is_lost_too_often(job):
+                self.dispatcher.finish(lane, job, b"", {})
+                self._note_fruitless(job.route)
+            else:
+                self.dispatcher.take_back([job])
+        self.dispatcher.schedule.dismiss(lane)
+
+    def _is_lost_too_often(self, work: Job | Waiting) -> bool:
+        self._losses[work] += 1
+        if self._losses[work] < MOST_LOSSES:
+            return False
+        self.tally.count_fault(
+            f"{work.route}: a case was dropped, as {MOST_LOSSES} lanes died with it"
+        )
+        return True
+
+    def _take_job(self, lane: str, job: Job, trials: list[events.Trial]) -> None:
+        tally, seat, own = self.tally, self._seats[lane], trials[0]
+        for trial in trials:
+            route = trial.route
+            tally.route_seconds[route] += trial.seconds
+            if trial.verdict:
+                tally.count(route, trial.verdict, trial.features)
+            match trial.sequel:
+                case events.Fault() as fault:
+                    self._note_fault(job, route, fault)
+                    continue
+                case events.Hit(identifier, verdict, versions):
+                    tally.findings.count_hit(identifier, route, verdict, versions)
+                case Failure() as failure:
+                    seat.failures.append(self.backlog.add(job, route, failure, seat.machine))
+                    self.must_save = True
+            if trial.verdict is not Verdict.UNSUPPORTED:
+                self._fruitless[route] = 0
+            elif trial is own:
+                self._note_fruitless(route)
+        if own.verdict not in (None, Verdict.UNSUPPORTED):
+            tally.cases += 1
+            if seat.machine.name:
+                tally.machines[seat.machine.name] += 1
+        judged = own.features if own.verdict and own.verdict.is_decided else b""
+        self.dispatcher.finish(lane, job, judged, {t.route: t.seconds for t in trials})
+
+    def _take_shrunk(self, seat: _Seat, item: Waiting, shrunk: events.Shrunk) -> None:
+        findings, result, is_stored = self.tally.findings, shrunk.result, False
+        self.tally.shrinking.remove(item.route)
+        self.must_save = True
+        if isinstance(result, Entry):
+            finding, is_stored = findings.add(attrs.evolve(result, machine=seat.machine.name))
+        elif isinstance(result, events.Hit):
+            finding = findings.count_hit(result.id, item.route, result.verdict, result.versions)
+            # Nothing explained it when it was saved. So the entry is this campaign's, even if a
+            # kill kept that out of the checkpoint.
+            finding.new |= finding.entry.status is Status.NEW
+        else:
+            if result:
+                self._note_fault(item, item.route, result)
+            if result or not shrunk.cut_short:
+                self.backlog.give_up(item)
+            return
+        finding.routes[item.route] -= item.is_counted and finding.routes[item.route] > 1
+        if shrunk.cut_short and not finding.entry.shrunk:
+            item.is_counted = True
+        else:
+            self.backlog.close(item, finding.entry.id)
+        if is_stored:
+            self.observer.found(finding)
+
+    def _note_fault(self, work: Job | Waiting, route: str, fault: events.Fault) -> None:
+        self.tally.count_fault(f"{route}: {fault.message}")
+        self.backlog.keep_fault(work, route, fault)
+        self._faulty.add(route)
+        self._note_fruitless(route)
+
+    def _note_fruitless(self, route: str) -> None:
+        self._fruitless[route] += 1
+        if self._fruitless[route] >= FRUITLESS_TURNS:
+            self.dispatcher.retire(route)

@@ -1,0 +1,51 @@
+"""When a campaign ends: by the clock, or by a signal."""
+
+import contextlib
+import multiprocessing
+import signal
+import time
+from collections.abc import Iterator
+from typing import Protocol
+
+# Seconds past the deadline. A failure in hand gets a little longer, so that it is not lost.
+STOP_SHRINKING = 4.0
+STOP_EVERYTHING = 6.5
+KILL_LANES = STOP_EVERYTHING + 1.0
+
+
+class Interruptible(Protocol):
+    interrupted: bool
+
+
+class Deadline:
+    """When drawing stops. It is shared between processes, so that Ctrl-C can move it."""
+
+    def __init__(self, seconds: float | None) -> None:
+        at = float("inf") if seconds is None else time.monotonic() + seconds
+        self._at = multiprocessing.get_context("fork").RawValue("d", at)
+
+    def passed(self, by: float = 0.0) -> bool:
+        return bool(time.monotonic() >= self._at.value + by)
+
+    @property
+    def seconds_left(self) -> float:
+        return float(self._at.value - time.monotonic())
+
+    def bring_forward(self, overdue: float = 0.0) -> None:
+        self._at.value = min(self._at.value, time.monotonic() - overdue)
+
+
+@contextlib.contextmanager
+def stop_on_signals(deadline: Deadline, tally: Interruptible) -> Iterator[None]:
+    """The first signal ends the campaign as its deadline would. A second one does not wait."""
+
+    def stop(*_: object) -> None:
+        deadline.bring_forward(STOP_EVERYTHING if tally.interrupted else STOP_SHRINKING / 2)
+        tally.interrupted = True
+
+    previous = {number: signal.signal(number, stop) for number in (signal.SIGINT, signal.SIGTERM)}
+    try:
+        yield
+    finally:
+        for number, handler in previous.items():
+            signal.signal(number, handler)

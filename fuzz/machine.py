@@ -1,0 +1,41 @@
+"""A machine that lanes run on."""
+
+import os
+
+import attrs
+import psutil
+
+from seqfuzz.fuzz.entry import Hardware
+from seqfuzz.fuzz.text import versions_words
+from seqfuzz.oracles.shortage import free_gpu_memory
+from seqfuzz.oracles.stage import Device
+
+# MiB for a lane with as many runtimes as it keeps at once. On a GPU, each has a context.
+MEMORY_PER_LANE = 2048
+GPU_MEMORY_PER_LANE = 4096
+
+
+@attrs.frozen
+class Machine:
+    name: str  # The Dask worker's. The coordinator's own machine has none.
+    hardware: Hardware
+    gpus: dict[str, str | None]  # The routes that it can run, each with the name of its GPU.
+    versions: dict[str, dict[str, str]]  # Those of each route's packages.
+    left_out: dict[str, str]
+
+    def kind_for(self, route: str) -> str | None:
+        """Equal for machines on which the route should fail alike. None if it cannot run here."""
+        if route not in self.gpus:
+            return None
+        hardware = self.hardware
+        processor = f"{hardware.cpu or hardware.architecture} ({hardware.cpu_features})"
+        parts = (processor, self.gpus[route], versions_words(self.versions[route]))
+        return ", ".join(filter(None, parts))
+
+
+def lanes_that_fit(device: Device, cores: int | None = None) -> int:
+    here = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+    limits = [cores or here or 1, psutil.virtual_memory().total // 2**20 // MEMORY_PER_LANE]
+    if device is Device.GPU and (free := free_gpu_memory()) is not None:
+        limits.append(free // GPU_MEMORY_PER_LANE)
+    return max(1, min(limits))
