@@ -36,7 +36,8 @@ triage: setup
 	@$(RUN) -m seqfuzz triage
 
 bench: setup
-	@$(RUN) -m benchmarks.throughput $(call option,duration,DURATION) $(call option,routes,ROUTES)
+	@$(RUN) -m benchmarks.speed $(call option,duration,DURATION) $(call option,routes,ROUTES) \
+		$(call option,only,ONLY)
 
 bench-power: setup
 	@$(RUN) -m benchmarks.power $(call option,only,ONLY) $(call option,workers,WORKERS)

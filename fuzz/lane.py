@@ -1,6 +1,7 @@
 """A lane is one core's process. It draws, runs, judges and shrinks, with workers of its own."""
 
 import contextlib
+import ctypes
 import gc
 import os
 import tempfile
@@ -24,6 +25,7 @@ from seqfuzz.fuzz.steering import Recipe
 from seqfuzz.oracles.contrast import ContrastRunner
 from seqfuzz.oracles.differential import Runner, Target
 from seqfuzz.oracles.meter import Work
+from seqfuzz.oracles.pool import MIB
 from seqfuzz.oracles.shortage import is_disk_full, require_temporary_space
 from seqfuzz.oracles.verdict import HarnessFault
 from seqfuzz.oracles.worker import die_with_parent
@@ -32,6 +34,8 @@ from seqfuzz.strategies.case import Case
 from seqfuzz.strategies.cases import CaseSource
 from seqfuzz.strategies.features import F
 from seqfuzz.strategies.traits import features_of
+
+_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
 
 
 @attrs.frozen
@@ -48,6 +52,7 @@ def run_lane(setting: Setting, pipe: Connection, parent: int, scratch: str) -> N
     os.setsid()  # Ctrl-C is for the coordinator alone.
     die_with_parent(parent)
     gc.freeze()
+    _keep_freed_memory()
     lane = _Lane(setting)
     with lane.runner, contextlib.suppress(EOFError, ConnectionError):
         while (order := pipe.recv()) is not None:
@@ -57,6 +62,13 @@ def run_lane(setting: Setting, pipe: Connection, parent: int, scratch: str) -> N
                 if not is_disk_full(error):
                     raise
                 pipe.send(error)
+
+
+def _keep_freed_memory() -> None:
+    """Or glibc maps each large temporary of the reference anew, which costs more than the sums."""
+    mallopt = getattr(ctypes.CDLL(None), "mallopt", lambda *_: 0)
+    mallopt(_M_MMAP_THRESHOLD, 32 * MIB)
+    mallopt(_M_TRIM_THRESHOLD, 64 * MIB)
 
 
 class _Lane:

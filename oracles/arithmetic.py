@@ -153,7 +153,7 @@ class Noisy(Exact):
         self._magnitudes: dict[Hashable, _Affine] = {}
         self.runs = runs
         self.peak = 0.0
-        self._precision = precision
+        self.precision = precision
         self._harsh = harsh
         self._random = random.Random(seed)
         self._ranges: dict[int, float] = {}
@@ -173,7 +173,7 @@ class Noisy(Exact):
         if sizes.bias is not None:
             magnitude = magnitude + sizes.bias
         summation = self._summation(total, n)
-        if self._precision.quantises:
+        if self.precision.quantises:
             spread = sum(self._quantisation_error(*product) for product in products)
             total = total + spread * self._noise((site, "int8"), (self.runs, *total.shape[1:]))
         return self._round(site, total, magnitude + summation)
@@ -195,7 +195,7 @@ class Noisy(Exact):
     def _summation(self, total: Array, n: int) -> Array:
         """A sum that starts at its bias rounds n times at that size, and equal terms all alike."""
         roundings = max(n**0.5, n / 8 if self._harsh else 0)
-        return np.asarray(self._precision.summation * roundings * abs(total))
+        return np.asarray(self.precision.summation * roundings * abs(total))
 
     def activate(self, site: Hashable, activation: Activation, x: Array) -> Array:
         if activation.function is Function.THRESHOLDED_RELU:
@@ -208,9 +208,9 @@ class Noisy(Exact):
             (1,) if activation.function is Function.SOFTPLUS else activation.effective_parameters
         )
         magnitude = abs(result) + max(map(abs, terms)) if terms else abs(result)
-        absolute = self._precision.activation
+        absolute = self.precision.activation
         if activation.function is Function.SIGMOID:  # 1 / (1 + exp(-x)) is 0 once exp overflows.
-            absolute += 1 / self._precision.largest
+            absolute += 1 / self.precision.largest
         return self._round(site, result, magnitude, absolute)
 
     def add(self, site: Hashable, a: Array, b: Array) -> Array:
@@ -249,15 +249,19 @@ class Noisy(Exact):
 
     def _threshold(self, x: Array, alpha: float) -> Array:
         """Send half of the runs each way wherever rounding could cross the jump."""
-        precision = self._precision
+        precision = self.precision
         margin = precision.factor * (x.std(axis=0) + precision.unit * abs(alpha))
         sides = np.resize([1, -1], self.runs).reshape(-1, *[1] * (x.ndim - 1))
         return np.where(x >= alpha + sides * margin, x, 0)
 
     def _round(self, site: Hashable, value: Array, magnitude: Array, absolute: float = 0) -> Array:
         self._note(magnitude)
-        size = self._precision.unit * magnitude + (absolute + self._precision.tiny)
-        return np.asarray(value + size * self._noise(site, (self.runs, *value.shape[1:])))
+        size = self.precision.unit * magnitude
+        size += absolute + self.precision.tiny
+        noisy = self._noise(site, (self.runs, *value.shape[1:]))
+        noisy *= size
+        noisy += value
+        return noisy
 
     def _note(self, magnitude: Array) -> None:
         peak = float(np.maximum.reduce(magnitude, None, initial=0))

@@ -1,5 +1,7 @@
 """How far a correct runtime may stray from the reference, measured for each case."""
 
+import functools
+import itertools
 import zlib
 from collections.abc import Iterator
 from enum import Enum
@@ -41,8 +43,8 @@ class Expectation:
         precision: Precision | None = None,
     ) -> None:
         self._case, self.readings, self._make_reference = case, readings, make_reference
-        self._precision = precision
-        self._budgets: dict[Effort, list[Tensors]] = {}
+        self._given_precision = precision
+        self._measured: dict[Effort, tuple[list[Tensors], Iterator[Tensors]]] = {}
         reference = make_reference(case, Exact(), readings)
         self.exact: list[Tensors] = [
             {name: values[0] for name, values in reference.run(step).items()}
@@ -51,48 +53,69 @@ class Expectation:
 
     def budgets(self, effort: Effort) -> list[Tensors]:
         """One entry per step, ending before the first step that is too sensitive to judge."""
-        if effort not in self._budgets:
-            with np.errstate(all="ignore"):
-                self._budgets[effort] = list(self._measure(effort))
-        return self._budgets[effort]
+        each = (self.budget_at(step, effort) for step in range(len(self.exact)))
+        return list(itertools.takewhile(lambda budget: budget is not None, each))  # type: ignore[arg-type]
 
-    def _measure(self, effort: Effort) -> Iterator[Tensors]:
-        dtype = self._case.model.dtype
-        if dtype.is_integer:
-            yield from ({n: np.zeros_like(v) for n, v in step.items()} for step in self.exact)
-            return
-        precision = self._precision or precision_of(self._case)
-        if effort is Effort.FLOOR:
-            for exact in self.exact:
-                if not all(np.isfinite(values).all() for values in exact.values()):
-                    return
-                yield {
+    def budget_at(self, step: int, effort: Effort) -> Tensors | None:
+        """None if it is too sensitive to judge. The noisy runs go no further than they must."""
+        exact = self.exact[step]
+        if self._case.model.dtype.is_integer:
+            return {name: np.zeros_like(values) for name, values in exact.items()}
+        precision = self._precision
+        with np.errstate(all="ignore"):
+            if effort is Effort.FLOOR:
+                if step >= self._finite_steps:
+                    return None
+                return {
                     n: _budget(v, _least_spread(v, precision), precision) for n, v in exact.items()
                 }
-            return
-        seed = zlib.crc32(flat_values(self._case).tobytes()) + effort.value
-        math = Noisy(precision, effort.value, seed, harsh=effort is Effort.CONFIRM)
-        reference = self._make_reference(self._case, math, self.readings)
-        for step, exact in zip(self._case.script, self.exact, strict=True):
-            budgets = {
-                name: _budget(exact[name], _spread(runs - exact[name]), precision)
-                for name, runs in reference.run(step).items()
-            }
-            in_range = math.peak <= precision.largest / 4
-            caps = {name: precision.cap * self._scale(name, exact[name]) for name in exact}
-            if not (in_range and all((budgets[name] <= caps[name]).all() for name in exact)):
-                return
-            yield budgets
+            if effort not in self._measured:
+                self._measured[effort] = [], self._measure(effort)
+            done, rest = self._measured[effort]
+            done += itertools.islice(rest, max(0, step + 1 - len(done)))
+        return done[step] if step < len(done) else None
 
-    def _scale(self, name: str, exact: Array) -> Array | int:
-        if self._case.model.quantisation:
-            return int(2 ** np.iinfo(self._case.model.carrier(name)).bits)
-        return np.asarray(abs(exact).max(axis=-1, keepdims=True, initial=1))
+    @functools.cached_property
+    def _precision(self) -> Precision:
+        return self._given_precision or precision_of(self._case)
+
+    @functools.cached_property
+    def _finite_steps(self) -> int:
+        finite = (all(np.isfinite(v).all() for v in exact.values()) for exact in self.exact)
+        return sum(itertools.takewhile(bool, finite))
+
+    def _measure(self, effort: Effort) -> Iterator[Tensors]:
+        seed = zlib.crc32(flat_values(self._case).tobytes()) + effort.value
+        math = Noisy(self._precision, effort.value, seed, harsh=effort is Effort.CONFIRM)
+        reference = self._make_reference(self._case, math, self.readings)
+        return _budgets_by_step(self._case, reference, math, self.exact)
+
+
+def _budgets_by_step(
+    case: Case, reference: Reference, math: Noisy, results: list[Tensors]
+) -> Iterator[Tensors]:
+    precision = math.precision
+    for step, exact in zip(case.script, results, strict=True):
+        budgets = {
+            name: _budget(exact[name], _spread(runs - exact[name]), precision)
+            for name, runs in reference.run(step).items()
+        }
+        in_range = math.peak <= precision.largest / 4
+        caps = {name: precision.cap * _scale(case, name, exact[name]) for name in exact}
+        if not (in_range and all((budgets[name] <= caps[name]).all() for name in exact)):
+            return
+        yield budgets
+
+
+def _scale(case: Case, name: str, exact: Array) -> Array | int:
+    if case.model.quantisation:
+        return int(2 ** np.iinfo(case.model.carrier(name)).bits)
+    return np.asarray(abs(exact).max(axis=-1, keepdims=True, initial=1))
 
 
 def _spread(errors: Array) -> Array:
     """The RMS over the runs. Few runs can all be lucky, so an element gets at least its row's."""
-    variance = (errors**2).mean(axis=0)
+    variance = np.einsum("r...,r...->...", errors, errors) / len(errors)
     row = variance.sum(axis=-1, keepdims=True) / max(1, variance.shape[-1])
     return np.asarray(np.sqrt(np.maximum(variance, row)))
 

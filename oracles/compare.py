@@ -6,28 +6,42 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 from seqfuzz.oracles.budget import Effort, Expectation
-from seqfuzz.oracles.reference import Reading, Tensors, possible_readings
-from seqfuzz.oracles.verdict import Outcome, Verdict, Wrong, beyond_budget, digits
-from seqfuzz.strategies.case import Case, Model
+from seqfuzz.oracles.reference import Reading, Readings, Tensors, possible_readings
+from seqfuzz.oracles.verdict import Outcome, Verdict, Wrong, beyond_budget, digits, excess_of
+from seqfuzz.strategies.case import Case, Model, flat_values
 from seqfuzz.strategies.layers import grows
 from seqfuzz.strategies.script import Misuse
+
+LARGE_CASE, GROSS_EXCESS = 4096, 1000  # Stored numbers, and budgets.
 
 # Turns the reference's tensors into a route's names and layout.
 Present = Callable[[Tensors], Tensors]
 
-# Every route that takes a case shares its reference runs.
-expectation_of = functools.lru_cache(maxsize=8)(Expectation)
+
+def expectation_of(case: Case, readings: Readings) -> Expectation:
+    """Every route that takes a case shares its reference runs."""
+    known = _expectations(case)
+    if readings not in known:
+        known[readings] = Expectation(case, readings)
+    return known[readings]
+
+
+@functools.lru_cache(maxsize=2)
+def _expectations(case: Case) -> dict[Readings, Expectation]:
+    return {}
 
 
 def compare(case: Case, results: Sequence[Tensors], present: Present) -> Outcome:
     """Judge the results of the script's first steps. Any one reading of the specs may pass."""
-    outcomes = []
-    for readings in possible_readings(case):
-        expectation = expectation_of(case, readings)
-        outcome = _compare(case, expectation, results, present)
-        if outcome.verdict is Verdict.AGREE:
-            return outcome
-        outcomes.append(outcome)
+    choices, efforts = list(possible_readings(case)), list(Effort)
+    # The last effort is dear, and not worth spending on one reading while another may pass.
+    for tried in [efforts[:-1], efforts] if len(choices) > 1 else [efforts]:
+        outcomes = []
+        for readings in choices:
+            outcome = _compare(case, expectation_of(case, readings), results, present, tried)
+            if outcome.verdict is Verdict.AGREE:
+                return outcome
+            outcomes.append(outcome)
     return max(outcomes, key=_closeness)
 
 
@@ -40,7 +54,11 @@ def _closeness(outcome: Outcome) -> tuple[bool, bool, int, int]:
 
 
 def _compare(
-    case: Case, expectation: Expectation, results: Sequence[Tensors], present: Present
+    case: Case,
+    expectation: Expectation,
+    results: Sequence[Tensors],
+    present: Present,
+    efforts: Sequence[Effort],
 ) -> Outcome:
     expected = [present(exact) for exact in expectation.exact[: len(results)]]
     if any(map(grows, case.model.blocks)):
@@ -52,15 +70,26 @@ def _compare(
             return Outcome(Verdict.MISMATCH, Wrong.ACCEPTED, step, message)
         if malformed := _malformed(step, wanted, actual, case.model):
             return malformed
-    for effort in Effort:
-        budgets = [present(budget) for budget in expectation.budgets(effort)[: len(results)]]
-        if (excess := _first_excess(expected, results, budgets)) is None:
-            break
-    if excess is not None:
-        return excess
-    if len(budgets) < len(results):
-        return Outcome(Verdict.INCONCLUSIVE, step=len(budgets))
+    for step, (wanted, actual) in enumerate(zip(expected, results, strict=True)):
+        excess = None
+        for effort in efforts:
+            if (budgets := expectation.budget_at(step, effort)) is None:
+                return Outcome(Verdict.INCONCLUSIVE, step=step)
+            if (excess := _first_excess(step, wanted, actual, present(budgets))) is None:
+                break
+            if effort is Effort.QUICK and _is_beyond_doubt(case, excess):
+                break
+        if excess:
+            return excess
     return Outcome(Verdict.AGREE)
+
+
+def _is_beyond_doubt(case: Case, excess: Outcome) -> bool:
+    """On a large case the last effort takes seconds. It is spent once the case has been shrunk."""
+    assert excess.actual is not None and excess.expected is not None and excess.budget is not None
+    if flat_values(case).size < LARGE_CASE:
+        return False
+    return bool(excess_of(excess.actual, excess.expected, excess.budget).max() > GROSS_EXCESS)
 
 
 def _with_empty_shapes(expected: Tensors, actual: Tensors, late: bool) -> Tensors:
@@ -81,6 +110,8 @@ def _malformed(step: int, expected: Tensors, actual: Tensors, model: Model) -> O
         message = f"the names are {sorted(actual)}, not {list(names)}"
         return Outcome(Verdict.MISMATCH, Wrong.NAMES, step, message, expected_names=names)
     for name, wanted in expected.items():
+        if actual[name].shape == wanted.shape and actual[name].dtype == model.carrier(name):
+            continue
         for wrong, found, right in (
             (Wrong.SHAPE, actual[name].shape, wanted.shape),
             (Wrong.DTYPE, actual[name].dtype.name, model.carrier(name)),
@@ -92,19 +123,17 @@ def _malformed(step: int, expected: Tensors, actual: Tensors, model: Model) -> O
 
 
 def _first_excess(
-    expected: Sequence[Tensors], results: Sequence[Tensors], budgets: Sequence[Tensors]
+    step: int, expected: Tensors, results: Tensors, budgets: Tensors
 ) -> Outcome | None:
-    for step, step_budgets in enumerate(budgets):
-        for name, budget in step_budgets.items():
-            wanted = expected[step][name]
+    for name, budget in budgets.items():
+        wanted = expected[name]
+        if (wrong := beyond_budget(results[name], wanted, budget)).any():
             with np.errstate(invalid="ignore"):  # Uninitialised memory holds signalling NaNs.
-                actual = results[step][name].astype(np.float64)
-            if (wrong := beyond_budget(actual, wanted, budget)).any():
-                at = tuple(np.argwhere(wrong)[0].tolist())
-                n = digits(budget, wanted)
-                values = f"{actual[at]:.{n}g}, not {wanted[at]:.{n}g} ± {budget[at]:.1g}"
-                message = f"{name}{list(at)} is {values}"
-                return Outcome(
-                    Verdict.MISMATCH, Wrong.VALUES, step, message, name, (), wanted, actual, budget
-                )
+                actual = results[name].astype(np.float64)
+            at, n = tuple(np.argwhere(wrong)[0].tolist()), digits(budget, wanted)
+            values = f"{actual[at]:.{n}g}, not {wanted[at]:.{n}g} ± {budget[at]:.1g}"
+            message = f"{name}{list(at)} is {values}"
+            return Outcome(
+                Verdict.MISMATCH, Wrong.VALUES, step, message, name, (), wanted, actual, budget
+            )
     return None

@@ -1,8 +1,8 @@
 """A case: a model, options and a script, independent of any framework."""
 
 import functools
-from collections.abc import Callable, Iterator
-from typing import TypeVar
+from collections.abc import Callable, Iterable, Iterator
+from typing import TypeVar, cast
 
 import attrs
 import numpy as np
@@ -164,12 +164,20 @@ def map_values(data: T, change: Callable[[str, Array], Array]) -> T:
 
 def values_of(data: object) -> list[Array]:
     """The arrays that `map_values` visits, in its order."""
-    if isinstance(data, np.ndarray):
-        return [data]
-    if isinstance(data, tuple):
-        return [values for item in data for values in values_of(item)]
-    parts = (getattr(data, name) for name in _value_fields(type(data)))  # type: ignore[arg-type]
-    return [values for part in parts if part is not None for values in values_of(part)]
+    found: list[Array] = []
+
+    def visit(parts: Iterable[object]) -> None:
+        for part in parts:
+            kind: type = type(part)
+            if kind is np.ndarray:
+                found.append(cast(Array, part))
+            elif isinstance(part, tuple):
+                visit(part)
+            elif names := _value_fields(kind):
+                visit([getattr(part, name) for name in names])
+
+    visit([data])
+    return found
 
 
 @functools.cache
@@ -180,4 +188,4 @@ def _value_fields(kind: type) -> tuple[str, ...]:
 
 @functools.lru_cache(maxsize=2)
 def flat_values(case: Case) -> Array:
-    return np.concatenate([np.zeros(0), *(values.ravel() for values in values_of(case))])
+    return np.concatenate([np.zeros(0), *values_of(case)], axis=None)

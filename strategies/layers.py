@@ -1,5 +1,6 @@
 """The blocks that hold state. Each declares its shapes and its named state."""
 
+import functools
 from collections.abc import Callable
 from enum import StrEnum
 from typing import Any
@@ -71,7 +72,7 @@ class Recurrent:
     initial_h: Array | None = None  # [direction, batch, output]
     initial_c: Array | None = None  # [direction, batch, hidden]
 
-    @property
+    @functools.cached_property
     def directions(self) -> tuple[Weights, ...]:
         return tuple(side for side in (self.forward, self.backward) if side is not None)
 

@@ -96,7 +96,8 @@ def _data_features(case: Case) -> Iterator[Feature]:
     for layer in model.layers:
         yield from _layer_features(layer)
     for infer in case.infers:
-        yield from _padding_features(infer)
+        if infer.lengths is not None or infer.mask is not None:
+            yield from _padding_features(infer)
 
 
 def _present(conditions: dict[Feature, bool]) -> Iterator[Feature]:

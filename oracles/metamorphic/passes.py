@@ -62,9 +62,9 @@ def _budget(relation: Relation, step: int, name: str, effort: Effort, like: Arra
         return np.where(np.isfinite(like), 0, np.inf)
     widest = np.zeros(like.shape)
     for readings in possible_readings(relation.case):
-        budgets = expectation_of(relation.case, readings).budgets(effort)
-        if step >= len(budgets):
+        budgets = expectation_of(relation.case, readings).budget_at(step, effort)
+        if budgets is None:
             return None
-        judged = {tensor: relation.budget(tensor, b) for tensor, b in budgets[step].items()}
+        judged = {tensor: relation.budget(tensor, b) for tensor, b in budgets.items()}
         widest = np.maximum(widest, 2 * relation.builder.present_all(judged)[name])
     return widest
