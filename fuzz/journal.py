@@ -1,5 +1,6 @@
 """A campaign's jobs as its run folder keeps them, so that just those can be run again."""
 
+import contextlib
 import functools
 import json
 import os
@@ -54,7 +55,8 @@ class Journal:
         return self
 
     def __exit__(self, *_: object) -> None:
-        self._file.close()
+        with contextlib.suppress(OSError):  # Only what a full disk has refused before is left.
+            self._file.close()
 
     def note(self, job: Job) -> None:
         if self._size >= LARGEST_JOURNAL:

@@ -1,5 +1,6 @@
 """Which routes the interpreters can run, and on which devices."""
 
+import concurrent.futures
 import json
 import shutil
 import subprocess
@@ -82,7 +83,8 @@ def survey(settings: WorkerSettings, routes: Iterable[Route]) -> Installation:
     wanted: dict[str, set[str]] = {settings.python: set()}
     for route in routes:
         wanted.setdefault(settings.python_for(route), set()).update(route.packages)
-    answers = {python: _survey(python, packages) for python, packages in wanted.items()}
+    with concurrent.futures.ThreadPoolExecutor() as pool:
+        answers = dict(zip(wanted, pool.map(_survey, wanted, wanted.values()), strict=True))
     found = {python: packages for python, (packages, _) in answers.items()}
     return Installation(settings, found, has_cuda_driver=answers[settings.python][1])
 

@@ -5,14 +5,13 @@ import itertools
 
 from seqfuzz.strategies.activations import DEFAULT_PARAMETERS, PARAMETER_COUNT
 from seqfuzz.strategies.compatibility import DTYPES, GROUPS, NEEDS_ONE_OF
-from seqfuzz.strategies.features import IMPLIES, F, Feature, Features, closure
-from seqfuzz.strategies.scope import Scope
+from seqfuzz.strategies.features import IMPLIES, F, Feature, Features
+from seqfuzz.strategies.scope import Bits, Scope, bits_of, mask_of
 
 Pair = tuple[Feature, Feature]
 
 # A case with the feature on the left has one of those on the right, besides what that implies.
-_ONE_OF: dict[Feature, list[tuple[Feature, ...]]] = {feature: [] for feature in Feature}
-for _feature, _choices in (
+_ONE_OF = (
     *GROUPS.items(),
     *NEEDS_ONE_OF.items(),
     (F.GRU, (F.LINEAR_BEFORE_RESET, F.LINEAR_AFTER_RESET)),
@@ -23,8 +22,11 @@ for _feature, _choices in (
     (F.VARYING_SHAPES, (F.SEVERAL_INFERS,)),
     (F.WIDE, (F.RECURRENT, F.MEMORY, F.FEEDFORWARD, F.ATTENTION, F.CONVOLUTION, F.STATE_SPACE)),
     (F.EMPTY, (F.MEMORY, F.ZERO_TIME, F.ZERO_BATCH, F.ZERO_INPUT, F.ZERO_HIDDEN)),
-):
-    _ONE_OF[_feature].append(_choices)
+)
+_RULES = [
+    (having, mask_of(choices), [bits_of([choice]) for choice in choices])
+    for having, choices in (*((mask_of([f]), choices) for f, choices in _ONE_OF), (0, DTYPES))
+]
 
 
 @functools.cache
@@ -43,9 +45,13 @@ def possible_pairs(scope: Scope) -> tuple[Pair, ...]:
 
 
 def is_possible(scope: Scope, features: Features) -> bool:
-    if not scope.allows(features):
+    return _is_possible(scope, bits_of(features | scope.required))
+
+
+def _is_possible(scope: Scope, bits: Bits) -> bool:
+    if not scope.allows((), bits):
         return False
-    features = closure(features | scope.required)
-    wanted = itertools.chain(*(_ONE_OF[feature] for feature in features), [DTYPES])
-    unmet = next((choices for choices in wanted if features.isdisjoint(choices)), None)
-    return unmet is None or any(is_possible(scope, features | {choice}) for choice in unmet)
+    for having, any_of, choices in _RULES:
+        if bits & having == having and not bits & any_of:
+            return any(_is_possible(scope, bits | choice) for choice in choices)
+    return True

@@ -15,12 +15,12 @@ _HALF = len(Feature)
 _BIT = {feature: 1 << position for position, feature in enumerate(Feature)}
 
 
-def _mask(features: Iterable[Feature]) -> Bits:
+def mask_of(features: Iterable[Feature]) -> Bits:
     return sum({_BIT[feature] for feature in features})
 
 
 _BROUGHT = {
-    feature: _mask(present) | _mask(other for f in present for other in CONFLICTS[f]) << _HALF
+    feature: mask_of(present) | mask_of(other for f in present for other in CONFLICTS[f]) << _HALF
     for feature in Feature
     for present in [closure([feature])]
 }
@@ -62,4 +62,4 @@ class Scope:
 def _forbidden(excluded: tuple[Features, ...], switches: Features) -> tuple[Bits, tuple[Bits, ...]]:
     """The features that are ruled out alone, and the sets that are ruled out together."""
     banned = (SWITCHES - switches).union(*(s for s in excluded if len(s) == 1))
-    return _mask(banned), tuple(_mask(s) for s in excluded if len(s) != 1)
+    return mask_of(banned), tuple(mask_of(s) for s in excluded if len(s) != 1)

@@ -11,6 +11,7 @@ import onnxruntime
 PLANT = os.environ["PLANT"]
 real_run = onnxruntime.InferenceSession.run
 clipped_before = False
+models = set()
 
 
 def run(session, names, feeds):
@@ -20,6 +21,9 @@ def run(session, names, feeds):
     if PLANT == "leak":
         wrong, clipped_before = clipped_before and b"GRU" in model, b"clip" in model
         return [result + 1 for result in results] if wrong else results
+    if PLANT == "unrepeatable":  # It takes more earlier models than a lane remembers.
+        models.add(model)
+        return [result + 1 for result in results] if len(models) > 36 else results
     if PLANT == "glue":
         return None
     if b"GRU" not in model or b"bidirectional" not in model:
@@ -30,6 +34,11 @@ def run(session, names, feeds):
         return [result.astype(np.float64) for result in results]
     if PLANT == "error":
         raise RuntimeError(f"no kernel for {feeds['x'].shape} at {id(session):#x}")
+    if PLANT == "gpu_full":
+        raise RuntimeError("CUDA failure 2: out of memory ; GPU=0")
+    if PLANT == "spin":
+        while True:
+            pass
     if PLANT == "crash":
         os.abort()
     hoard = []
