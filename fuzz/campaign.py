@@ -2,7 +2,7 @@
 
 import contextlib
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 
 import attrs
 
@@ -20,11 +20,10 @@ from seqfuzz.fuzz.lanes import Lanes, LocalLanes, cpu_seconds
 from seqfuzz.fuzz.page.content import campaign_content
 from seqfuzz.fuzz.page.render import write_page
 from seqfuzz.fuzz.plan import Plan, Request, check_request, make_plan
-from seqfuzz.fuzz.steering import Steer
+from seqfuzz.fuzz.steering import Lore, Steer
 from seqfuzz.fuzz.tally import Tally
 from seqfuzz.oracles.meter import Meter
 from seqfuzz.oracles.shortage import is_disk_full, require_space
-from seqfuzz.strategies.case import Case
 
 CHECKPOINT_SECONDS = 10.0
 
@@ -37,14 +36,14 @@ def run_campaign(request: Request, observer: Observer, earlier: EarlierRun | Non
     findings = Findings(request.corpus, request.out / "merged")
     drawing = earlier.drawing if earlier else _drawing(request, findings)
     with contextlib.ExitStack() as stack:
-        plan, lanes = stack.enter_context(_lanes(request, drawing.parents, deadline))
+        plan, lanes = stack.enter_context(_lanes(request, drawing.lore, deadline))
         ensure_writable(request.corpus, "corpus")
         ensure_writable(request.out, "run folder")
         stack.enter_context(sole_use_of(request.out))
         tally = Tally(plan, findings)
         stack.enter_context(stop_on_signals(deadline, tally))
         journal = stack.enter_context(_journal(request, drawing, earlier))
-        dispatcher = Dispatcher(plan, drawing.parents, journal)
+        dispatcher = Dispatcher(plan, drawing.lore, journal)
         backlog = Backlog(request.out, request.device)
         if earlier:
             _restore(earlier, tally, dispatcher, backlog)
@@ -145,23 +144,23 @@ def _stopping_at_a_full_disk(tally: Tally) -> Iterator[None]:
 
 
 def _drawing(request: Request, findings: Findings) -> Drawing:
-    parents = request.repeat.drawing.parents if request.repeat else findings.cases
-    parents = parents if Steer.CORPUS in request.steer else {}
-    return Drawing(request.seed, request.device, request.required, request.unwanted, parents)
+    if request.repeat:
+        return request.repeat.drawing
+    lore = findings.lore if Steer.CORPUS in request.steer else Lore()
+    filters = (request.required, request.unwanted)
+    return Drawing(request.seed, request.device, *filters, lore.parents, lore.triggers)
 
 
 @contextlib.contextmanager
-def _lanes(
-    request: Request, parents: Mapping[str, Case], deadline: Deadline
-) -> Iterator[tuple[Plan, Lanes]]:
+def _lanes(request: Request, lore: Lore, deadline: Deadline) -> Iterator[tuple[Plan, Lanes]]:
     if request.launch.scheduler:
         from seqfuzz.fuzz.cluster.lanes import ClusterLanes  # Dask is an extra.
 
-        with ClusterLanes(request, parents, deadline) as cluster:
+        with ClusterLanes(request, lore, deadline) as cluster:
             yield cluster.make_plan(), cluster
     else:
         plan = make_plan(request)
-        with LocalLanes(Setting(plan, parents, deadline), request.workers) as lanes:
+        with LocalLanes(Setting(plan, lore, deadline), request.workers) as lanes:
             yield plan, lanes
 
 

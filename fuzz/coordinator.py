@@ -170,7 +170,7 @@ class Coordinator:
                 self._orphans.append(item)
         for job in seat.work.jobs if isinstance(seat.work, events.Fuzz) else ():
             if self._is_lost_too_often(job):
-                self.dispatcher.finish(lane, job, b"", {})
+                self.dispatcher.finish(lane, job, ())
                 self._note_fruitless(job.route)
             else:
                 self.dispatcher.take_back([job])
@@ -209,8 +209,7 @@ class Coordinator:
             tally.cases += 1
             if seat.machine.name:
                 tally.machines[seat.machine.name] += 1
-        judged = own.features if own.verdict and own.verdict.is_decided else b""
-        self.dispatcher.finish(lane, job, judged, {t.route: t.seconds for t in trials})
+        self.dispatcher.finish(lane, job, trials)
 
     def _take_shrunk(self, seat: _Seat, item: Waiting, shrunk: events.Shrunk) -> None:
         findings, result, is_stored = self.tally.findings, shrunk.result, False

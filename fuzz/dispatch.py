@@ -1,7 +1,7 @@
 """Hands out a campaign's jobs, and knows which of them are not done yet."""
 
 import collections
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 
 import attrs
 
@@ -9,13 +9,11 @@ from seqfuzz.fuzz import events
 from seqfuzz.fuzz.job import Job
 from seqfuzz.fuzz.journal import Journal
 from seqfuzz.fuzz.machine import Machine
-from seqfuzz.fuzz.pair_counts import Packed
 from seqfuzz.fuzz.plan import Plan
 from seqfuzz.fuzz.schedule import Account, Schedule, Task, split_evenly
-from seqfuzz.fuzz.steering import SavedSteering, Steering
+from seqfuzz.fuzz.steering import Lore, SavedSteering, Steering
 from seqfuzz.oracles.footprint import teams
 from seqfuzz.oracles.routes import ROUTES
-from seqfuzz.strategies.case import Case
 
 LARGEST_ORDER = 48
 
@@ -29,9 +27,9 @@ class SavedDispatch:
 
 
 class Dispatcher:
-    def __init__(self, plan: Plan, parents: Mapping[str, Case], journal: Journal) -> None:
+    def __init__(self, plan: Plan, lore: Lore, journal: Journal) -> None:
         request = self._request = plan.request
-        self._parents, self._journal = parents, journal
+        self._lore, self._journal = lore, journal
         self._steering: dict[str, Steering] = {}
         self._under_way: set[Job] = set()
         self._owed: dict[str, collections.deque[Job]] = {}  # By route. None is empty.
@@ -77,13 +75,18 @@ class Dispatcher:
         self._under_way.update(jobs)
         return events.Fuzz(tuple(jobs), team) if jobs else None
 
-    def finish(self, lane: str, job: Job, judged: Packed, seconds: Mapping[str, float]) -> None:
-        """`judged` are the case's features, or none if it got no verdict."""
+    def finish(self, lane: str, job: Job, trials: Sequence[events.Trial]) -> None:
+        """A job that was dropped has no trials."""
         self._under_way.discard(job)
-        self.schedule.charge(lane, job.route, seconds)
+        self.schedule.charge(lane, job.route, {trial.route: trial.seconds for trial in trials})
         if not self._recorded:
-            position = self._request.shard.position(job.index)
-            self._steering_of(job.route).settle(position, job.aim, judged)
+            verdict = trials[0].verdict if trials else None
+            judged = trials[0].features if verdict and verdict.is_decided else b""
+            position, failed = (
+                self._request.shard.position(job.index),
+                verdict and verdict.is_failure,
+            )
+            self._steering_of(job.route).settle(position, job.aim, judged, bool(failed))
 
     def take_back(self, jobs: Iterable[Job]) -> None:
         for job in jobs:
@@ -113,7 +116,7 @@ class Dispatcher:
     def _steering_of(self, route: str) -> Steering:
         if route not in self._steering:
             scope = self._request.scope(ROUTES[route])
-            self._steering[route] = Steering(scope, self._request.steer, self._parents)
+            self._steering[route] = Steering(scope, self._request.steer, self._lore)
         return self._steering[route]
 
     def _is_ready(self, route: str) -> bool:
@@ -126,6 +129,6 @@ class Dispatcher:
         index = self._request.shard.index(task.route, task.position)
         key = Job(task.route, index).key(self._request.seed)
         recipe = self._steering_of(task.route).recipe(task.position, key)
-        job = Job(task.route, index, task.guests, recipe.aim, recipe.parent)
+        job = Job(task.route, index, task.guests, recipe.aim, recipe.parent, recipe.avoid)
         self._journal.note(job)
         return job

@@ -15,6 +15,7 @@ from seqfuzz.fuzz.documents import remove_document, write_document
 from seqfuzz.fuzz.entry import Entry, Status
 from seqfuzz.fuzz.errors import BadInput
 from seqfuzz.fuzz.signature import Signature
+from seqfuzz.fuzz.steering import Lore
 from seqfuzz.fuzz.store import (
     Corpus,
     entry_files,
@@ -27,7 +28,6 @@ from seqfuzz.fuzz.store import (
 from seqfuzz.fuzz.text import counted
 from seqfuzz.oracles.verdict import Verdict
 from seqfuzz.strategies import codec
-from seqfuzz.strategies.case import Case
 
 
 @attrs.define
@@ -79,8 +79,10 @@ class Findings:
         return sorted(found, key=lambda finding: (not finding.new, finding.entry.title))
 
     @property
-    def cases(self) -> dict[str, Case]:
-        return {identifier: finding.entry.drawn for identifier, finding in self._all.items()}
+    def lore(self) -> Lore:
+        entries = [finding.entry for _, finding in sorted(self._all.items())]
+        alive = (e.features for e in entries if e.shrunk and e.status is not Status.FIXED)
+        return Lore({e.id: e.drawn for e in entries}, tuple(dict.fromkeys(filter(None, alive))))
 
     def count_hit(
         self, identifier: str, route: str, verdict: Verdict, versions: dict[str, str]

@@ -17,6 +17,7 @@ class Job:
     guests: tuple[str, ...] = ()  # The other routes that run its case too.
     aim: Features = frozenset()
     parent: str = ""
+    avoid: tuple[int, ...] = ()
 
     def key(self, seed: int) -> str:
         """What the case is drawn from."""

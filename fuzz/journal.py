@@ -12,6 +12,7 @@ import attrs
 from seqfuzz.fuzz.documents import FORMAT, MIB, read_arrays, read_fields, write_document
 from seqfuzz.fuzz.errors import BadInput
 from seqfuzz.fuzz.job import Job
+from seqfuzz.fuzz.steering import Lore
 from seqfuzz.oracles.routes import ROUTES
 from seqfuzz.oracles.stage import Device
 from seqfuzz.oracles.variants import route_named
@@ -34,6 +35,11 @@ class Drawing:
     required: Features
     unwanted: Features
     parents: dict[str, Case]
+    triggers: tuple[Features, ...] = ()
+
+    @property
+    def lore(self) -> Lore:
+        return Lore(self.parents, self.triggers)
 
 
 class Journal:
@@ -61,7 +67,12 @@ class Journal:
     def note(self, job: Job) -> None:
         if self._size >= LARGEST_JOURNAL:
             return
-        optional = {"guests": job.guests, "aim": sorted(job.aim), "parent": job.parent}
+        optional = {
+            "guests": job.guests,
+            "aim": sorted(job.aim),
+            "parent": job.parent,
+            "avoid": job.avoid,
+        }
         fields = {"route": job.route, "index": job.index} | {k: v for k, v in optional.items() if v}
         self._write(_encode(fields))
         if self._size >= LARGEST_JOURNAL:
@@ -114,6 +125,8 @@ def check_job(job: Job, drawing: Drawing) -> None:
         raise ValueError(f"there is no route {min(unknown)!r}")
     if job.parent and job.parent not in drawing.parents:
         raise ValueError(f"{DRAWING} has no parent {job.parent!r}")
+    if not all(0 <= position < len(drawing.triggers) for position in job.avoid):
+        raise ValueError(f"{DRAWING} lacks a trigger that a case avoids")
 
 
 def read_recording(folder: Path) -> Recording:

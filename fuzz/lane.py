@@ -7,7 +7,6 @@ import os
 import tempfile
 import time
 import traceback
-from collections.abc import Mapping
 from multiprocessing.connection import Connection
 
 import attrs
@@ -21,7 +20,7 @@ from seqfuzz.fuzz.known import Failure
 from seqfuzz.fuzz.pair_counts import pack
 from seqfuzz.fuzz.plan import Plan
 from seqfuzz.fuzz.signature import Signature
-from seqfuzz.fuzz.steering import Recipe
+from seqfuzz.fuzz.steering import Lore, Recipe
 from seqfuzz.oracles.contrast import ContrastRunner
 from seqfuzz.oracles.differential import Runner, Target
 from seqfuzz.oracles.meter import Work
@@ -43,7 +42,7 @@ class Setting:
     """What all the lanes of one machine share."""
 
     plan: Plan
-    parents: Mapping[str, Case]
+    lore: Lore
     deadline: Deadline
 
 
@@ -73,7 +72,7 @@ def _keep_freed_memory() -> None:
 
 class _Lane:
     def __init__(self, setting: Setting) -> None:
-        self._plan, self._parents, self._deadline = setting.plan, setting.parents, setting.deadline
+        self._plan, self._lore, self._deadline = setting.plan, setting.lore, setting.deadline
         request = self._request = self._plan.request
         self._grace = 0.0
         self._targets = {route.name: Target(route, request.device) for route in self._plan.routes}
@@ -141,7 +140,7 @@ class _Lane:
     def _draw(self, job: Job) -> Case:
         with self._meter.on(Work.DRAW):
             source, key = self._sources[job.route], job.key(self._request.seed)
-            case = Recipe(job.aim, job.parent).draw(source, key, self._parents)
+            case = Recipe(job.aim, job.parent, job.avoid).draw(source, key, self._lore)
         if case is None:
             raise HarnessFault("cases that pass --with and --without are too rare to draw")
         return case

@@ -1,13 +1,13 @@
-"""What each case is drawn towards: a pair of features that is seldom judged, or a known bug."""
+"""What each case is drawn towards, and away from: seldom judged pairs, and known bugs."""
 
 import random
-from collections.abc import Mapping
 from enum import StrEnum, auto
 
 import attrs
 import numpy as np
 
 from seqfuzz.fuzz.errors import BadInput
+from seqfuzz.fuzz.known_ground import KnownGround, SavedGround
 from seqfuzz.fuzz.pair_counts import Packed, PairCounts, SavedPairs, pack
 from seqfuzz.strategies.arrays import Array
 from seqfuzz.strategies.case import Case
@@ -20,6 +20,7 @@ from seqfuzz.strategies.traits import features_of
 
 AIMED_SHARE = 0.4
 MUTATED_SHARE = 0.1
+AVOIDING_SHARE = 0.85
 AIMED_ATTEMPTS = 12
 HOLES_TRIED = 8
 LARGEST_AIM = 6
@@ -39,27 +40,44 @@ def parse_steering(text: str) -> frozenset[Steer]:
     return frozenset(Steer(name) for name in names - {"none"})
 
 
+@attrs.frozen(eq=False)
+class Lore:
+    """What steering takes from the corpus, as that was when the campaign began."""
+
+    parents: dict[str, Case] = attrs.field(factory=dict)
+    triggers: tuple[Features, ...] = ()
+
+
 @attrs.frozen
 class Recipe:
     aim: Features = frozenset()
     parent: str = ""  # The id of the entry to mutate.
+    avoid: tuple[int, ...] = ()  # The positions of triggers.
 
-    def draw(self, source: CaseSource, key: str, parents: Mapping[str, Case]) -> Case | None:
-        """Where the aim is missed or the mutant is out of scope, the case is an ordinary one."""
-        case = source.draw(key, AIMED_ATTEMPTS, self.aim) if self.aim else None
+    def draw(self, source: CaseSource, key: str, lore: Lore) -> Case | None:
+        """The aim counts for more than what is avoided. Failing both, it is an ordinary case."""
+        case = None
+        if self.avoid:
+            excluded = (*source.scope.excluded, *(lore.triggers[i] for i in self.avoid))
+            if is_possible(narrower := attrs.evolve(source.scope, excluded=excluded), self.aim):
+                case = CaseSource(narrower).draw(key, AIMED_ATTEMPTS, self.aim)
+        if self.aim:
+            case = case or source.draw(key, AIMED_ATTEMPTS, self.aim)
         case = case or source.draw(key)
         if case and self.parent:
-            return mutate(parents[self.parent], case, source.scope, key) or case
+            return mutate(lore.parents[self.parent], case, source.scope, key) or case
         return case
 
 
 @attrs.frozen(eq=False)
 class SavedSteering:
     pairs: SavedPairs
+    ground: SavedGround
     counted: int
     # The cases that have ended and are not counted yet. Each has a row with a column for each of
     # `features`: 1 if it was aimed at, plus 2 if it was judged.
     ended: tuple[int, ...]
+    failed: frozenset[int]
     features: tuple[Feature, ...]
     marks: Array = attrs.field()
 
@@ -83,28 +101,35 @@ def horizon(position: int) -> int:
 class Steering:
     """Steers one route, by the cases that were drawn for it."""
 
-    def __init__(self, scope: Scope, ways: frozenset[Steer], parents: Mapping[str, Case]) -> None:
+    def __init__(self, scope: Scope, ways: frozenset[Steer], lore: Lore) -> None:
         self._scope, self._pairs = scope, PairCounts(scope)
+        lore = lore if Steer.CORPUS in ways else Lore()
+        self._ground = KnownGround(lore.triggers)
         self._aims = Steer.PAIRS in ways
+        self._learns = self._aims or bool(lore.triggers)
         self._parents = [
             identifier
-            for identifier, case in (sorted(parents.items()) if Steer.CORPUS in ways else ())
+            for identifier, case in sorted(lore.parents.items())
             if scope.allows(features_of(case) - (SWITCHES - scope.switches))
         ]
         self._ended: dict[int, tuple[Packed, Packed]] = {}  # The aim, and what was judged.
+        self._failed: set[int] = set()
+        self._barren: tuple[int, ...] = ()
         self._counted = self._first_open = 0
         self._odds: tuple[Array, list[int]] | None = None
 
-    def settle(self, position: int, aim: Features, judged: Packed) -> None:
+    def settle(self, position: int, aim: Features, judged: Packed, failed: bool = False) -> None:
         """Take note of the features of a case, which are none if it got no verdict."""
-        if self._aims:
+        if self._learns:
             self._ended[position] = pack(aim), judged
+            if failed:
+                self._failed.add(position)
             while self._first_open in self._ended:
                 self._first_open += 1
 
     def is_ready(self, position: int) -> bool:
         """Whether the cases that this one depends on have ended."""
-        return not self._aims or horizon(position) <= self._first_open
+        return not self._learns or horizon(position) <= self._first_open
 
     def recipe(self, position: int, key: str) -> Recipe:
         """Positions must come in order, each once it is ready."""
@@ -113,24 +138,27 @@ class Steering:
         lot = chance.random()
         if lot < MUTATED_SHARE and self._parents:
             return Recipe(parent=chance.choice(self._parents))
-        if lot > 1 - AIMED_SHARE and self._aims and self._pairs.possible:
-            return Recipe(aim=self._aim(chance))
-        return Recipe()
+        is_aimed = lot > 1 - AIMED_SHARE and self._aims and self._pairs.possible
+        aim = self._aim(chance) if is_aimed else frozenset()
+        return Recipe(aim, avoid=self._barren if chance.random() < AVOIDING_SHARE else ())
 
     def save(self) -> SavedSteering:
         marks = np.zeros((len(self._ended), len(Feature)), np.uint8)
         for row, (aim, judged) in zip(marks, self._ended.values(), strict=True):
             row[np.frombuffer(judged, np.uint8)] = 2
             row[np.frombuffer(aim, np.uint8)] += 1
-        ended = tuple(self._ended)
-        return SavedSteering(self._pairs.save(), self._counted, ended, tuple(Feature), marks)
+        counts = (self._pairs.save(), self._ground.save(), self._counted)
+        ended, failed = tuple(self._ended), frozenset(self._failed)
+        return SavedSteering(*counts, ended, failed, tuple(Feature), marks)
 
     def restore(self, saved: SavedSteering) -> None:
         self._pairs.add(saved.pairs)
+        self._ground.restore(saved.ground)
+        self._barren = self._ground.barren
         self._counted = self._first_open = saved.counted
         for position, row in zip(saved.ended, saved.marks.astype(int), strict=True):
             aim, judged = ([saved.features[i] for i in np.flatnonzero(row & n)] for n in (1, 2))
-            self.settle(position, frozenset(aim), pack(judged))
+            self.settle(position, frozenset(aim), pack(judged), position in saved.failed)
 
     def _aim(self, chance: random.Random) -> Features:
         """A seldom judged pair, and with it some that were never judged, where they fit."""
@@ -146,9 +174,14 @@ class Steering:
         return aim
 
     def _count_up_to(self, end: int) -> None:
-        while self._aims and self._counted < end:
-            aim, judged = self._ended.pop(self._counted)
+        if not self._learns or self._counted >= end:
+            return
+        for position in range(self._counted, end):
+            aim, judged = self._ended.pop(position)
+            if judged:
+                self._ground.count(judged, position in self._failed)
+            self._failed.discard(position)
             self._pairs.count(judged)
             if not all(map(judged.__contains__, aim)):
                 self._pairs.count(aim)  # Or a pair that is hard to judge would take every aim.
-            self._counted, self._odds = self._counted + 1, None
+        self._counted, self._odds, self._barren = end, None, self._ground.barren

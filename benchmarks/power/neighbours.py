@@ -12,7 +12,7 @@ from collections.abc import Iterator, Mapping
 from seqfuzz.fuzz.conformance import Suite
 from seqfuzz.fuzz.entry import Entry
 from seqfuzz.fuzz.pair_counts import pack
-from seqfuzz.fuzz.steering import Recipe, Steer, Steering
+from seqfuzz.fuzz.steering import Lore, Recipe, Steer, Steering
 from seqfuzz.fuzz.store import BUNDLED, known_bugs, load_corpus
 from seqfuzz.oracles.differential import Runner, Target
 from seqfuzz.oracles.pool import WorkerSettings
@@ -26,7 +26,7 @@ KINDS = ("Ordinary", "Aimed", "Mutated")
 
 
 def recipes(scope: Scope, entries: Mapping[str, Entry], kind: str) -> Iterator[Recipe]:
-    steering = Steering(scope, frozenset(Steer), {i: entry.drawn for i, entry in entries.items()})
+    steering = Steering(scope, frozenset(Steer), Lore({i: e.drawn for i, e in entries.items()}))
     for index in itertools.count():
         recipe = steering.recipe(index, f"neighbours/{index}")
         steering.settle(index, recipe.aim, pack(recipe.aim))
@@ -36,15 +36,15 @@ def recipes(scope: Scope, entries: Mapping[str, Entry], kind: str) -> Iterator[R
 
 def bugs_met(suite: Suite, entries: Mapping[str, Entry], kind: str, cases: int) -> Iterator[str]:
     source = CaseSource(suite.target.route.scope(Device.CPU, frozenset(), frozenset()))
-    parents, shown_by = {i: entry.drawn for i, entry in entries.items()}, {"": ""}
+    lore, shown_by = Lore({i: entry.drawn for i, entry in entries.items()}), {"": ""}
 
     def original(identifier: str) -> str:
         return identifier and (entries[identifier].duplicate_of or identifier)
 
     for index, recipe in enumerate(itertools.islice(recipes(source.scope, entries, kind), cases)):
         if recipe.parent not in shown_by:
-            shown_by[recipe.parent] = original(suite.check(parents[recipe.parent]).known)
-        case = recipe.draw(source, f"{kind}/{index}", parents)
+            shown_by[recipe.parent] = original(suite.check(lore.parents[recipe.parent]).known)
+        case = recipe.draw(source, f"{kind}/{index}", lore)
         bug = original(suite.check(case).known) if case else ""
         if bug and bug not in (original(recipe.parent), shown_by[recipe.parent]):
             yield bug

@@ -43,7 +43,7 @@ def _serve(connection: Connection, assignment: Assignment, scratch: Path) -> Non
     plan, deadline = _plan(assignment, scratch), Deadline(None)
     request = plan.request
     count = request.launch.workers or lanes_that_fit(request.device, assignment.threads)
-    with LocalLanes(Setting(plan, assignment.parents, deadline), count, assignment.name) as lanes:
+    with LocalLanes(Setting(plan, assignment.lore, deadline), count, assignment.name) as lanes:
         spent, measured_at = 0.0, 0.0
         while True:
             news: News = lanes.receive(WAIT_FOR_NEWS)

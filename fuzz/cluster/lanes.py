@@ -5,7 +5,6 @@ import logging
 import queue
 import threading
 import time
-from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, Self
 
@@ -18,8 +17,8 @@ from seqfuzz.fuzz.deadline import Deadline
 from seqfuzz.fuzz.errors import BadInput
 from seqfuzz.fuzz.lanes import News
 from seqfuzz.fuzz.plan import Plan, Request, refusal, require_routes
+from seqfuzz.fuzz.steering import Lore
 from seqfuzz.fuzz.text import one_line
-from seqfuzz.strategies.case import Case
 
 CONNECT_SECONDS = 10
 LOOK_EVERY = 1.0
@@ -28,13 +27,13 @@ LOOK_EVERY = 1.0
 class ClusterLanes:
     order_seconds, patience = 1.0, 120.0
 
-    def __init__(self, request: Request, parents: Mapping[str, Case], deadline: Deadline) -> None:
+    def __init__(self, request: Request, lore: Lore, deadline: Deadline) -> None:
         self._request, self._deadline = request, deadline
         self._assignment = Assignment(
             request=attrs.evolve(request, routes={}, repeat=None),
             routes=tuple(route.name for route in request.routes),
             plugins={path: Path(path).read_bytes() for path in request.launch.plugins},
-            parents=dict(parents),
+            lore=lore,
         )
         self._client = _connect(request.launch.scheduler or "")
         self._inbox: queue.SimpleQueue[News] = queue.SimpleQueue()

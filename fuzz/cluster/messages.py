@@ -5,7 +5,7 @@ import attrs
 from seqfuzz.fuzz import events
 from seqfuzz.fuzz.lanes import News
 from seqfuzz.fuzz.plan import Request
-from seqfuzz.strategies.case import Case
+from seqfuzz.fuzz.steering import Lore
 
 
 @attrs.frozen(kw_only=True)
@@ -15,7 +15,7 @@ class Assignment:
     request: Request  # Without its routes, which hold functions.
     routes: tuple[str, ...]
     plugins: dict[str, bytes]
-    parents: dict[str, Case]
+    lore: Lore
     name: str = ""
     threads: int = 1
 

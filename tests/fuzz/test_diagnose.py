@@ -119,7 +119,7 @@ def test_a_mistake_that_may_have_run_as_an_inference_contradicts_nothing():
 def test_two_diagnoses_under_one_trigger_are_two_entries(tmp_path):
     findings = Findings(tmp_path, tmp_path)
     names = ["halves_swapped", "directions_swapped"] * 2
-    assert [bool(findings.add(diagnosed(name))) for name in names] == [True, True, False, False]
+    assert [findings.add(diagnosed(name))[1] for name in names] == [True, True, False, False]
     assert len({entry.id for entry in load_corpus([tmp_path]).entries.values()}) == 2
 
 

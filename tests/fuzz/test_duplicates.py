@@ -104,9 +104,9 @@ def test_an_empty_axis_names_a_bug_whichever_option_led_to_it():
 
 def test_two_lanes_that_find_one_bug_store_it_once(tmp_path):
     findings = Findings(tmp_path, tmp_path)
-    assert findings.add(entry_of())
-    assert not findings.add(entry_of(id="narrower", features=closure([F.GRU, F.CLIP])))
-    assert findings.add(entry_of(id="other", features=closure([F.LSTM])))
+    assert findings.add(entry_of())[1]
+    assert not findings.add(entry_of(id="narrower", features=closure([F.GRU, F.CLIP])))[1]
+    assert findings.add(entry_of(id="other", features=closure([F.LSTM])))[1]
     assert sorted(finding.hits for finding in findings.hit) == [1, 2]
     assert len(load_corpus([tmp_path]).entries) == 2
 
@@ -126,7 +126,7 @@ def test_an_entry_that_ran_out_of_time_is_finished_by_a_later_campaign(tmp_path)
     )
     later = Findings(tmp_path, tmp_path)
     assert later.signatures == []
-    assert not later.add(entry_of(id="another", stage="onnx", features=closure([F.CLIP])))
+    assert not later.add(entry_of(id="another", stage="onnx", features=closure([F.CLIP])))[1]
     [entry] = load_corpus([tmp_path]).entries.values()
     assert (entry.id, entry.note, entry.shrunk) == ("0123abcd", "seen in CI", True)
     assert entry.features == closure([F.CLIP]) and not later.hit[0].new
@@ -138,7 +138,7 @@ def test_a_broader_entry_replaces_this_campaigns_narrower_one_but_no_older_one(t
     Findings(corpus, merged).add(entry_of(id="older", features=closure([F.GRU, F.BIAS])))
     findings = Findings(corpus, merged)
     findings.add(entry_of(id="narrower", features=closure([F.GRU, F.CLIP])))
-    broader = findings.add(entry_of())
+    broader, _ = findings.add(entry_of())
     findings.count_hit("narrower", "onnx/onnxruntime", Verdict.CRASH, {})
     assert (findings.hit, broader.hits, broader.absorbed) == ([broader], 3, ["narrower"])
     assert {e.id for e in load_corpus([corpus]).entries.values()} == {"older", "0123abcd"}

@@ -59,7 +59,7 @@ def test_the_row_and_time_step_that_matter_are_kept():
 
 
 def test_a_step_follows_its_block_when_earlier_blocks_go():
-    source = CaseSource(Scope(frozenset({F.CHAIN, F.SET}), ({F.RECURRENT},)))
+    source = CaseSource(Scope(frozenset({F.CHAIN, F.SET}), (frozenset({F.RECURRENT}),)))
     sets_only_later = (
         case
         for case in map(source.draw, map(str, range(200)))

@@ -38,13 +38,13 @@ def test_a_campaign_keeps_what_was_written_while_it_ran(tmp_path):
     corpus = tmp_path / "corpus"
     corpus.mkdir()
     first, second = (Findings(corpus, tmp_path / "merged") for _ in range(2))
-    path = first.add(found(id="narrow", features=closure([F.GRU, F.CLIP]))).path
+    path = first.add(found(id="narrow", features=closure([F.GRU, F.CLIP])))[0].path
     in_process("mark", path, "open", "--note=mine")
 
-    assert not second.add(found(id="narrow", features=closure([F.GRU, F.CLIP])))
+    assert not second.add(found(id="narrow", features=closure([F.GRU, F.CLIP])))[1]
     assert [(finding.path, finding.hits) for finding in second.hit] == [(path, 1)]
     first.count_hit("narrow", "onnx/polygraphy-onnxrt", Verdict.CRASH, {})
-    assert first.add(found()).absorbed == []
+    assert first.add(found())[0].absorbed == []
     entry = load_entry(path)
     assert (entry.status, entry.note, len(entry.routes)) == (Status.OPEN, "mine", 2)
 

@@ -4,7 +4,7 @@ import shutil
 import pytest
 
 from seqfuzz.fuzz.pair_counts import PairCounts, pack
-from seqfuzz.fuzz.steering import LAG, Steer, Steering
+from seqfuzz.fuzz.steering import LAG, Lore, Steer, Steering
 from seqfuzz.fuzz.store import load_corpus
 from seqfuzz.oracles.routes import ROUTES
 from seqfuzz.oracles.stage import Device
@@ -43,11 +43,11 @@ def test_holes_are_the_pairs_that_no_case_had():
 def test_steering_leaves_far_fewer_holes():
     def holes(*ways):
         scope = scope_of("flatbuffer/litert")
-        steering, source = Steering(scope, frozenset(ways), {}), CaseSource(scope)
+        steering, source = Steering(scope, frozenset(ways), Lore()), CaseSource(scope)
         counts = PairCounts(scope)
         for index in range(500):
             recipe = steering.recipe(index, str(index))
-            features = pack(features_of(recipe.draw(source, str(index), {})))
+            features = pack(features_of(recipe.draw(source, str(index), Lore())))
             steering.settle(index, recipe.aim, features)
             counts.count(features)
         return len(counts.possible) - counts.judged
@@ -60,10 +60,10 @@ def test_recipes_do_not_depend_on_when_verdicts_arrive():
     judged = [pack(closure(pair)) for pair in possible_pairs(scope)] * 20
 
     def recipes(delay, resumed_at=None):
-        steering, made = Steering(scope, frozenset(Steer), {}), []
+        steering, made = Steering(scope, frozenset(Steer), Lore()), []
         for index in range(12 * LAG):
             if index == resumed_at:
-                saved, steering = steering.save(), Steering(scope, frozenset(Steer), {})
+                saved, steering = steering.save(), Steering(scope, frozenset(Steer), Lore())
                 steering.restore(saved)
             assert steering.is_ready(index)
             made.append(steering.recipe(index, str(index)))
@@ -74,8 +74,25 @@ def test_recipes_do_not_depend_on_when_verdicts_arrive():
     assert recipes(0) == recipes(LAG) == recipes(5, resumed_at=200) and len(set(recipes(0))) > 50
 
 
+def test_most_cases_keep_off_a_known_trigger_but_only_if_it_mostly_fails():
+    scope, fatal, broad = scope_of("torch"), closure([F.GRU]), closure([F.BIAS])
+    lore, drawn = Lore(triggers=(fatal, broad)), []
+    steering, source = Steering(scope, frozenset({Steer.CORPUS}), lore), CaseSource(scope)
+    for index in range(5 * LAG):
+        drawn.append(features_of(steering.recipe(index, str(index)).draw(source, str(index), lore)))
+        steering.settle(index, frozenset(), pack(drawn[-1]), failed=fatal <= drawn[-1])
+
+    def change(trigger):
+        early, late = (
+            sum(trigger <= f for f in part) / len(part) for part in (drawn[:LAG], drawn[2 * LAG :])
+        )
+        return late / early
+
+    assert 0 < change(fatal) < 0.35 and change(broad) > 0.7
+
+
 def test_a_case_waits_for_the_one_that_it_depends_on():
-    steering = Steering(scope_of("caffe2"), frozenset(Steer), {})
+    steering = Steering(scope_of("caffe2"), frozenset(Steer), Lore())
     steering.settle(1, frozenset(), b"")
     assert steering.is_ready(LAG) and not steering.is_ready(LAG + 1)
     steering.settle(0, frozenset(), b"")
