@@ -127,6 +127,7 @@ class Entry:
     status: Status
     note: str = ""
     reason: str = ""
+    spec: str = ""
     upstream: str = ""
     duplicate_of: str = ""
     stage: str
@@ -180,7 +181,8 @@ class Entry:
 
     def with_triage_of(self, old: "Entry") -> "Entry":
         """This better record of a bug, with all that people added to the old one."""
-        kept = ("id", "status", "note", "reason", "upstream", "duplicate_of", "also", "releases")
+        decided = ("status", "note", "reason", "spec", "upstream", "duplicate_of")
+        kept = ("id", *decided, "also", "releases")
         title = self.title if old.title == old.signature.title else old.title
         either = {"found": old.found or self.found, "origin": self.origin or old.origin}
         return attrs.evolve(self, title=title, **either, **{n: getattr(old, n) for n in kept})  # type: ignore[arg-type]

@@ -52,6 +52,7 @@ def triage(**given: Any) -> ExitCode:
 @click.option("--of", "original", metavar="FINDING", help="The entry that a duplicate repeats.")
 @click.option("--title", metavar="TEXT", help="Replace the title.")
 @click.option("--note", metavar="TEXT", help="Replace the note.")
+@click.option("--spec", metavar="TEXT", help="Where a spec or manual says what should happen.")
 @options.corpus_option
 def mark(finding: str, status: str | None, corpus: Path, **texts: str | None) -> None:
     """Record a decision on FINDING."""

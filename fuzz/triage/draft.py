@@ -48,6 +48,7 @@ def draft(entry: Entry) -> str:
         f"It needs only numpy{model} and the packages above, and exits 0 once the bug is fixed.",
         markdown.fenced(reproducer(entry), "python"),
         *_expected_and_actual(entry),
+        f"What should happen: {markdown.text(entry.spec)}" if entry.spec else "",
         f"Related: {markdown.text(entry.upstream)}" if entry.upstream else "",
         f"Found by seqfuzz, as finding {markdown.text(entry.id)}.",
     ]

@@ -37,6 +37,7 @@ def facts_of(entry: Entry) -> Facts:
         "Seen with": [f"{versions_words(entry.versions)}, on {device_words(entry)}"],
         "Releases": [releases_words(*item) for item in (entry.releases or {}).items()],
         "Caution": [*_cautions(entry)],
+        "Spec": [entry.spec] if entry.spec else [],
         "Upstream": [entry.upstream] if entry.upstream else [],
     }
     return {

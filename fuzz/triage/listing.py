@@ -70,6 +70,7 @@ def summary_json(path: Path, entry: Entry) -> dict[str, Any]:
         "diagnosis": entry.diagnosis and attrs.asdict(entry.diagnosis),
         "origin": entry.origin and attrs.asdict(entry.origin),
         "reason": entry.reason,
+        "spec": entry.spec,
         "upstream": entry.upstream,
         "duplicate_of": entry.duplicate_of,
         "versions": entry.versions,

@@ -13,6 +13,7 @@ from seqfuzz.fuzz.store import Index, load_corpus, update_entry
 Find = Callable[[str], dict[Path, Entry]]  # The files of the entry with that name.
 
 MOST_ALIKE = 3
+_TEXTS = ("reason", "upstream", "title", "note", "spec")
 
 _GROUNDS = _SAME_CAUSE, _SAME_TRIGGER, MARKED = (
     "has the same stage and diagnosis",
@@ -31,6 +32,7 @@ class Mark:
     original: str | None = None
     title: str | None = None
     note: str | None = None
+    spec: str | None = None
 
 
 def mark(name: str, find: Find, wanted: Mark) -> tuple[Path, Entry]:
@@ -41,7 +43,7 @@ def mark(name: str, find: Find, wanted: Mark) -> tuple[Path, Entry]:
     changes: dict[str, object] = {"status": status}
     if status is not first.status:  # What was said for the old status no longer holds.
         changes |= {"reason": "", "duplicate_of": ""}
-    given = {name: getattr(wanted, name) for name in ("reason", "upstream", "title", "note")}
+    given = {name: getattr(wanted, name) for name in _TEXTS}
     changes |= {name: text.strip() for name, text in given.items() if text is not None}
     if wanted.original is not None:
         if status is not Status.DUPLICATE:
