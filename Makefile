@@ -47,6 +47,7 @@ bench-check: setup
 
 docs: setup
 	@$(RUN) -m seqfuzz.fuzz.route_table >docs/route-table.md
+	@$(RUN) -m seqfuzz.fuzz.bug_list >docs/bugs.md
 
 lint: setup
 	@$(RUN) -m ruff check .

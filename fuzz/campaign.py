@@ -88,6 +88,7 @@ class _Campaign:
     def run(self) -> None:
         coordinator, tally = self.coordinator, self.coordinator.tally
         self._save()
+        write_document(tally.plan.request.out / "run.json", tally.as_json())
         coordinator.observer.started(tally)
         self.clocks.meter.take()  # Starting up is not transport.
         saved_at = tally.seconds
@@ -108,6 +109,7 @@ class _Campaign:
         tally.advance(self.clocks.seconds)
         tally.cpu_seconds = self.clocks.cpu_seconds + self.coordinator.lanes.cpu_seconds()
         tally.unconfirmed = self.coordinator.backlog.unconfirmed
+        tally.has_backlog = bool(self.coordinator.backlog.waiting)
 
     def _save(self, has_ended: bool = False, closing_faults: tuple[str, ...] = ()) -> None:
         coordinator, tally = self.coordinator, self.coordinator.tally
@@ -125,8 +127,6 @@ class _Campaign:
         )
         self.writer.write(checkpoint, tally)
         coordinator.backlog.sweep()
-        if not (request.out / "run.json").exists():
-            write_document(request.out / "run.json", tally.as_json())
         for folder in () if has_ended else (request.out, request.corpus):
             require_space(folder)  # While there is still room for the summaries.
 
@@ -178,5 +178,8 @@ def _restore(earlier: EarlierRun, tally: Tally, dispatcher: Dispatcher, backlog:
     tally.add(checkpoint.tally, earlier.new)
     tally.timeline = list(checkpoint.tally.timeline) or tally.timeline
     dispatcher.restore(checkpoint.dispatch)
+    duration = tally.plan.request.duration
+    if duration and duration <= checkpoint.tally.seconds:
+        tally.notice("its time was up already, and --duration gives it more")
     for problem in backlog.restore(checkpoint.backlog):
         tally.count_fault(problem)

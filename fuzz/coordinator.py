@@ -88,7 +88,7 @@ class Coordinator:
             faults += [f"{route}: no machine is left that can run it" for route in stranded]
         machines = [seat.machine for seat in self._seats.values()]
         for item in self._orphans:
-            if not any(machine.kind_for(item.route) == item.kind for machine in machines):
+            if not any(machine.can_confirm(item.route, item.kind) for machine in machines):
                 faults.append(f"{item.route}: a failure still needs a machine with {item.kind}")
         return list(dict.fromkeys(faults))
 
@@ -119,7 +119,7 @@ class Coordinator:
         if seat.failures:
             return seat.failures.pop(0)
         for item in self._orphans:
-            if seat.machine.kind_for(item.route) == item.kind:
+            if seat.machine.can_confirm(item.route, item.kind):
                 self._orphans.remove(item)
                 return item
         return None

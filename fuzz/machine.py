@@ -32,6 +32,10 @@ class Machine:
         parts = (processor, self.gpus[route], versions_words(self.versions[route]))
         return ", ".join(filter(None, parts))
 
+    def can_confirm(self, route: str, kind: str) -> bool:
+        """Outside a cluster there is no other machine to wait for."""
+        return self.kind_for(route) == kind if self.name else route in self.gpus
+
 
 def lanes_that_fit(device: Device, cores: int | None = None) -> int:
     here = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()

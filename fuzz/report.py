@@ -116,6 +116,8 @@ def print_summary(out: Console, tally: Tally, can_resume: bool) -> None:
         out.print(f"\nReport: {tally.page}\nNext: {_next_command(tally)}")
         if tally.interrupted and can_resume:
             out.print(f"To go on: {resume_command(tally)}")
+        elif tally.has_backlog:
+            out.print(f"To finish shrinking: {resume_command(tally)} --duration 5m")
 
 
 def resume_command(tally: Tally) -> str:

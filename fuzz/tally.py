@@ -73,6 +73,7 @@ class Tally:
     notices: list[str] = attrs.field(factory=list)
     shrinking: list[str] = attrs.field(factory=list)  # The routes of failures being shrunk.
     unconfirmed: list[Path] = attrs.field(factory=list)
+    has_backlog: bool = False  # Whether failures wait for more time.
     faults: collections.Counter[str] = attrs.field(factory=collections.Counter)
     timeline: list[Moment] = attrs.field(factory=lambda: [Moment(0, 0, 0, 0)])
     _failed: dict[str, collections.Counter[Feature]] = attrs.field(factory=dict)

@@ -1,6 +1,8 @@
 import re
 
+from seqfuzz.fuzz import bug_list
 from seqfuzz.fuzz.cli import commands
+from seqfuzz.fuzz.entry import Status
 from seqfuzz.fuzz.route_table import page
 from seqfuzz.oracles.routes import ROUTES
 from seqfuzz.strategies.features import Feature
@@ -29,6 +31,22 @@ def test_the_synopsis_lists_exactly_the_flags_of_each_command():
 
 def test_the_route_table_is_current():
     assert (ROOT / "docs/route-table.md").read_text() == page(), "run `make docs`"
+
+
+def test_the_list_of_bugs_is_current_and_the_readme_counts_them():
+    assert (ROOT / "docs/bugs.md").read_text() == bug_list.page(), "run `make docs`"
+    counts = bug_list.counts_by_kind(bug_list.having(Status.OPEN))
+    assert f"| {' | '.join(map(str, counts.values()))} |" in (ROOT / "README.md").read_text()
+
+
+def test_each_link_between_the_pages_leads_somewhere():
+    for source in (ROOT / "README.md", *(ROOT / "docs").glob("*.md")):
+        for name, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", source.read_text()):
+            target = source.parent / name if name else source
+            assert target.exists(), f"{source.name}: {name}"
+            headings = re.findall(r"(?m)^#+ (.*)", target.read_text()) if anchor else [""]
+            anchors = [re.sub(r"[^\w -]", "", h.lower()).replace(" ", "-") for h in headings]
+            assert anchor in anchors, f"{source.name}: {name}#{anchor}"
 
 
 def test_every_route_is_explained():

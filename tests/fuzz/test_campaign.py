@@ -70,7 +70,8 @@ def test_the_summary_has_its_documented_keys_and_a_case_runs_on_other_routes(tmp
     assert list(summary["routes"]) == ["openvino", "onnx/openvino"]
     for counts in summary["routes"].values():
         assert list(counts) == list(Verdict) and sum(counts.values()) == 8
-    assert summary["cpu_seconds"] > 0
+    assert min(summary["cpu_split"][part] for part in ("draw", "runtime", "import")) > 0
+    assert sum(summary["cpu_split"].values()) <= summary["cpu_seconds"] + 0.2
     assert json.loads((tmp_path / "run/run.json").read_text()) == summary
 
 

@@ -29,6 +29,19 @@ pytest.importorskip("distributed")
 pytestmark = pytest.mark.slow
 ON_ORT = ["--routes=onnx/onnxruntime", SOUND_ON_ORT, "--with=gru", "--seed=3"]
 LOCAL = ["--host=127.0.0.1", "--no-dashboard", "--dashboard-address=127.0.0.1:0"]
+PLUGIN = """
+import onnxruntime
+NAME = "mine"
+FORMAT = "onnx"
+ENVIRONMENT = {"ORT_DISABLE_TELEMETRY": "1"}
+UNSUPPORTED = {"float64": "it has no such kernel"}
+class Session:
+    def __init__(self, path, device):
+        self.loaded = onnxruntime.InferenceSession(path)
+    def infer(self, feeds):
+        names = [output.name for output in self.loaded.get_outputs()]
+        return dict(zip(names, self.loaded.run(names, feeds)))
+"""
 
 
 class Cluster:
@@ -143,6 +156,13 @@ def test_each_worker_gets_the_routes_that_it_can_run(tmp_path, cluster):
     assert summary["machines"] == {"ort": 4, "vino": 3} and not summary["left_out"]
     on_gpu = cluster.run(*ON_ORT, "--device=GPU")
     assert "no worker can take part" in on_gpu.communicate()[1] and on_gpu.returncode == 2
+
+
+def test_the_users_plugin_travels_to_the_workers(tmp_path, cluster):
+    cluster.add("only")
+    (plugin := tmp_path / "mine.py").write_text(PLUGIN)
+    _, summary = ended(cluster.run("--plugin", plugin, *ON_ORT[1:], "--cases=3"))
+    assert (summary["cases"], list(summary["routes"])) == (3, ["onnx/mine"])
 
 
 def test_a_worker_with_another_seqfuzz_is_refused(tmp_path, cluster):

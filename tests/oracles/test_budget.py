@@ -7,9 +7,11 @@ from seqfuzz.oracles.verdict import Verdict, Wrong
 from seqfuzz.strategies.activations import Activation, Function
 from seqfuzz.strategies.arrays import DType
 from seqfuzz.strategies.case import map_values
+from seqfuzz.strategies.cases import CaseSource
 from seqfuzz.strategies.features import F
 from seqfuzz.strategies.layers import Cell, Memory, Recurrent, Topology, Weights
 from seqfuzz.strategies.mixers import Convolution
+from seqfuzz.strategies.scope import Scope
 from seqfuzz.strategies.script import Infer, Query
 from tests.support import case_of, infer, layer, ones, summing
 
@@ -155,3 +157,23 @@ def test_a_budget_repeats_and_never_falls_below_the_floor():
     budget = first.budgets(Effort.QUICK)[0]["y"]
     assert (budget == second.budgets(Effort.QUICK)[0]["y"]).all()
     assert (first.budgets(Effort.FLOOR)[0]["y"] < budget).all() and budget.max() < 2e-5
+
+
+def test_the_floor_is_within_the_full_budget_of_drawn_cases():
+    source, compared = CaseSource(Scope(excluded=(frozenset({F.WIDE}), frozenset({F.LONG})))), 0
+    for key in range(120):
+        expectation = Expectation(source.draw(str(key)), frozenset())
+        both = (expectation.budgets(effort) for effort in (Effort.FLOOR, Effort.CONFIRM))
+        for floor, full in zip(*both, strict=False):
+            assert all((floor[name] <= full[name]).all() for name in full), key
+            compared += len(full)
+    assert compared > 500
+
+
+def test_a_copied_value_gets_no_room_from_its_larger_neighbours():
+    x = np.array([1024, 2.0**-20]).reshape(1, 1, 2)
+    case = case_of([Memory(Topology.DELAY)], Infer(x), Query(), options=[F.STATEFUL])
+    results = rounded_results(case)
+    assert judged(case, results).verdict is Verdict.AGREE
+    results[1]["m0"][..., 1] = 0
+    assert judged(case, results).verdict is Verdict.MISMATCH

@@ -4,7 +4,7 @@ from hypothesis import given, settings
 from seqfuzz.strategies.cases import CaseSource
 from seqfuzz.strategies.codec import digest
 from seqfuzz.strategies.features import F, Feature
-from seqfuzz.strategies.given import cases
+from seqfuzz.strategies.given import KeyedDraws, cases
 from seqfuzz.strategies.refit import refit
 from seqfuzz.strategies.scope import Scope
 from seqfuzz.strategies.traits import features_of
@@ -28,6 +28,11 @@ def test_a_key_always_draws_the_same_case_and_keys_differ(sample):
     other = CaseSource(Scope())
     assert [digest(other.draw(str(i))) for i in (7, 3)] == [digest(sample[i]) for i in (7, 3)]
     assert len(set(map(digest, sample))) == len(sample)
+
+
+def test_a_campaign_draws_what_hypothesis_does_from_the_same_bytes(sample):
+    draws = KeyedDraws(cases())
+    assert [digest(draws.draw(str(i))) for i in range(100)] == [*map(digest, sample[:100])]
 
 
 @pytest.mark.parametrize("feature", Feature)
