@@ -83,7 +83,7 @@ class Coordinator:
                 faults.append(f"{route}: it had its turn and judged nothing")
             elif turns >= FRUITLESS_TURNS:
                 faults.append(f"{route}: given up after {turns} turns without a verdict")
-        if not self.deadline.passed():
+        if not self.deadline.passed() or not (self._seats or self.tally.interrupted):
             stranded = self.dispatcher.routes_with_work
             faults += [f"{route}: no machine is left that can run it" for route in stranded]
         machines = [seat.machine for seat in self._seats.values()]

@@ -100,8 +100,12 @@ class ClusterLanes:
 
     def _watch(self) -> None:
         while not self._closing.wait(LOOK_EVERY):
+            if self._client.status == "closed":
+                self.patience = 0.0
+                return self._inbox.put([("", events.Notice("the scheduler has gone"))])
             with contextlib.suppress(Exception):  # Without a scheduler, each relay fails by itself.
                 self._look_for_workers()
+        return None
 
     def _look_for_workers(self) -> bool:
         present = (self._client.scheduler_info(n_workers=-1) or {}).get("workers", {})
@@ -125,8 +129,14 @@ def _connect(address: str) -> Any:
     except ImportError:
         raise BadInput("--scheduler needs Dask: pip install distributed") from None
     # It logs a traceback for each connection that breaks, which the campaign reports itself.
-    logging.getLogger("distributed").setLevel(logging.CRITICAL + 1)
+    for name in ("distributed", "distributed.client"):
+        logging.getLogger(name).setLevel(logging.CRITICAL + 1)
+
+    class Client(distributed.Client):  # type: ignore[misc]
+        def __del__(self) -> None:
+            """Dask's own hangs at exit, if the client never connected."""
+
     try:
-        return distributed.Client(address, timeout=CONNECT_SECONDS, set_as_default=False)
+        return Client(address, timeout=CONNECT_SECONDS, set_as_default=False)
     except Exception as error:  # Each transport and each kind of bad address has its own.
         raise BadInput(one_line(f"cannot reach the scheduler {address}: {error}")) from None

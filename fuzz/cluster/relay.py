@@ -1,5 +1,6 @@
 """The thread that carries one Dask worker's orders and news, as one short task after another."""
 
+import concurrent.futures
 import contextlib
 import math
 import pickle
@@ -67,6 +68,9 @@ class Relay(threading.Thread):
             self._serve()
         except _Refused as refused:
             self.problem = str(refused)
+        except concurrent.futures.CancelledError:
+            self.problem = "the scheduler no longer answers"
+            self._retry_at = time.monotonic() + RETRY_SECONDS
         except Exception as error:  # Dask passes on whatever went wrong, anywhere.
             self.problem = str(error) or type(error).__name__
             self._retry_at = time.monotonic() + RETRY_SECONDS

@@ -1,6 +1,7 @@
 """What `run` is asked for: by its flags, or by the run folder that it repeats or resumes."""
 
 import os
+import re
 import shlex
 from collections.abc import Iterable
 from pathlib import Path
@@ -89,8 +90,9 @@ def _request_of(given: options.Given, launch: Launch) -> Request:
 
 
 def _launch_of(given: options.Given) -> Launch:
-    if given["scheduler"] is not None and not given["scheduler"].strip():
-        raise BadInput("--scheduler takes an address, such as tcp://10.0.0.5:8786")
+    address = given["scheduler"]
+    if address is not None and not re.fullmatch(r"(\w+://)?[^/\s]+:\d+", address):
+        raise BadInput(f"--scheduler takes an address such as tcp://10.0.0.5:8786, not {address!r}")
     python = given["python"]
     if python and os.sep in python and not given["scheduler"]:
         python = os.path.abspath(os.path.expanduser(python))

@@ -185,10 +185,25 @@ def test_an_interrupted_run_on_a_cluster_is_resumed_there(tmp_path, cluster):
     assert json.loads(done.stdout)["machines"] == {"only": 300}
 
 
+def test_a_scheduler_that_dies_fails_the_run(tmp_path, cluster):
+    cluster.add("only")
+    process = cluster.run(*ON_ORT, "--duration=1h")
+    wait_until(lambda: len(jobs_in(tmp_path)) > 20)
+    cluster.scheduler.kill()
+    code, summary = ended(process)
+    assert code == 3 and "no machine is left" in summary["harness_faults"][0]
+    assert summary["cases"] == read_checkpoint(tmp_path / "run").tally.cases > 0
+
+
 def test_a_scheduler_that_is_not_there_is_named(tmp_path, monkeypatch):
     monkeypatch.setattr("seqfuzz.fuzz.cluster.lanes.CONNECT_SECONDS", 0.5)
     with socket.socket() as deaf:
         deaf.bind(("127.0.0.1", 0))
         address = f"tcp://127.0.0.1:{deaf.getsockname()[1]}"
         done = in_process("run", *folders(tmp_path), f"--scheduler={address}")
+        insecure = seqfuzz(
+            "run", *folders(tmp_path), f"--scheduler={address.replace('tcp', 'tls')}"
+        )
     assert done.returncode == 2 and f"cannot reach the scheduler {address}" in done.stderr
+    assert insecure.returncode == 2 and "TLS" in insecure.stderr
+    assert "takes an address" in in_process("run", "--scheduler=127.0.0.1").stderr

@@ -131,6 +131,14 @@ def test_a_run_folder_repeats_its_campaign_after_the_corpus_has_changed(tmp_path
     assert f"of {coverage['possible']:,}" in done.stderr and "largest holes" in done.stderr
 
 
+def test_a_run_folder_without_a_checkpoint_or_triggers_can_be_repeated(tmp_path):
+    drawing = {"seed": 1, "device": "CPU", "required": [], "unwanted": ["empty"], "parents": {}}
+    (tmp_path / "drawing.json").write_text(json.dumps({"format": 1, **drawing}))
+    job = {"route": "onnx/onnxruntime", "index": 3, "aim": ["gru", "bias"]}
+    (tmp_path / "tasks.jsonl").write_text(f'{{"format":1}}\n{json.dumps(job)}\n')
+    assert campaign(tmp_path / "again", "--repeat", tmp_path)[1]["cases"] == 1
+
+
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [
