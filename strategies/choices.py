@@ -25,7 +25,6 @@ _ODDS: dict[Feature, float] = {
     F.INT8: 0.45,
     F.UNUSUAL_CELL: 0.1,
     F.AUTOCAST: 0.08,
-    F.FULL_RANGE: 0.3,
     F.UNBATCHED: 0.08,
     F.CELL_LIST: 0.15,
     F.LOOPED: 0.1,

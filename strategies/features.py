@@ -238,6 +238,9 @@ MISTAKES = (
     *(F.EXTRA_INPUT, F.MISSING_INPUT, F.MISNAMED_INPUT),
     *(F.WRONG_DTYPE, F.WRONG_SHAPE, F.WRONG_STATE_SHAPE),
 )
+# Drawn only when asked for. A timeline leaves files, and full-range weights are documented to
+# saturate on some processors.
+ON_REQUEST = frozenset({F.TIMELINE, F.FULL_RANGE})
 
 # A case with any feature on the right always has the one on the left.
 _IMPLIED_BY: dict[Feature, tuple[Feature, ...]] = {

@@ -5,7 +5,7 @@ import itertools
 
 from seqfuzz.strategies.activations import DEFAULT_PARAMETERS, PARAMETER_COUNT
 from seqfuzz.strategies.compatibility import DTYPES, GROUPS, NEEDS_ONE_OF
-from seqfuzz.strategies.features import IMPLIES, F, Feature, Features
+from seqfuzz.strategies.features import IMPLIES, ON_REQUEST, F, Feature, Features
 from seqfuzz.strategies.scope import Bits, Scope, bits_of, mask_of
 
 Pair = tuple[Feature, Feature]
@@ -32,8 +32,7 @@ _RULES = [
 @functools.cache
 def possible_pairs(scope: Scope) -> tuple[Pair, ...]:
     """Without the names of groups, and without pairs of which one implies the other."""
-    # A timeline is only drawn when it is asked for.
-    named = [f for f in Feature if f not in GROUPS and f is not F.TIMELINE]
+    named = [f for f in Feature if f not in GROUPS and f not in ON_REQUEST]
     single = [feature for feature in named if is_possible(scope, frozenset({feature}))]
     return tuple(
         (first, second)

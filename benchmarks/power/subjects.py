@@ -65,7 +65,6 @@ _OTHER = {
     "tf-keras/tflite/litert": ("fa5d85f5",),
     "flatbuffer/tflite-micro": ("f2ad316f",),
     "flatbuffer/litert": ("d49f7579",),
-    "onnx/quantize-dynamic/onnxruntime": ("dc2c0c7f",),
     "torch/pytorch-to-returnn": ("3186779e", "cacae53c"),
     "onnx/reference": ("d147baee", "abac36c9", "f3b0e8e7", "809001f3"),
 }

@@ -143,6 +143,7 @@ QUANTIZE_DYNAMIC = _converter(
         "quantize-dynamic",
         (),
         *lacks("torch quantises LSTM and GRU modules only", F.RNN),
+        *lacks_together("the quantised GRU documents only batched input", F.GRU, F.UNBATCHED),
         offers=(F.DYNAMIC_INT8,),
         needs=(F.DYNAMIC_INT8, F.BIAS),
         cpu_only=True,

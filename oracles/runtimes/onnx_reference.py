@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import TYPE_CHECKING, Any
 
 from seqfuzz.oracles.reference import Tensors
-from seqfuzz.oracles.stage import Runtime, Stage, lacks
+from seqfuzz.oracles.stage import Runtime, Stage, lacks, lacks_together
 from seqfuzz.strategies.features import F
 
 if TYPE_CHECKING:
@@ -25,9 +25,12 @@ RUNTIME = Runtime(
         "reference",
         modules=("onnx.reference",),
         sources=(__file__,),
-        limits=lacks(
-            "the evaluator does not check its feeds against the graph's inputs",
-            *(F.EXTRA_INPUT, F.WRONG_DTYPE, F.WRONG_SHAPE, F.WRONG_STATE_SHAPE),
+        limits=(
+            *lacks(
+                "the evaluator does not check its feeds against the graph's inputs",
+                *(F.EXTRA_INPUT, F.WRONG_DTYPE, F.WRONG_SHAPE, F.WRONG_STATE_SHAPE),
+            ),
+            *lacks_together("the evaluator says that it has no reverse Scan", F.SCAN, F.BACKWARD),
         ),
         cpu_only=True,
     ),

@@ -31,6 +31,21 @@ def test_possible_pairs_follow_the_routes_limits_and_what_those_rule_out_in_turn
     assert {F.LSTM, F.PROJECTION} not in pairs  # One implies the other.
 
 
+@pytest.mark.parametrize(
+    ("route", "documented"),
+    [
+        ("onnx/quantize-dynamic/onnxruntime", {F.FULL_RANGE}),
+        ("onnx/reference", {F.SCAN, F.BACKWARD}),
+        ("torch/quantize-dynamic", {F.GRU, F.UNBATCHED}),
+    ],
+)
+def test_a_documented_shortcoming_is_neither_drawn_nor_aimed_at(route, documented):
+    scope = scope_of(route)
+    assert not any(documented <= closure(pair) for pair in possible_pairs(scope))
+    drawn = (features_of(CaseSource(scope).draw(str(key))) for key in range(100))
+    assert not any(documented <= features for features in drawn)
+
+
 def test_holes_are_the_pairs_that_no_case_had():
     counts = PairCounts(scope_of("caffe2"))
     counts.count(pack(closure([F.LSTM, F.BIAS, F.LONG])))
