@@ -36,6 +36,7 @@ _GROWING = frozenset({F.ATTENTION, F.GROW})
 ALIKE_MESSAGES = 0.9
 
 _VARIABLE_PARTS = [
+    (r"\{\{function_node \S+\}\} ?", ""),  # TensorFlow's kernel varies with the processor.
     (r"0x[0-9a-fA-F]+", "N"),
     (r"\['[^\]]*(?:\]|$).*", "NAMES"),
     (r"[\w.+-]*(?:/[\w.+-]+){2,}", "PATH"),

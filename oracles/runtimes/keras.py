@@ -10,7 +10,7 @@ from seqfuzz.oracles.builder import Builder
 from seqfuzz.oracles.reference import Tensors
 from seqfuzz.oracles.runtimes import keras_session
 from seqfuzz.oracles.runtimes.keras_session import Call
-from seqfuzz.oracles.stage import Device, Runtime, Stage
+from seqfuzz.oracles.stage import Device, Runtime, Stage, lacks_together
 from seqfuzz.strategies.features import F
 
 if TYPE_CHECKING:
@@ -85,6 +85,13 @@ RUNTIME = Runtime(
 )
 TF_KERAS = attrs.evolve(
     RUNTIME,
-    stage=attrs.evolve(RUNTIME.stage, name="tf-keras"),
+    stage=attrs.evolve(
+        RUNTIME.stage,
+        name="tf-keras",
+        limits=(
+            *keras_session.LIMITS,
+            *lacks_together("its predict casts numpy inputs to floatx", F.PREDICT, F.FLOAT64),
+        ),
+    ),
     cleanup="import tf_keras; tf_keras.backend.clear_session()",
 )

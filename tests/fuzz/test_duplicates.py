@@ -73,6 +73,8 @@ def test_scrubbing_keeps_the_cause_and_drops_the_rest():
     first = "LSTM_12 at /src/cpu/node.cpp:118 (0x7f3a): bad rank [1,?,3], scale 1.5e-3"
     second = "GRU_7 at /build/x/node.cpp:90 (0x55aa): bad rank [2,2], scale -4"
     assert scrub(first) == scrub(second) != scrub(first.replace("rank", "stride"))
+    kernel = "{{function_node __wrapped__%s_N_2_device_/job:localhost/device:CPU:0}} bad axis"
+    assert scrub(kernel % "Einsum") == scrub(kernel % "_MklEinsum") == "bad axis"
     assert scrub("no output in ['', 'W0']") == scrub("no output in ['B0', 'lengths', 'x")
 
 

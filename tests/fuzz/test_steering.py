@@ -37,6 +37,7 @@ def test_possible_pairs_follow_the_routes_limits_and_what_those_rule_out_in_turn
         ("onnx/quantize-dynamic/onnxruntime", {F.FULL_RANGE}),
         ("onnx/reference", {F.SCAN, F.BACKWARD}),
         ("torch/quantize-dynamic", {F.GRU, F.UNBATCHED}),
+        ("tf-keras", {F.PREDICT, F.FLOAT64}),
     ],
 )
 def test_a_documented_shortcoming_is_neither_drawn_nor_aimed_at(route, documented):
