@@ -17,10 +17,9 @@ from seqfuzz.fuzz.findings import Findings
 from seqfuzz.fuzz.journal import Drawing, Journal
 from seqfuzz.fuzz.lane import Setting
 from seqfuzz.fuzz.lanes import Lanes, LocalLanes, cpu_seconds
-from seqfuzz.fuzz.page.content import campaign_content
-from seqfuzz.fuzz.page.render import write_page
 from seqfuzz.fuzz.plan import Plan, Request, check_request, make_plan
 from seqfuzz.fuzz.steering import Lore, Steer
+from seqfuzz.fuzz.summaries import write_summaries
 from seqfuzz.fuzz.tally import Tally
 from seqfuzz.oracles.meter import Meter
 from seqfuzz.oracles.shortage import is_disk_full, require_space
@@ -55,11 +54,6 @@ def run_campaign(request: Request, observer: Observer, earlier: EarlierRun | Non
     with _stopping_at_a_full_disk(tally):
         write_summaries(tally)
     return tally
-
-
-def write_summaries(tally: Tally) -> None:
-    write_document(tally.plan.request.out / "run.json", tally.as_json())
-    write_page(tally.page, campaign_content(tally))
 
 
 class _Clocks:

@@ -6,13 +6,14 @@ from pathlib import Path
 
 from seqfuzz.fuzz.atomic import ensure_writable
 from seqfuzz.fuzz.backlog import Backlog
-from seqfuzz.fuzz.campaign import write_summaries
 from seqfuzz.fuzz.checkpoint import CHECKPOINT, EarlierRun, read_checkpoint, read_run
+from seqfuzz.fuzz.counts import Moment
 from seqfuzz.fuzz.errors import BadInput
 from seqfuzz.fuzz.findings import Findings
 from seqfuzz.fuzz.job import Shard
 from seqfuzz.fuzz.plan import Plan, Request, refuse_nesting
-from seqfuzz.fuzz.tally import Moment, Tally
+from seqfuzz.fuzz.summaries import write_summaries
+from seqfuzz.fuzz.tally import Tally
 from seqfuzz.fuzz.text import listed
 from seqfuzz.oracles.routes import ROUTES
 

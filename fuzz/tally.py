@@ -2,13 +2,12 @@
 
 import collections
 from collections.abc import Mapping
-from pathlib import Path
 from typing import Any
 
 import attrs
 
+from seqfuzz.fuzz.counts import Counts, Moment
 from seqfuzz.fuzz.coverage import Coverage
-from seqfuzz.fuzz.documents import FORMAT
 from seqfuzz.fuzz.entry import Entry
 from seqfuzz.fuzz.errors import ExitCode
 from seqfuzz.fuzz.findings import Finding, Findings
@@ -20,16 +19,7 @@ from seqfuzz.oracles.routes import ROUTES
 from seqfuzz.oracles.verdict import Verdict
 from seqfuzz.strategies.features import Feature, ordered
 
-MOST_MOMENTS = 600
 MOST_MESSAGES = 200
-
-
-@attrs.frozen
-class Moment:
-    seconds: float
-    cases: int
-    new: int
-    known: int
 
 
 @attrs.frozen(eq=False)
@@ -54,30 +44,21 @@ class SavedTally:
     timeline: tuple[Moment, ...]
 
 
-@attrs.define
-class Tally:
+@attrs.define(eq=False)
+class Tally(Counts):
     plan: Plan
     findings: Findings
-    verdicts: dict[str, collections.Counter[Verdict]] = attrs.field(factory=dict)
     pairs: dict[str, PairCounts] = attrs.field(factory=dict)
     route_seconds: dict[str, float] = attrs.field(factory=dict)
     recent: dict[str, None] = attrs.field(factory=dict)  # Routes, with the latest to judge last.
-    cases: int = 0
-    seconds: float = 0.0
-    cpu_seconds: float = 0.0
     spent: dict[Work, float] = attrs.field(factory=lambda: dict.fromkeys(Work, 0.0))
-    interrupted: bool = False
     full_disk: str = ""  # A path on the disk that ended the campaign.
     lanes: int = 0
     machines: collections.Counter[str] = attrs.field(factory=collections.Counter)  # Their cases.
     notices: list[str] = attrs.field(factory=list)
     shrinking: list[str] = attrs.field(factory=list)  # The routes of failures being shrunk.
-    unconfirmed: list[Path] = attrs.field(factory=list)
     has_backlog: bool = False  # Whether failures wait for more time.
-    faults: collections.Counter[str] = attrs.field(factory=collections.Counter)
-    timeline: list[Moment] = attrs.field(factory=lambda: [Moment(0, 0, 0, 0)])
     _failed: dict[str, collections.Counter[Feature]] = attrs.field(factory=dict)
-    _moment_seconds: float = 0.25
 
     def __attrs_post_init__(self) -> None:
         for route in self.plan.routes:
@@ -152,60 +133,43 @@ class Tally:
         if gone := [i for i, routes in hits if not self.findings.take_over(i, routes, new.get(i))]:
             self.notice(f"the hits of {listed(gone)} are left out, as the corpus has no such entry")
 
-    def advance(self, seconds: float) -> None:
-        """Note the time. A long campaign keeps its moments further apart."""
-        self.seconds = seconds
-        if seconds - self.timeline[-1].seconds >= self._moment_seconds:
-            self.timeline.append(self.now)
-        if len(self.timeline) > MOST_MOMENTS:
-            self.timeline = self.timeline[::2]
-            self._moment_seconds *= 2
-
-    @property
-    def now(self) -> Moment:
-        found = self.findings.hit
-        new = sum(finding.new for finding in found)
-        return Moment(round(self.seconds, 2), self.cases, new, len(found) - new)
-
-    @property
-    def page(self) -> Path:
-        return self.plan.request.out / "report.html"
-
-    def judged(self, route: str) -> int:
-        return self.verdicts[route].total() - self.verdicts[route][Verdict.UNSUPPORTED]
-
     @property
     def not_reached(self) -> list[str]:
         return [route for route in self.verdicts if not self.judged(route)]
 
     @property
+    def title(self) -> str:
+        return "seqfuzz campaign"
+
+    @property
+    def remarks(self) -> list[str]:
+        remarks = list(self.notices)
+        if self.not_reached:
+            remarks.append(f"Not reached, so nothing was judged on: {', '.join(self.not_reached)}")
+        if left_out := self.plan.left_out:
+            remarks.append(f"Left out: {', '.join(left_out)}. The reasons are in run.json.")
+        return remarks
+
+    @property
+    def found(self) -> list[Finding]:
+        return self.findings.hit
+
+    @property
+    def learned_nothing(self) -> bool:
+        return not self.cases
+
+    @property
     def exit_code(self) -> ExitCode:
-        if self.full_disk:
-            return ExitCode.BAD_INPUT
-        if self.faults or not self.cases:
-            return ExitCode.HARNESS_FAULT
-        found = any(finding.new for finding in self.findings.hit)
-        return ExitCode.FOUND if found else ExitCode.NOTHING_NEW
+        return ExitCode.BAD_INPUT if self.full_disk else super().exit_code
 
     def as_json(self) -> dict[str, Any]:
         request = self.plan.request
-        return {
-            "format": FORMAT,
-            "seed": request.seed,
-            "device": request.device.value,
+        return super().as_json() | {
             "with": list(ordered(request.required)),
             "without": list(ordered(request.unwanted)),
-            "cases": self.cases,
-            "seconds": round(self.seconds, 1),
-            "cpu_seconds": round(self.cpu_seconds, 1),
             "cpu_split": {work.value: round(self.spent[work], 2) for work in Work},
-            "interrupted": self.interrupted,
             "shard": str(request.shard),
             "machines": dict(self.machines),
-            "routes": {
-                route: {verdict.value: counts[verdict] for verdict in Verdict}
-                for route, counts in self.verdicts.items()
-            },
             "route_seconds": {
                 route: round(self.route_seconds[route], 1) for route in self.verdicts
             },
@@ -220,30 +184,5 @@ class Tally:
                 if self.judged(route)
             },
             "not_reached": self.not_reached,
-            "left_out": self.plan.left_out,
-            "findings": [*map(finding_json, self.findings.hit)],
-            "unconfirmed": [str(path) for path in self.unconfirmed],
-            "harness_faults": list(self.faults),
             "notices": self.notices,
-            "run_folder": str(request.out),
-            "report": str(self.page),
         }
-
-
-def finding_json(finding: Finding) -> dict[str, Any]:
-    return {
-        "id": finding.entry.id,
-        "path": str(finding.path),
-        "new": finding.new,
-        "status": finding.entry.status.value,
-        "route": finding.entry.route,
-        "stage": finding.entry.stage,
-        "verdict": finding.entry.failure.verdict.value,
-        "features": list(ordered(finding.entry.features)),
-        "gpu_only": finding.entry.gpu_only,
-        "machine": finding.entry.machine,
-        "title": finding.entry.title,
-        "diagnosis": finding.entry.diagnosis and attrs.asdict(finding.entry.diagnosis),
-        "hits": finding.hits,
-        "routes": dict(finding.routes),
-    }

@@ -10,7 +10,6 @@ import attrs
 
 from seqfuzz.fuzz.atomic import ensure_writable
 from seqfuzz.fuzz.check.failing import Failing, Trial, storable
-from seqfuzz.fuzz.check.page import check_content
 from seqfuzz.fuzz.check.plan import CheckPlan, CheckRequest, make_check_plan
 from seqfuzz.fuzz.check.sources import for_storing
 from seqfuzz.fuzz.check.tally import CheckTally
@@ -21,9 +20,9 @@ from seqfuzz.fuzz.entry import Status
 from seqfuzz.fuzz.errors import BadInput
 from seqfuzz.fuzz.findings import Finding, read_whole_corpus
 from seqfuzz.fuzz.lanes import cpu_seconds
-from seqfuzz.fuzz.page.render import write_page
 from seqfuzz.fuzz.plan import no_gpu, refuse_nesting
 from seqfuzz.fuzz.store import Index, load_entry, locked, new_path, update_entry
+from seqfuzz.fuzz.summaries import write_summaries
 from seqfuzz.fuzz.text import listed
 from seqfuzz.oracles.stage import Device
 from seqfuzz.oracles.supplied.hosts import Host, Hosts
@@ -73,8 +72,7 @@ def run_check(request: CheckRequest, observer: Observer) -> CheckTally:
                 )
             tally.cpu_seconds = cpu_seconds() - cpu_before
     tally.seconds = time.monotonic() - started
-    write_document(request.out / "run.json", tally.as_json())
-    write_page(tally.page, check_content(tally))
+    write_summaries(tally)
     return tally
 
 
@@ -125,9 +123,7 @@ class _Loop:
                 self._take(case, self.judge.judge(case), index)
             except HarnessFault as fault:
                 tally.faults[str(fault)] += 1
-            tally.seconds = time.monotonic() - self.started
-            if tally.seconds > 1.02 * tally.timeline[-1].seconds:
-                tally.timeline.append(tally.now)
+            tally.advance(time.monotonic() - self.started)
             self.observer.progressed(tally)
 
     def _to_draw(self) -> list[Feature | None]:

@@ -1,4 +1,4 @@
-"""What the page says of a campaign or of a corpus, as JSON values."""
+"""What the page says of a run or of a corpus, as JSON values."""
 
 import collections
 import datetime
@@ -7,12 +7,12 @@ from typing import Any
 
 import attrs
 
+from seqfuzz.fuzz.counts import Counts
 from seqfuzz.fuzz.coverage import Coverage
 from seqfuzz.fuzz.entry import Entry, Kind, Status
 from seqfuzz.fuzz.findings import Finding
 from seqfuzz.fuzz.page.finding import finding_content
 from seqfuzz.fuzz.store import Corpus
-from seqfuzz.fuzz.tally import Tally
 from seqfuzz.fuzz.text import clock, counted, one_line
 from seqfuzz.fuzz.triage.listing import counts_words, worst_first
 from seqfuzz.oracles.routes import ROUTES
@@ -21,38 +21,34 @@ from seqfuzz.strategies.features import closure, ordered
 _OTHER_SILENT = (Kind.INCONSISTENT, Kind.SHAPE, Kind.DTYPE, Kind.NAMES, Kind.ACCEPTED)
 
 
-def campaign_content(tally: Tally) -> dict[str, Any]:
-    request, found = tally.plan.request, tally.findings.hit
+def run_content(tally: Counts) -> dict[str, Any]:
+    request, found = tally.plan.request, tally.found
     ending = "Interrupted after" if tally.interrupted else "Ran for"
-    notices = [f"Harness fault: {fault}" for fault in tally.faults] + tally.notices
-    if tally.not_reached:
-        notices.append(f"Not reached, so nothing was judged on: {', '.join(tally.not_reached)}")
-    if tally.plan.left_out:
-        notices.append(f"Left out: {', '.join(tally.plan.left_out)}. The reasons are in run.json.")
+    notices = [f"Harness fault: {fault}" for fault in tally.faults] + tally.remarks
     if tally.unconfirmed:
         notices.append(f"{counted(len(tally.unconfirmed), 'failure')} could not be confirmed.")
     ignored = sum(finding.entry.status is Status.IGNORED for finding in found)
     return {
-        "title": "seqfuzz campaign",
+        "title": one_line(tally.title),
         "subtitle": f"{ending} {clock(tally.seconds)} on {request.device}, seed {request.seed}",
         "figures": [
             [tally.now.new, "new findings"],
             [tally.now.known, "known ones" + (f", {ignored} ignored" if ignored else "")],
             [tally.cases, "cases"],
-            [len(tally.verdicts) - len(tally.not_reached), "routes"],
+            [sum(tally.judged(route) > 0 for route in tally.verdicts), "routes"],
             [round(tally.cpu_seconds), "CPU seconds"],
         ],
         "notices": list(map(one_line, notices)),
-        "grid": grid_content(tally.verdicts, tally.coverage, "case"),
+        "grid": _grid_content(tally.verdicts, tally.coverage, "case"),
         "timeline": {
             "dates": False,
             "moments": [attrs.asdict(moment) for moment in (*tally.timeline, tally.now)],
         },
-        "findings": found_content(found),
+        "findings": _found_content(found),
     }
 
 
-def found_content(findings: Iterable[Finding]) -> list[dict[str, Any]]:
+def _found_content(findings: Iterable[Finding]) -> list[dict[str, Any]]:
     found = {finding.path: finding for finding in findings}
     return [
         finding_content(path, entry, found[path].routes)
@@ -81,13 +77,13 @@ def corpus_content(corpus: Corpus) -> dict[str, Any]:
             [alive[Kind.ERROR], "errors"],
         ],
         "notices": [f"Unreadable: {message}" for message in corpus.damaged],
-        "grid": grid_content(routes, coverage, "stored case"),
+        "grid": _grid_content(routes, coverage, "stored case"),
         "timeline": {"dates": True, "moments": _arrivals(entries)},
         "findings": [finding_content(path, e, ()) for path, e in worst_first(corpus.entries)],
     }
 
 
-def grid_content(routes: Iterable[str], coverage: Coverage, unit: str) -> dict[str, Any]:
+def _grid_content(routes: Iterable[str], coverage: Coverage, unit: str) -> dict[str, Any]:
     tried, failed = coverage.tried, coverage.failed
     features = ordered(feature for _, feature in tried)
     rows = [
