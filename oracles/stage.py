@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 
 import attrs
 
+from seqfuzz.oracles.kernels import Kernels
 from seqfuzz.strategies.features import Feature, Features
 
 if TYPE_CHECKING:
@@ -79,6 +80,7 @@ class Runtime:
     # Code that binds `session` anew, on the model that `open` has loaded. None opens it again.
     another: Callable[["Builder"], str] | None = None
     needs_cuda: bool = True
+    kernels: tuple[Kernels, ...] = ()  # Those that `ROUTE@NAME` can choose.
     converts_dtypes: bool = False  # Whether it documents converting an input of another type.
     wraps: str = ""  # The runtime that does its work, and whose bugs it shows.
     close: str = ""  # Code that follows the last step.

@@ -1,16 +1,21 @@
-"""Routes that a name alone makes: a runtime on one of its providers, devices or runners."""
+"""Routes that a name alone makes: a runtime on a provider, device or runner, or other kernels."""
 
 import re
 
 import attrs
 
 from seqfuzz.oracles.builders.onnx import OnnxBuilder
+from seqfuzz.oracles.kernels import Kernels
 from seqfuzz.oracles.route import Route
 from seqfuzz.oracles.routes import ROUTES
 from seqfuzz.oracles.runtimes import onnxruntime, openvino, polygraphy
+from seqfuzz.oracles.stage import Runtime
 
 MARK = "@"
-FORMS = "…onnxruntime@PROVIDER, …openvino@DEVICE or onnx/polygraphy@RUNNER"
+FORMS = (
+    "…onnxruntime@PROVIDER, …openvino@DEVICE or onnx/polygraphy@RUNNER; or @AVX2 or @SSE41 after "
+    "openvino, onnx/openvino, torch, keras or tf-keras; or @ONEDNN or @NO_ONEDNN after the last two"
+)
 
 # The name goes into programs, and may come from a stranger's entry.
 _PLACE = re.compile(r"[A-Za-z][A-Za-z0-9_.-]{0,63}")
@@ -26,6 +31,24 @@ def route_named(name: str) -> Route | None:
     return route and ROUTES.setdefault(route.name, route)
 
 
+def with_default_kernels(route: Route) -> Route | None:
+    """The route of which this one only chooses other kernels, if there is one."""
+    base, _, place = route.name.partition(MARK)
+    return ROUTES[base] if base in ROUTES and _kernels(ROUTES[base], place) else None
+
+
+def _kernels(route: Route, name: str) -> Kernels | None:
+    """None after a converter, which would get the blame for a bug in them."""
+    offered = () if route.converters else route.runtime.kernels
+    return next((kernels for kernels in offered if kernels.name == name.upper()), None)
+
+
+def _with_kernels(runtime: Runtime, kernels: Kernels) -> Runtime:
+    environment = (*runtime.stage.environment, *kernels.environment.items())
+    stage = attrs.evolve(runtime.stage, environment=environment)
+    return attrs.evolve(runtime, stage=stage, wraps=stage.name, presence=kernels.presence)
+
+
 def _variant(base: str, place: str) -> Route | None:
     if base == "onnx/polygraphy":
         place = place.lower()
@@ -33,6 +56,8 @@ def _variant(base: str, place: str) -> Route | None:
         runtime = route.runtime
     elif (route := ROUTES.get(base)) is None:  # type: ignore[assignment]
         return None
+    elif kernels := _kernels(route, place):
+        place, runtime = kernels.name, _with_kernels(route.runtime, kernels)
     elif route.runtime.stage.name == "onnxruntime":
         place = place.removesuffix(_PROVIDER) + _PROVIDER
         runtime = attrs.evolve(onnxruntime.on_named(route.runtime, place), wraps="onnxruntime")

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any, Callable
 import attrs
 
 from seqfuzz.oracles.builder import Builder, call
+from seqfuzz.oracles.kernels import AVX2, SSE41
 from seqfuzz.oracles.reference import Tensors
 from seqfuzz.oracles.stage import Device, Runtime, Stage, lacks
 from seqfuzz.strategies.arrays import Array
@@ -157,6 +158,7 @@ RUNTIME = Runtime(
     open=open_session,
     another=another_session,
     needs_cuda=False,
+    kernels=(AVX2, SSE41),
     converts_dtypes=True,
 )
 FROM_ONNX = attrs.evolve(RUNTIME, open=functools.partial(open_session, model="read_onnx(model)"))

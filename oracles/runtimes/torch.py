@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import TYPE_CHECKING, Any
 
 from seqfuzz.oracles.builder import Builder
+from seqfuzz.oracles.kernels import AVX2, SSE41
 from seqfuzz.oracles.reference import Tensors
 from seqfuzz.oracles.runtimes import torch_devices
 from seqfuzz.oracles.stage import Device, Runtime, Stage
@@ -42,5 +43,9 @@ RUNTIME = Runtime(
         offers=(F.AUTOCAST,),
     ),
     open=open_session,
+    kernels=(
+        AVX2.also(ATEN_CPU_CAPABILITY="avx2", MKL_ENABLE_INSTRUCTIONS="AVX2"),
+        SSE41.also(ATEN_CPU_CAPABILITY="default", MKL_ENABLE_INSTRUCTIONS="SSE4_2"),
+    ),
     cleanup="import torch; torch.backends.mkldnn.enabled = True",
 )

@@ -10,7 +10,7 @@ from seqfuzz.oracles.routes import ROUTES
 from seqfuzz.oracles.runtimes import litert, onnxruntime, openvino, tflite_micro
 from seqfuzz.oracles.stage import Device
 from seqfuzz.oracles.supplied.loaders import openvino_ir, tflite
-from seqfuzz.oracles.variants import MARK, route_named
+from seqfuzz.oracles.variants import MARK, route_named, with_default_kernels
 from seqfuzz.strategies.supplied.interface import PAST, Format, Interface
 
 
@@ -226,6 +226,9 @@ def _added(route: Route, kind: Format) -> SuppliedRoute | None:
     opening = route.runtime.open_supplied
     if route.converters:
         return None
+    if usual := with_default_kernels(route):
+        own = (own for own in _BY_FORMAT[kind] if own.like is usual)
+        return next((attrs.evolve(r, name=route.name, like=route) for r in own), None)
     if route.runtime.wraps == "openvino":
         code = _openvino("read_ir(path)", named=route.name.partition(MARK)[2])
         return SuppliedRoute(route.name, route, code, _ON_OPENVINO)
