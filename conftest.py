@@ -5,7 +5,7 @@ import pytest
 
 from seqfuzz.fuzz.selection import parse_interpreter
 from seqfuzz.oracles.differential import Runner
-from seqfuzz.oracles.routes import ROUTES
+from seqfuzz.oracles.routes import BUILT_IN, ROUTES
 
 QUICK_ROUTES = (
     *("onnx/onnxruntime", "openvino", "onnx/openvino", "torch", "keras"),
@@ -19,7 +19,8 @@ def pytest_addoption(parser):
 
 def route_of(item):
     marker = item.get_closest_marker("route")
-    return marker.args[0] if marker and marker.args[0] in ROUTES else None
+    name = marker and marker.args[0].partition("@")[0]
+    return name if name in ROUTES else None
 
 
 def pytest_collection_modifyitems(config, items):
@@ -39,7 +40,7 @@ def pytest_collection_modifyitems(config, items):
 
 def pytest_terminal_summary(terminalreporter, config):
     if config.getoption("--only") == "quick":
-        slow = [name for name in ROUTES if name not in QUICK_ROUTES]
+        slow = [route.name for route in BUILT_IN if route.name not in QUICK_ROUTES]
         terminalreporter.section(
             f"skipped: the tests and corpus entries of {len(slow)} slow routes"
         )

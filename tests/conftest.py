@@ -3,10 +3,11 @@ import os
 import hypothesis
 import pytest
 
-from seqfuzz.oracles.availability import find_gpus, survey
+from seqfuzz.oracles.availability import absence, find_gpus, survey
 from seqfuzz.oracles.differential import Target
 from seqfuzz.oracles.routes import ROUTES
 from seqfuzz.oracles.stage import Device
+from seqfuzz.oracles.variants import MARK, route_named
 from tests.support import ROOT
 
 hypothesis.settings.register_profile(
@@ -20,6 +21,13 @@ hypothesis.settings.load_profile("seeded")
 
 # The commands that tests start find this checkout from any folder, installed or not.
 os.environ["PYTHONPATH"] = os.pathsep.join(filter(None, [str(ROOT), os.environ.get("PYTHONPATH")]))
+
+
+@pytest.fixture(autouse=True)
+def _only_built_in_routes():
+    """A variant that a test names joins the table, where the next test would find it."""
+    for name in [name for name in ROUTES if MARK in name]:
+        del ROUTES[name]
 
 
 @pytest.fixture(scope="session")
@@ -37,10 +45,11 @@ def target(installation, runner, request):
     """Returns the named route on a device, or skips the test with the reason."""
 
     def find(name, device=Device.CPU):
-        if missing := installation.missing(ROUTES[name]):
+        route = route_named(name)
+        if missing := installation.missing(route) or absence(route, runner):
             pytest.skip(missing)
         if device is Device.GPU and (why_not := request.getfixturevalue("gpus")[name].why_not):
             pytest.skip(f"no GPU: {why_not}")
-        return Target(ROUTES[name], device)
+        return Target(route, device)
 
     return find

@@ -14,8 +14,8 @@ from seqfuzz.fuzz.repro import reproducer
 from seqfuzz.fuzz.text import clipped, one_line
 from seqfuzz.fuzz.triage.describe import block_words, input_words, shape_words
 from seqfuzz.fuzz.triage.facts import facts_of, status_words
-from seqfuzz.oracles.routes import ROUTES
 from seqfuzz.oracles.trace import trace_of
+from seqfuzz.oracles.variants import route_named
 from seqfuzz.oracles.verdict import Outcome, beyond_budget, digits, excess_of
 from seqfuzz.strategies.case import Case, Model
 from seqfuzz.strategies.features import closure, ordered
@@ -89,8 +89,8 @@ def _number(value: float) -> float | None:
 def _trace(entry: Entry) -> list[list[float | None]]:
     """An entry that was stored without one still has its first wrong tensor."""
     trace = entry.trace
-    if trace is None and entry.route in ROUTES and isinstance(entry.case, Case):
-        seen = wrong_tensor(entry.case, entry.failure, ROUTES[entry.route])
+    if trace is None and isinstance(entry.case, Case) and (route := route_named(entry.route)):
+        seen = wrong_tensor(entry.case, entry.failure, route)
         trace = None if seen is None else trace_of(seen)
     return [] if trace is None else [list(map(_number, row)) for row in trace.tolist()]
 

@@ -20,7 +20,7 @@ ENTRIES = load_corpus([ROOT / "corpus"]).entries
 def sample():
     """An entry for each builder, and for each way to fail. Each imports its runtime anew."""
     alive = {path: entry for path, entry in ENTRIES.items() if entry.status is not Status.FIXED}
-    by_builder = {ROUTES[entry.route].builder: path for path, entry in alive.items()}
+    by_builder = {ROUTES[e.route.partition("@")[0]].builder: path for path, e in alive.items()}
     by_way = {(entry.failure.verdict, entry.failure.wrong): path for path, entry in alive.items()}
     for path in sorted({*by_builder.values(), *by_way.values()}):
         yield pytest.param(path, marks=pytest.mark.route(ENTRIES[path].route), id=path.stem)

@@ -5,9 +5,8 @@ import pytest
 
 from seqfuzz.fuzz.blame import blame
 from seqfuzz.oracles.availability import absence
-from seqfuzz.oracles.differential import Target
 from seqfuzz.oracles.kernels import Kernels
-from seqfuzz.oracles.routes import BUILT_IN, ROUTES
+from seqfuzz.oracles.routes import BUILT_IN
 from seqfuzz.oracles.supplied.routes import supplied_route
 from seqfuzz.oracles.variants import route_named
 from seqfuzz.oracles.verdict import Outcome, Verdict
@@ -17,7 +16,7 @@ OPENVINO_KERNELS = """
 import numpy as np, openvino as ov, openvino.opset13 as ops
 x = ops.parameter([2, 16], np.float32)
 product = ops.matmul(x, ops.constant(np.ones((16, 16), np.float32)), False, False)
-model = ov.Model([product], [x])
+model = ov.Model([ops.tanh(product)], [x])
 compiled = ov.Core().compile_model(model, "CPU", {"INFERENCE_PRECISION_HINT": "f32"})
 nodes = compiled.get_runtime_model().get_ops()
 used = " ".join(node.get_rt_info()["primitiveType"].astype(str) for node in nodes)
@@ -27,14 +26,6 @@ TF_KERNELS = """
 from tensorflow.python.util import _pywrap_util_port
 used = "onednn" * _pywrap_util_port.IsMklEnabled()
 """
-
-
-@pytest.fixture(autouse=True)
-def _forget_variants():
-    before = set(ROUTES)
-    yield
-    for name in ROUTES.keys() - before:
-        del ROUTES[name]
 
 
 @pytest.mark.parametrize(
@@ -49,10 +40,7 @@ def _forget_variants():
     ids=lambda value: value if "@" in value else "",
 )
 def test_the_runtime_really_takes_the_named_kernels(runner, target, name, asking, holds):
-    target(name.partition("@")[0])
-    if reason := absence(route := route_named(name), runner):
-        pytest.skip(reason)
-    execution = runner.worker(Target(route)).call(f"{asking}assert {holds}, used")
+    execution = runner.worker(target(name)).call(f"{asking}assert {holds}, used")
     assert not execution.failed, execution.message
 
 
