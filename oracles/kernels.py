@@ -11,6 +11,7 @@ class Kernels:
     environment: Mapping[str, str] = attrs.field(hash=False)
     # The least that the processor must have. Without it, the settings would do nothing, or crash.
     cpu_flag: str = "sse4_1"
+    versions: tuple[str, ...] = ()  # Requirements, where other releases ignore a setting.
 
     @property
     def presence(self) -> str:

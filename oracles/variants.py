@@ -45,7 +45,7 @@ def _kernels(route: Route, name: str) -> Kernels | None:
 
 def _with_kernels(runtime: Runtime, kernels: Kernels) -> Runtime:
     environment = (*runtime.stage.environment, *kernels.environment.items())
-    stage = attrs.evolve(runtime.stage, environment=environment)
+    stage = attrs.evolve(runtime.stage, environment=environment, versions=kernels.versions)
     return attrs.evolve(runtime, stage=stage, wraps=stage.name, presence=kernels.presence)
 
 

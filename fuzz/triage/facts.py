@@ -11,6 +11,7 @@ from seqfuzz.fuzz.check.words import call_words, source_words
 from seqfuzz.fuzz.entry import Bisection, Entry, Status
 from seqfuzz.fuzz.text import clipped, counted, one_line, versions_words
 from seqfuzz.fuzz.triage.describe import model_words, step_words
+from seqfuzz.oracles.variants import route_named, with_default_kernels
 from seqfuzz.oracles.verdict import Outcome, Verdict, Wrong, beyond_budget, digits, excess_of
 from seqfuzz.strategies.case import Case
 from seqfuzz.strategies.supplied.case import Call
@@ -55,7 +56,9 @@ def status_words(entry: Entry) -> str:
 def device_words(entry: Entry) -> str:
     hardware = entry.hardware
     if place := entry.route.partition("@")[2]:
-        return f"{place} (beside {hardware.cpu or hardware.architecture})"
+        route = route_named(entry.route)
+        where = "kernels (on" if route and with_default_kernels(route) else "(beside"
+        return f"{place} {where} {hardware.cpu or hardware.architecture})"
     if hardware.gpu:
         on_cpu = "but not on the CPU" if entry.gpu_only else "and on the CPU too"
         return f"{entry.device} ({hardware.gpu}), {on_cpu}"

@@ -158,7 +158,11 @@ RUNTIME = Runtime(
     open=open_session,
     another=another_session,
     needs_cuda=False,
-    kernels=(AVX2, SSE41),
+    # With only oneDNN held back, as in older releases, the plugin's own kernels crash.
+    kernels=tuple(
+        attrs.evolve(kernels.also(OV_CPU_MAX_ISA=kernels.name), versions=("openvino>=2026.5.1",))
+        for kernels in (AVX2, SSE41)
+    ),
     converts_dtypes=True,
 )
 FROM_ONNX = attrs.evolve(RUNTIME, open=functools.partial(open_session, model="read_onnx(model)"))

@@ -20,6 +20,8 @@ model = ov.Model([ops.tanh(product)], [x])
 compiled = ov.Core().compile_model(model, "CPU", {"INFERENCE_PRECISION_HINT": "f32"})
 nodes = compiled.get_runtime_model().get_ops()
 used = " ".join(node.get_rt_info()["primitiveType"].astype(str) for node in nodes)
+# The plugin's own choice of kernels, which must agree with oneDNN's.
+assert "WINOGRAD" not in ov.Core().get_property("CPU", "OPTIMIZATION_CAPABILITIES"), "AVX-512"
 """
 TORCH_KERNELS = "import torch; used = torch.backends.cpu.get_cpu_capability().lower()\n"
 TF_KERNELS = """
