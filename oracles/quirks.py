@@ -124,7 +124,8 @@ class ResetToZero(Reference):
 
 class SequenceIsZero(Reference):
     def run(self, step: Step) -> Tensors:
-        return {name: v * (name != OUTPUT) for name, v in super().run(step).items()}
+        results = super().run(step)
+        return {name: np.zeros_like(v) if name == OUTPUT else v for name, v in results.items()}
 
 
 def skipping(*kinds: type) -> ReferenceMaker:

@@ -14,7 +14,7 @@ from seqfuzz.oracles.stage import Runtime
 MARK = "@"
 FORMS = (
     "…onnxruntime@PROVIDER, …openvino@DEVICE or onnx/polygraphy@RUNNER; or @AVX2 or @SSE41 after "
-    "openvino, onnx/openvino, torch, keras or tf-keras; or @ONEDNN or @NO_ONEDNN after the last two"
+    "openvino, onnx/openvino or torch; or @ONEDNN or @NO_ONEDNN after keras or tf-keras"
 )
 
 # The name goes into programs, and may come from a stranger's entry.

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 import attrs
 
 from seqfuzz.oracles.builder import Builder
-from seqfuzz.oracles.kernels import AVX2, SSE41, Kernels
+from seqfuzz.oracles.kernels import Kernels
 from seqfuzz.oracles.reference import Tensors
 from seqfuzz.oracles.runtimes import keras_session
 from seqfuzz.oracles.runtimes.keras_session import Call
@@ -81,12 +81,11 @@ RUNTIME = Runtime(
         Device.CPU: {"CUDA_VISIBLE_DEVICES": ""},
         Device.GPU: {"TF_FORCE_GPU_ALLOW_GROWTH": "true"},
     },
-    # Whether TensorFlow uses oneDNN by default depends on the processor.
+    # Whether TensorFlow uses oneDNN by default depends on the processor. A lower instruction set is
+    # not offered: only oneDNN would heed it, and TensorFlow would call kernels that are then gone.
     kernels=(
         Kernels("NO_ONEDNN", {"TF_ENABLE_ONEDNN_OPTS": "0"}),
         Kernels("ONEDNN", {"TF_ENABLE_ONEDNN_OPTS": "1"}),
-        AVX2.also(TF_ENABLE_ONEDNN_OPTS="1"),
-        SSE41.also(TF_ENABLE_ONEDNN_OPTS="1"),
     ),
     converts_dtypes=True,
     cleanup=keras_session.CLEANUP,

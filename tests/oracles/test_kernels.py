@@ -52,8 +52,8 @@ def test_kernels_that_the_processor_lacks_are_refused(runner, target):
     assert absence(attrs.evolve(route, runtime=runtime), runner) == "this processor has no avx4096"
 
 
-def test_a_runtime_that_would_ignore_the_choice_does_not_offer_it():
-    assert [route_named(f"{name}@AVX2") for name in ("keras-jax", "torch/export")] == [None, None]
+def test_a_runtime_that_would_not_wholly_heed_the_choice_does_not_offer_it():
+    assert not any(route_named(f"{name}@AVX2") for name in ("keras", "keras-jax", "torch/export"))
 
 
 def test_the_kernels_get_the_blame_only_if_the_usual_ones_are_right():
