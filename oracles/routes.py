@@ -40,7 +40,7 @@ ROUTES = {
     for route in (
         _route(OnnxBuilder, onnxruntime.FROM_ONNX),
         _route(OpenVinoBuilder, openvino.RUNTIME),
-        _route(OnnxBuilder, openvino.FROM_ONNX),
+        _route(OnnxBuilder, openvino.WITH_GROUP_QUERY),
         _route(TorchBuilder, torch.RUNTIME),
         _route(FlatbufferBuilder, litert.RUNTIME),
         _route(FlatbufferBuilder, tflite_micro.RUNTIME),

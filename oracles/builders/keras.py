@@ -36,6 +36,10 @@ KERAS_GATES: GateOrder = {
 }
 
 _CLASSES = {Cell.RNN: "SimpleRNN", Cell.GRU: "GRU", Cell.LSTM: "LSTM"}
+_SWITCHES = (
+    *(F.DYNAMIC_TIME, F.DYNAMIC_BATCH, F.UNROLL),
+    *(F.CELL_LAYER, F.CELL_LIST, F.MASKING_LAYER, F.DROPOUT),
+)
 
 
 class KerasBuilder(KerasModel):
@@ -62,6 +66,7 @@ class KerasBuilder(KerasModel):
             *lacks_together("a stateful layer needs a static batch", F.STATEFUL, F.DYNAMIC_BATCH),
             *lacks_together("unrolling needs a static time axis", F.UNROLL, F.DYNAMIC_TIME),
             *lacks_together("unrolling is meant for short sequences only", F.UNROLL, F.LONG),
+            *lacks_together("seqfuzz's own cell cannot be saved", F.STATE_SPACE, F.RELOADED),
             *lacks_together("Bidirectional pads with zeros", F.BIDIRECTIONAL, F.REPEAT_PADDING),
             *lacks_together("Masking hides a step without features", F.MASKING_LAYER, F.ZERO_INPUT),
             *lacks_together(
@@ -69,10 +74,7 @@ class KerasBuilder(KerasModel):
                 *(F.REVERSE, F.STACKED, F.MASKING_LAYER),
             ),
         ),
-        switches=(
-            *(F.DYNAMIC_TIME, F.DYNAMIC_BATCH, F.UNROLL),
-            *(F.CELL_LAYER, F.CELL_LIST, F.MASKING_LAYER, F.DROPOUT),
-        ),
+        switches=(*_SWITCHES, F.ATTENTION_LAYER, F.WITH_SCORES, F.RELOADED),
         offers=GENERAL_BLOCKS,
     )
     imports: ClassVar[tuple[str, ...]] = ("import keras",)
@@ -112,8 +114,21 @@ class KerasBuilder(KerasModel):
         self.outputs = self.exposed
         inputs, outputs = (mapping({n: n for n in names}) for names in (self.inputs, self.outputs))
         self.lines.append(f"model = keras.Model({inputs}, {outputs})")
+        if self.has(F.RELOADED):
+            self._reload()
         if self.has(F.STATEFUL):
             self.lines.append(f"states = {mapping(self.states)}")
+
+    def _reload(self) -> None:
+        self.lines += [
+            "import tempfile",
+            'with tempfile.NamedTemporaryFile(suffix=".keras") as file:',
+            "    model.save(file.name)",
+            "    model = keras.models.load_model(file.name)",
+        ]
+        layers = dict.fromkeys(code.partition(".")[0] for code in self.states.values())
+        for layer in layers if self.has(F.STATEFUL) else ():
+            self.lines.append(f"{layer} = model.get_layer({layer}.name)")
 
     @property
     def batch_first(self) -> bool:
@@ -279,6 +294,7 @@ class TfKerasBuilder(KerasBuilder):
         name="tf-keras",
         modules=("tensorflow", "tf_keras"),
         versions=(),
+        switches=_SWITCHES,
         limits=(
             *KerasBuilder.stage.limits,
             *lacks("tf-keras has no such operation", F.ATTENTION, F.RMS_NORM),

@@ -31,11 +31,24 @@ def _attention(model: KerasModel, index: str, block: Attention, flow: str) -> It
         yield from model.apply(
             f"{name}{index}", made, flow, name, kernel=weights.transpose(2, 0, 1)
         )
-    attending = ("keras.ops.dot_product_attention", "queries", "keys", "values")
-    yield "y = " + call(*attending, scale=block.scale, is_causal=block.causal)
-    yield f"y = {model.layer('Reshape', (-1, block.heads * block.value_size))}(y)"
+    if model.has(F.ATTENTION_LAYER):
+        yield from _attention_layer(model, f"layer{index}", block, flow)
+    else:
+        attending = ("keras.ops.dot_product_attention", "queries", "keys", "values")
+        yield "y = " + call(*attending, scale=block.scale, is_causal=block.causal)
+        yield f"y = {model.layer('Reshape', (-1, block.heads * block.value_size))}(y)"
     for name in ("key", "value"):
         yield f"{final(name + index)} = keras.ops.transpose({name}s, [0, 2, 1, 3])"
+
+
+def _attention_layer(model: KerasModel, name: str, block: Attention, flow: str) -> Iterator[str]:
+    """Its last projection is the identity."""
+    heads, size, scored = block.heads, block.value_size, model.has(F.WITH_SCORES)
+    made = model.layer("MultiHeadAttention", heads, size, use_bias=False, output_shape=heads * size)
+    weights = {n: getattr(block, n).transpose(2, 0, 1) for n in ("queries", "keys", "values")}
+    weights["output"] = np.eye(heads * size).reshape(heads, size, -1)
+    arguments = f"{flow}, {flow}, use_causal_mask={block.causal}, return_attention_scores={scored}"
+    return model.apply(name, made, arguments, "y, _" if scored else "y", **weights)
 
 
 def _convolution(model: KerasModel, state: State, block: Convolution, flow: str) -> Iterator[str]:

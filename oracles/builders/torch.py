@@ -57,7 +57,10 @@ class TorchBuilder(TorchModule):
             ),
         ),
         # An eager module has no static axes, but only these switches let the shapes vary.
-        switches=(*_SHAPES, F.LOOP, F.BOOLEAN_MASK, F.ADDITIVE_MASK, F.DROPOUT),
+        switches=(
+            *(*_SHAPES, F.LOOP, F.BOOLEAN_MASK, F.ADDITIVE_MASK, F.DROPOUT),
+            *(F.ATTENTION_LAYER, F.WITH_SCORES),
+        ),
         offers=(F.NEGATIVE_PADDING, *GENERAL_BLOCKS),
         versions=("torch>=1.11",),
     )
@@ -110,6 +113,9 @@ class TorchBuilder(TorchModule):
             blocks = list(run)
             body += [f"shortcut{blocks[0][0]} = x"] * (blocks[0][0] in model.shortcuts)
             body += self._layers(blocks, padded) if recurrent else self._singly(blocks)
+        for state in model.states.values() if self.has(F.IN_PLACE) else ():
+            if isinstance(state.block, Recurrent):
+                body.append(f"{final(state.name)} = {state.name}.copy_({final(state.name)})")
         if self.has(F.AUTOCAST):
             casting = "with torch.autocast(x.device.type, torch.bfloat16):"
             body = [casting, *(f"    {line}" for line in body)]

@@ -2,9 +2,11 @@
 
 from collections.abc import Iterator
 
+import numpy as np
+
 from seqfuzz.oracles.builder import call
 from seqfuzz.oracles.builders.torch_module import TorchModule
-from seqfuzz.strategies.case import State, final
+from seqfuzz.strategies.case import TIME, State, final
 from seqfuzz.strategies.features import F
 from seqfuzz.strategies.mixers import Attention, Convolution, StateSpace
 
@@ -30,9 +32,10 @@ def _attention(module: TorchModule, index: str, block: Attention) -> Iterator[st
         past = f"{name}.index_select(0, beams)" if module.takes_beams else name
         yield f"{final(name)} = torch.cat([{past}, {final(name)}], 2)"
     # `is_causal` aligns the first query with the first key, which is wrong once there is a past.
-    masked = block.causal and bool(
+    plainly_causal = block.causal and not (
         module.takes_state or block.window or module.has(F.EXPLICIT_MASK)
     )
+    masked = block.causal and (not plainly_causal or module.has(F.ATTENTION_LAYER))
     if masked:
         yield f"rows = torch.arange({k}.size(2) - q.size(2), {k}.size(2), device=x.device)"
         yield f"distance = rows[:, None] - torch.arange({k}.size(2), device=x.device)"
@@ -40,14 +43,35 @@ def _attention(module: TorchModule, index: str, block: Attention) -> Iterator[st
         yield f"mask = (distance >= 0){near}"
         if module.has(F.ADDITIVE_MASK):
             yield 'mask = torch.zeros_like(mask, dtype=x.dtype).masked_fill(~mask, float("-inf"))'
+    if module.has(F.ATTENTION_LAYER):
+        yield from _attention_layer(module, index, block, plainly_causal)
+        return
     yield "x = " + call(
         "torch.nn.functional.scaled_dot_product_attention",
         *("q", k, v, *["mask"] * masked),
-        is_causal=(block.causal and not masked) or None,
+        is_causal=plainly_causal or None,
         scale=block.scale,
         enable_gqa=block.heads > block.groups or None,
     )
     yield "x = x.permute(2, 0, 1, 3).flatten(2)"
+
+
+def _attention_layer(
+    module: TorchModule, index: str, block: Attention, plainly_causal: bool
+) -> Iterator[str]:
+    """It keeps no cache, so it gets projected inputs, and its own projections are the identity."""
+    same = np.eye(block.heads * block.value_size)
+    made = call("torch.nn.MultiheadAttention", len(same), block.heads, bias=False)
+    weights = {"in_proj_weight": np.tile(same, (3, 1)), "out_proj.weight": same}
+    parts = ("q", final(f"key{index}"), final(f"value{index}"))
+    hidden = "mask" if module.has(F.ADDITIVE_MASK) else "~mask"
+    yield "x, _ = " + call(
+        module.add(f"layer{index}", made, **weights),
+        *(f"{part}.permute(2, 0, 1, 3).flatten(2)" for part in parts),
+        *[f"attn_mask={hidden}"] * block.causal,
+        need_weights=module.has(F.WITH_SCORES),
+        is_causal=plainly_causal or None,
+    )
 
 
 def _convolution(module: TorchModule, state: State, block: Convolution) -> Iterator[str]:
@@ -63,10 +87,22 @@ def _convolution(module: TorchModule, state: State, block: Convolution) -> Itera
         yield f"x = torch.cat([{state.name}, x.permute(1, 2, 0)], 2)"
     else:
         yield f"x = torch.nn.functional.pad(x.permute(1, 2, 0), [{block.history}, 0])"
-    yield f"{final(state.name)} = x[:, :, -{block.history}:]"
+    yield from _next_buffer(module, state.name, block.history)
     yield f"x = {layer}(x).permute(2, 0, 1)"
     if block.silu:
         yield "x = torch.nn.functional.silu(x)"
+
+
+def _next_buffer(module: TorchModule, name: str, history: int) -> Iterator[str]:
+    steps = module.case.model.input_shape[TIME]
+    if not module.has(F.IN_PLACE):
+        yield f"{final(name)} = x[:, :, -{history}:]"
+    elif module.has(F.DYNAMIC_TIME) or steps >= history:
+        yield f"{final(name)} = {name}.copy_(x[:, :, -{history}:])"
+    else:
+        yield f"{name}[:, :, :-{steps}] = {name}[:, :, {steps}:].clone()"
+        yield f"{name}[:, :, -{steps}:] = x[:, :, -{steps}:]"
+        yield f"{final(name)} = {name}"
 
 
 def _state_space(module: TorchModule, name: str, block: StateSpace) -> Iterator[str]:
@@ -75,6 +111,9 @@ def _state_space(module: TorchModule, name: str, block: StateSpace) -> Iterator[
     zeros = f"x.new_zeros([x.size(1), {len(block.decay)}, {block.modes}])"
     yield f"{final(name)}, steps = {name if module.takes_state else zeros}, []"
     yield "for frame in x.unbind():"
-    yield f"    {final(name)} = {decay} * {final(name)} + {drive} * frame[:, :, None]"
+    if module.has(F.IN_PLACE):
+        yield f"    {final(name)}.mul_({decay}).add_({drive} * frame[:, :, None])"
+    else:
+        yield f"    {final(name)} = {decay} * {final(name)} + {drive} * frame[:, :, None]"
     yield f"    steps.append(({readout} * {final(name)}).sum(2))"
     yield "x = torch.stack(steps)"

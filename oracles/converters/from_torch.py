@@ -32,7 +32,13 @@ def dimensions(dynamic: Axes) -> Any:
 
 def exported(model: Any, example: Tensors, dynamic: Axes) -> Any:
     inputs = dict(zip(example, tensors(example)))
-    return torch.export.export(model, (), inputs, dynamic_shapes=dimensions(dynamic)).module()
+    return torch.export.export(model, (), inputs, dynamic_shapes=dimensions(dynamic))
+
+
+def reloaded(model: Any, library: Any) -> Any:
+    file = io.BytesIO()
+    library.save(model, file)
+    return library.load(io.BytesIO(file.getvalue()))
 
 
 def compiled(model: Any) -> Any:
@@ -84,11 +90,12 @@ def to_openvino(model: Any, example: Tensors, outputs: list[str], dynamic: Axes)
     return converted
 
 
-def _converter(stage: Stage, code: str, deferred: bool = False) -> Converter:
-    """`code` may mention `example`, and {outputs} and {dynamic}."""
+def _converter(stage: Stage, code: str, deferred: bool = False, saving: str = "") -> Converter:
+    """`code` may mention `example`, and {outputs} and {dynamic}. `saving` is it for `reloaded`."""
 
     def write(builder: Builder) -> str:
-        filled = code.format(outputs=builder.outputs, dynamic=dynamic_axes(builder))
+        chosen = saving if builder.has(F.RELOADED) else code
+        filled = chosen.format(outputs=builder.outputs, dynamic=dynamic_axes(builder))
         example = [write_example(builder)] if "example" in code else []
         return "\n".join([*example, f"model = {filled}".replace("'", '"')])
 
@@ -115,14 +122,24 @@ _NOT_PROJECTED = lacks("ONNX's LSTM has no projection", F.PROJECTION)
 # The ONNX exporter opens with advice, and ends with the chain of exceptions.
 _EXPORT_CAUSE = r"(?s:.*\n<class '[^']+'>: )?(.+)"
 
+_TRACED = "torch.jit.trace(model, tensors(example), check_trace=False, strict=False)"
+_EXPORTED = "exported(model, example, {dynamic})"
+_SAVES = (F.RELOADED,)
+
 JIT_TRACE = _converter(
-    _stage("jit-trace", (), *_TRACED_LOOPS, cpu_only=True),
-    "torch.jit.trace(model, tensors(example), check_trace=False, strict=False)",
+    _stage("jit-trace", (), *_TRACED_LOOPS, switches=_SAVES, cpu_only=True),
+    _TRACED,
+    saving=f"reloaded({_TRACED}, torch.jit)",
 )
-JIT_SCRIPT = _converter(_stage("jit-script", ()), "torch.jit.script(model)")
+JIT_SCRIPT = _converter(
+    _stage("jit-script", (), switches=_SAVES),
+    "torch.jit.script(model)",
+    saving="reloaded(torch.jit.script(model), torch.jit)",
+)
 EXPORT = _converter(
-    _stage("export", ("torch._dynamo",), *_NOT_PACKED, *_UNROLLED, cpu_only=True),
-    "exported(model, example, {dynamic})",
+    _stage("export", ("torch._dynamo",), *_NOT_PACKED, *_UNROLLED, switches=_SAVES, cpu_only=True),
+    f"{_EXPORTED}.module()",
+    saving=f"reloaded({_EXPORTED}, torch.export).module()",
 )
 COMPILE = _converter(
     _stage(
@@ -173,6 +190,8 @@ ONNX_DYNAMO = _converter(
     "to_onnx_by_dynamo(model, example, {outputs}, {dynamic})",
 )
 OV_CONVERT = _converter(
-    _stage("ov-convert", ("openvino",), *_TRACED_LOOPS, cause=openvino.CAUSE),
+    _stage(
+        "ov-convert", ("openvino",), *_TRACED_LOOPS, switches=(F.IN_PLACE,), cause=openvino.CAUSE
+    ),
     "to_openvino(model, example, {outputs}, {dynamic})",
 )

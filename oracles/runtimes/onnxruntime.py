@@ -115,7 +115,7 @@ RUNTIME = Runtime(
 # Where the graph is written directly. An exporter transposes a batch-first model instead.
 NO_LAYOUT = lacks("ONNX Runtime refuses layout=1", F.BATCH_FIRST)
 _ONE_ROW = "GroupQueryAttention takes several steps on top of a cache only for a batch of 1"
-_CONTRIB_LIMITS = tuple(
+GROUP_QUERY_LIMITS = tuple(
     limit
     for chunks in (F.CHUNKED, F.STREAMING, F.THREADS, F.ASYNCHRONOUS)
     for limit in lacks_together(_ONE_ROW, F.GROUP_QUERY, F.BATCHED, chunks)
@@ -124,7 +124,7 @@ FROM_ONNX = attrs.evolve(
     RUNTIME,
     stage=attrs.evolve(
         RUNTIME.stage,
-        limits=(*NO_LAYOUT, *_CONTRIB_LIMITS, *RUNTIME.stage.limits),
+        limits=(*NO_LAYOUT, *GROUP_QUERY_LIMITS, *RUNTIME.stage.limits),
         switches=(*RUNTIME.stage.switches, F.GROUP_QUERY, F.FUSED_CONVOLUTION),
     ),
 )

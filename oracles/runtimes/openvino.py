@@ -10,6 +10,7 @@ import attrs
 from seqfuzz.oracles.builder import Builder, call
 from seqfuzz.oracles.kernels import AVX2, SSE41
 from seqfuzz.oracles.reference import Tensors
+from seqfuzz.oracles.runtimes.onnxruntime import GROUP_QUERY_LIMITS
 from seqfuzz.oracles.stage import Device, Runtime, Stage, lacks
 from seqfuzz.strategies.arrays import Array
 from seqfuzz.strategies.features import FUNCTIONS, F
@@ -166,6 +167,15 @@ RUNTIME = Runtime(
     converts_dtypes=True,
 )
 FROM_ONNX = attrs.evolve(RUNTIME, open=functools.partial(open_session, model="read_onnx(model)"))
+# Where the graph is written directly, it may have ONNX Runtime's own attention.
+WITH_GROUP_QUERY = attrs.evolve(
+    FROM_ONNX,
+    stage=attrs.evolve(
+        RUNTIME.stage,
+        limits=(*RUNTIME.stage.limits, *GROUP_QUERY_LIMITS),
+        switches=(*RUNTIME.stage.switches, F.GROUP_QUERY),
+    ),
+)
 
 
 def on_named(runtime: Runtime, device: str) -> Runtime:

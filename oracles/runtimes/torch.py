@@ -27,11 +27,22 @@ class Session:
         return {name: result.cpu().numpy() for name, result in results.items()}
 
 
+class Copying:
+    """For a model that writes to its state, which would share its memory with the caller's."""
+
+    def __init__(self, session: Any) -> None:
+        self.session = session
+
+    def infer(self, feeds: Tensors) -> Any:
+        return self.session.infer({n: x if n == "x" else x.copy() for n, x in feeds.items()})
+
+
 def open_session(builder: Builder, device: Device) -> str:
+    session = f'Session(model, "{"cuda" if device is Device.GPU else "cpu"}")'
+    opening = f"session = Copying({session})" if builder.has(F.IN_PLACE) else f"session = {session}"
     if device is Device.GPU:
-        return 'use_full_precision()\nsession = Session(model, "cuda")'
-    kernels = "torch.backends.mkldnn.enabled = False\n" if builder.has(F.NO_ONEDNN) else ""
-    return kernels + 'session = Session(model, "cpu")'
+        return f"use_full_precision()\n{opening}"
+    return "torch.backends.mkldnn.enabled = False\n" * builder.has(F.NO_ONEDNN) + opening
 
 
 RUNTIME = Runtime(
@@ -39,7 +50,7 @@ RUNTIME = Runtime(
         "torch",
         modules=("torch",),
         sources=(__file__, torch_devices.__file__),
-        switches=(F.NO_ONEDNN, F.THREADS),
+        switches=(F.NO_ONEDNN, F.THREADS, F.IN_PLACE),
         offers=(F.AUTOCAST,),
     ),
     open=open_session,

@@ -162,7 +162,7 @@ def _from_torch(name: str, setup: str, function: str) -> Iterator[SuppliedRoute]
 _TORCH = (
     _route("torch", _torch("load()", fresh="copy.deepcopy(model)"), *_ON_TORCH),
     _route("torch/jit-trace", _after(_TRACING, _torch(_TRACED)), *_ON_TORCH),
-    _route("torch/export", _torch("exported(load(), examples[0], dynamic)"), *_ON_TORCH),
+    _route("torch/export", _torch("exported(load(), examples[0], dynamic).module()"), *_ON_TORCH),
     *_from_torch("onnx-torchscript", _TRACING, "to_onnx_by_torchscript"),
     *_from_torch("onnx-dynamo", "model = load()", "to_onnx_by_dynamo"),
     _route(
