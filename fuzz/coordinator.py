@@ -221,7 +221,7 @@ class Coordinator:
             finding = findings.count_hit(result.id, item.route, result.verdict, result.versions)
             # Nothing explained it when it was saved. So the entry is this campaign's, even if a
             # kill kept that out of the checkpoint.
-            finding.new |= finding.entry.status is Status.NEW
+            finding.new |= finding.entry.status is Status.NEW and not result.disguised
         else:
             if result:
                 self._note_fault(item, item.route, result)

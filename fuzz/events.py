@@ -38,6 +38,7 @@ class Hit:
     id: str
     verdict: Verdict
     versions: dict[str, str]
+    disguised: bool = False  # Whether only a fresh process showed which bug it is.
 
 
 @attrs.frozen

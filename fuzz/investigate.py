@@ -71,11 +71,19 @@ class Investigator:
         return attribute(failure, suspects, self._probe.run, self._differs)
 
     def confirm(self, failure: Failure) -> Failure | None:
-        """Fail again in a fresh process: alone, or else after the fewest earlier cases."""
-        alone = attrs.evolve(failure, history=())
+        """Fail again in a fresh process: alone, or else after the fewest earlier cases.
+
+        A case that fails alone in another way gives that failure. What earlier cases left behind
+        has then only changed how its bug shows.
+        """
+        alone, otherwise = attrs.evolve(failure, history=()), None
         for _ in range(1 if failure.symptom.verdict is Verdict.TIMEOUT else FRESH_TRIES):
-            if confirmed := self._probe.again(alone):
-                return confirmed
+            found = self._probe.fresh(alone)
+            if found and found.symptom == failure.symptom:
+                return found
+            otherwise = found or otherwise
+        if otherwise:
+            return otherwise
         confirmed = self._probe.again(failure) if failure.history else None
         run = len(failure.history) // 2
         while confirmed and run and not self.must_hurry():

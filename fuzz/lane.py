@@ -176,6 +176,10 @@ class _Lane:
             if isinstance(explained := self._attribute(failure, investigator), events.Hit):
                 return explained
             confirmed = investigator.confirm(explained)
+            if confirmed and confirmed.symptom != explained.symptom:
+                if isinstance(explained := self._attribute(confirmed, investigator), events.Hit):
+                    return attrs.evolve(explained, disguised=True)
+                confirmed = investigator.confirm(explained)
             return investigator.write_up(confirmed) if confirmed else None
         except OutOfTime:
             return None

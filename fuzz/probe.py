@@ -23,9 +23,13 @@ class Probe:
 
     def again(self, failure: Failure) -> Failure | None:
         """The failure in a fresh process, if it has the same symptom there."""
+        again = self.fresh(failure)
+        return again if again and again.symptom == failure.symptom else None
+
+    def fresh(self, failure: Failure) -> Failure | None:
+        """However its case fails in a fresh process."""
         outcome = self.runner.check_fresh(failure.case, self.target, failure.history)
-        again = attrs.evolve(failure, outcome=outcome)
-        return again if again.symptom == failure.symptom else None
+        return attrs.evolve(failure, outcome=outcome) if outcome.verdict.is_failure else None
 
     def reads_uninitialised(self, failure: Failure) -> bool:
         if failure.outcome.wrong is not Wrong.VALUES or failure.history:

@@ -182,6 +182,8 @@ class OnnxBuilder(OnnxGraph):
             return self.node("Squeeze", [sequence, axis], joined)
         if not self.has(F.BATCH_FIRST):
             sequence = self.node("Transpose", [sequence], [f"t{index}"], perm=[0, 2, 1, 3])
+        if not layer.hidden_size:  # To Reshape, a 0 means the size that the axis had.
+            return self.node("Gather", [sequence, self.integers(0, scalar=True)], joined, axis=2)
         shape = self.constant(f"shape{index}", np.array([0, 0, 2 * layer.hidden_size]))
         return self.node("Reshape", [sequence, shape], joined)
 

@@ -197,6 +197,8 @@ class OpenVinoBuilder(OpenVinoGraph):
             return sequence
         if len(layer.directions) == 1:
             return self.bind(f"x{index + 1}", f"ops.squeeze({sequence}, [1])")
+        if not layer.hidden_size:  # To Reshape, a 0 means the size that the axis had.
+            return self.bind(f"x{index + 1}", f"ops.gather({sequence}, 0, 1)")
         joined = f"ops.transpose({sequence}, [0, 2, 1, 3]), [0, 0, {2 * layer.hidden_size}], True"
         return self.bind(f"x{index + 1}", f"ops.reshape({joined})")
 

@@ -11,7 +11,7 @@ from seqfuzz.oracles.builder import Builder, call
 from seqfuzz.oracles.kernels import AVX2, SSE41
 from seqfuzz.oracles.reference import Tensors
 from seqfuzz.oracles.runtimes.onnxruntime import GROUP_QUERY_LIMITS
-from seqfuzz.oracles.stage import Device, Runtime, Stage, lacks
+from seqfuzz.oracles.stage import Device, Runtime, Stage, lacks, lacks_together
 from seqfuzz.strategies.arrays import Array
 from seqfuzz.strategies.features import FUNCTIONS, F
 from seqfuzz.strategies.traits import features_of
@@ -172,7 +172,15 @@ WITH_GROUP_QUERY = attrs.evolve(
     FROM_ONNX,
     stage=attrs.evolve(
         RUNTIME.stage,
-        limits=(*RUNTIME.stage.limits, *GROUP_QUERY_LIMITS),
+        limits=(
+            *RUNTIME.stage.limits,
+            *GROUP_QUERY_LIMITS,
+            *lacks_together(
+                "OpenVINO takes a cache of static length for a buffer with room to spare",
+                F.GROUP_QUERY,
+                F.INITIAL_STATE,
+            ),
+        ),
         switches=(*RUNTIME.stage.switches, F.GROUP_QUERY),
     ),
 )

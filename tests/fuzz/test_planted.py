@@ -108,6 +108,16 @@ def test_a_state_leak_keeps_the_earlier_case_that_it_needs(tmp_path):
     assert run_script(tmp_path, reproducer(entry)).returncode == 0
 
 
+def test_a_bug_that_words_its_error_anew_once_it_was_hit_is_one_entry_without_history(tmp_path):
+    arguments = [*ON_ORT, "--cases=6", "--python", planted(tmp_path, "aftermath")]
+    [first] = campaign(tmp_path, *arguments)[1]["findings"]
+    assert not load_entry(Path(first["path"])).history
+
+    code, summary = campaign(tmp_path, *arguments, "--seed=4")
+    assert (code, [f["id"] for f in summary["findings"]]) == (0, [first["id"]])
+    assert summary["findings"][0]["hits"] > 1 and not summary["unconfirmed"]
+
+
 def test_an_error_in_our_own_program_fails_the_run_and_is_no_finding(tmp_path):
     code, summary = campaign(tmp_path, *ON_ORT, "--cases=3", "--python", planted(tmp_path, "glue"))
     assert (code, summary["findings"], summary["cases"]) == (3, [], 0)

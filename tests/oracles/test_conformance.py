@@ -52,6 +52,16 @@ def test_a_route_refuses_a_speciality_that_it_lacks_and_a_case_without_what_it_n
     assert quantising.refusal(plain | {F.DYNAMIC_INT8}, Device.CPU) is None
 
 
+@pytest.mark.parametrize("batch", [0, 3])
+def test_two_directions_without_units_are_joined_to_a_width_of_0(runner, target, batch):
+    side = Weights(np.ones((1, 0, 1)), np.ones((1, 0, 0)))
+    blocks = [Recurrent(Cell.RNN, side, side), Memory(Topology.DELAY)]
+    case = case_of(blocks, Infer(np.ones((1, batch, 1))), Query(), options=[F.STATEFUL])
+    seen = runner.observe(case, target("onnx/reference"))
+    assert seen.outcome.verdict is Verdict.AGREE
+    assert seen.results[1]["m1"].shape == (1, batch, 0)
+
+
 def test_a_mask_that_a_masking_layer_cannot_express_is_not_blamed_on_keras(runner, target):
     weights = Weights(np.ones((1, 1, 0)), np.ones((1, 1, 1)), np.ones((2, 1, 1)))
     step = Infer(np.ones((1, 1, 0)), lengths=np.ones(1))

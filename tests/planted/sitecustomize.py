@@ -34,6 +34,9 @@ def run(session, names, feeds):
         return [result.astype(np.float64) for result in results]
     if PLANT == "error":
         raise RuntimeError(f"no kernel for {feeds['x'].shape} at {id(session):#x}")
+    if PLANT == "aftermath":
+        models.add(model)
+        raise RuntimeError("no kernel" if len(models) == 1 else "the registry is half filled")
     if PLANT == "gpu_full":
         raise RuntimeError("CUDA failure 2: out of memory ; GPU=0")
     if PLANT == "spin":
