@@ -51,7 +51,11 @@ class Suite:
         outcome = self.runner.check(case, self.target)
         if not outcome.verdict.is_failure:
             return Checked(case, outcome)
-        explained = self.investigator.attribute(Failure(case, outcome))
+        investigator = self.investigator
+        explained = investigator.attribute(Failure(case, outcome))
+        if investigator.doubted and isinstance(explained, Failure):
+            # It has a known bug's features but another's look. Only its smallest form tells.
+            explained = investigator.attribute(investigator.shrinker.shrink(explained)[0])
         if isinstance(explained, str):
             return Checked(case, outcome, explained)
         return Checked(explained.case, explained.outcome)
