@@ -31,6 +31,7 @@ _INCIDENTAL = frozenset(
 _BASIC = frozenset({F.RECURRENT, *CELLS, F.MEMORY, F.ACCUMULATE, F.STATEFUL, F.BIAS, *MIXERS})
 _WAYS_TO_A_PAST = ({F.INITIAL_STATE}, {F.SET}, {F.STATEFUL, F.SEVERAL_INFERS})
 _TRACING = closure(GROUPS[F.TRACED])
+_DYNAMIC = closure(GROUPS[F.DYNAMIC_AXES])
 _GROWING = frozenset({F.ATTENTION, F.GROW})
 
 ALIKE_MESSAGES = 0.9
@@ -125,6 +126,9 @@ class Signature:
         raises = self.symptom.error and other.symptom.error
         if alike and raises and self.trigger == other.trigger - _TRACING:
             return True
+        # What a converter cannot check along a dynamic axis, the runtime refuses later.
+        if raises and other.via == self.stage and self.trigger == other.trigger - _DYNAMIC:
+            return other.trigger != self.trigger
         alike = alike and (self._leads_to(other) or self.shows_as(other.symptom))
         if not alike or self.differs_in_diagnosis(other):
             return False

@@ -145,3 +145,16 @@ def test_a_broader_entry_replaces_this_campaigns_narrower_one_but_no_older_one(t
     assert (findings.hit, broader.hits, broader.absorbed) == ([broader], 3, ["narrower"])
     assert {e.id for e in load_corpus([corpus]).entries.values()} == {"older", "0123abcd"}
     assert [e.id for e in load_corpus([merged]).entries.values()] == ["narrower"]
+
+
+def test_a_converters_error_is_known_again_where_a_dynamic_axis_puts_it_off():
+    def raising(stage, message, *features, via=""):
+        symptom = Symptom(Verdict.ERROR, None, message)
+        return Signature(stage, symptom, closure({F.DILATED, *features}), via=via)
+
+    known = raising("ov-convert", "shapes are not compatible")
+    late = raising("openvino", "channels must match", F.DYNAMIC_TIME, via="ov-convert")
+    assert known.covers(late)
+    assert not known.covers(attrs.evolve(late, via=""))
+    assert not known.covers(attrs.evolve(late, trigger=known.trigger))
+    assert not known.covers(attrs.evolve(late, trigger=late.trigger | {F.FLOAT16}))
