@@ -15,6 +15,7 @@ from seqfuzz.strategies.features import (
     FUNCTIONS,
     MISTAKES,
     MIXERS,
+    RELATIONS,
     F,
     Features,
     closure,
@@ -32,6 +33,7 @@ _BASIC = frozenset({F.RECURRENT, *CELLS, F.MEMORY, F.ACCUMULATE, F.STATEFUL, F.B
 _WAYS_TO_A_PAST = ({F.INITIAL_STATE}, {F.SET}, {F.STATEFUL, F.SEVERAL_INFERS})
 _TRACING = closure(GROUPS[F.TRACED])
 _DYNAMIC = closure(GROUPS[F.DYNAMIC_AXES])
+_RELATIONS = frozenset({F.METAMORPHIC, F.TWO_REQUESTS, *RELATIONS})
 _GROWING = frozenset({F.ATTENTION, F.GROW})
 
 ALIKE_MESSAGES = 0.9
@@ -143,10 +145,13 @@ class Signature:
         """Whether the other symptom is what this one turns into, in the other's kind of model."""
         if self.symptom.wrong is Wrong.SHAPE:  # Whatever takes the tensor raises, in its own words.
             return other.symptom.verdict is Verdict.ERROR
+        kinds = self.symptom.wrong, other.symptom.wrong
+        if kinds == (Wrong.VALUES, Wrong.INCONSISTENT):  # The first run was right by chance.
+            return self.trigger == other.trigger - _RELATIONS
         # A state that is kept wrongly has the wrong length too, if it is one that grows.
         of_any_state = F.STATEFUL in self.trigger and self.trigger.isdisjoint(_GROWING)
-        kinds = (self.symptom.wrong, other.symptom.wrong) == (Wrong.VALUES, Wrong.SHAPE)
-        return kinds and of_any_state and not other.trigger.isdisjoint(_GROWING)
+        grows = not other.trigger.isdisjoint(_GROWING)
+        return kinds == (Wrong.VALUES, Wrong.SHAPE) and of_any_state and grows
 
     def differs_in_diagnosis(self, other: "Signature") -> bool:
         return names_a_cause(self.diagnosis) and other.diagnosis not in ("", self.diagnosis)

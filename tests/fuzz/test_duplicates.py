@@ -158,3 +158,12 @@ def test_a_converters_error_is_known_again_where_a_dynamic_axis_puts_it_off():
     assert not known.covers(attrs.evolve(late, via=""))
     assert not known.covers(attrs.evolve(late, trigger=known.trigger))
     assert not known.covers(attrs.evolve(late, trigger=late.trigger | {F.FLOAT16}))
+
+
+def test_wrong_values_are_known_again_where_only_a_second_run_shows_them():
+    def failing(wrong, *features):
+        return Signature("openvino", Symptom(Verdict.MISMATCH, wrong, ""), closure(features))
+
+    known = failing(Wrong.VALUES, F.DELAY)
+    assert known.covers(failing(Wrong.INCONSISTENT, F.DELAY, F.INTERLEAVED))
+    assert not known.covers(failing(Wrong.INCONSISTENT, F.DELAY, F.INTERLEAVED, F.FLOAT16))
