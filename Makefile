@@ -45,9 +45,12 @@ bench-power: setup
 bench-check: setup
 	@$(RUN) -m benchmarks.real_models $(call option,duration,DURATION)
 
+# A page is replaced only once it has been made, so that a damaged entry does not empty it.
+generate = page=$$($(RUN) -m seqfuzz.fuzz.$(1)) && printf '%s\n' "$$page" >docs/$(2).md
+
 docs: setup
-	@$(RUN) -m seqfuzz.fuzz.route_table >docs/route-table.md
-	@$(RUN) -m seqfuzz.fuzz.bug_list >docs/bugs.md
+	@$(call generate,route_table,route-table)
+	@$(call generate,bug_list,bugs)
 
 lint: setup
 	@$(RUN) -m ruff check .
