@@ -9,6 +9,8 @@ from typing import BinaryIO
 
 from seqfuzz.fuzz.errors import BadInput
 
+_STAGED_NAMES = f".{'[0-9a-f]' * 32}.tmp"
+
 
 def ensure_writable(folder: Path, role: str) -> None:
     try:
@@ -52,8 +54,14 @@ def write_atomically(path: Path, content: bytes) -> None:
         staged.unlink(missing_ok=True)
 
 
+def remove_staged(folder: Path) -> None:
+    """Replacing a file takes a second name for a moment, which a kill can leave behind."""
+    for staged in folder.glob(_STAGED_NAMES):
+        staged.unlink(missing_ok=True)
+
+
 def _write_unnamed(path: Path, content: bytes) -> None:
-    """The file gets its name only once it is complete, so a kill leaves nothing behind."""
+    """The file gets its name only once it is complete."""
     with contextlib.ExitStack() as stack:
         folder = os.open(path.parent, os.O_RDONLY)
         stack.callback(os.close, folder)

@@ -11,6 +11,7 @@ from pathlib import Path
 
 import attrs
 
+from seqfuzz.fuzz.atomic import remove_staged
 from seqfuzz.fuzz.backlog import SavedBacklog
 from seqfuzz.fuzz.dispatch import SavedDispatch
 from seqfuzz.fuzz.documents import read_bundle, remove_document, write_bundle, write_document
@@ -154,6 +155,8 @@ def sole_use_of(folder: Path) -> Iterator[None]:
             if time.monotonic() > give_up:
                 raise BadInput(f"another campaign is running in {folder}")
             time.sleep(0.1)
+        for rewritten in (folder, folder / FINDINGS):
+            remove_staged(rewritten)
         yield
     finally:
         os.close(descriptor)

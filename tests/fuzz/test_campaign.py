@@ -116,7 +116,7 @@ def test_kill_9_keeps_the_findings_and_leaves_no_worker(tmp_path):
     wait_until(lambda: not alive(family))
     corpus = load_corpus([tmp_path / "corpus"])
     assert len(corpus.entries) == 1 and not corpus.damaged
-    assert not list(tmp_path.rglob("*.tmp"))
+    assert not list(tmp_path.glob("corpus/**/*.tmp"))
     assert all(json.loads(path.read_text())["format"] == 1 for path in tmp_path.rglob("*.json"))
 
 

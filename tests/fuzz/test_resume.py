@@ -5,6 +5,7 @@ import json
 import shutil
 import signal
 import subprocess
+import uuid
 
 import psutil
 import pytest
@@ -91,7 +92,10 @@ def test_a_failure_that_a_kill_left_unshrunk_is_shrunk_on_resuming(tmp_path):
         wait_until(lambda: (tmp_path / "run/failures").exists())
         wait_until(lambda: read_checkpoint(tmp_path / "run").backlog.waiting)
     assert not list(tmp_path.glob("corpus/*/*"))
+    (tmp_path / f"run/.{uuid.uuid4().hex}.tmp").touch()  # Killed while replacing the checkpoint.
+    (tmp_path / "run/.notes.tmp").touch()
     code, summary = resume(tmp_path, "--timeout=0.2s")
+    assert [path.name for path in tmp_path.rglob("*.tmp")] == [".notes.tmp"]
     [entry] = load_corpus([tmp_path / "corpus"]).entries.values()
     assert (code, summary["cases"], summary["unconfirmed"], entry.shrunk) == (1, 1, [], True)
 
