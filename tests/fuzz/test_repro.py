@@ -18,8 +18,15 @@ ENTRIES = load_corpus([ROOT / "corpus"]).entries
 
 
 def sample():
-    """An entry for each builder, and for each way to fail. Each imports its runtime anew."""
-    alive = {path: entry for path, entry in ENTRIES.items() if entry.status is not Status.FIXED}
+    """An entry for each builder, and for each way to fail. Each imports its runtime anew.
+
+    The reproducer of a real hang waits for minutes, so test_planted.py runs that of a planted one.
+    """
+    alive = {
+        path: entry
+        for path, entry in ENTRIES.items()
+        if entry.status is not Status.FIXED and entry.failure.verdict is not Verdict.TIMEOUT
+    }
     by_builder = {ROUTES[e.route.partition("@")[0]].builder: path for path, e in alive.items()}
     by_way = {(entry.failure.verdict, entry.failure.wrong): path for path, entry in alive.items()}
     for path in sorted({*by_builder.values(), *by_way.values()}):
@@ -35,8 +42,6 @@ def test_a_reproducer_from_the_corpus_fails_as_its_entry_says(runner, target, tm
     )
     if entry.flaky or not (recorded_here or runner.check(entry.case, where).verdict.is_failure):
         pytest.skip("the bug does not show here for certain")
-    if entry.failure.verdict is Verdict.TIMEOUT:
-        pytest.skip("the reproducer of a hang waits for minutes")
     script = "import sys; sys.modules['seqfuzz'] = None\n" + reproducer(entry)
     done = run_script(tmp_path, script, runner.settings.python_for(where.route))
     if entry.failure.verdict is Verdict.MISMATCH:
