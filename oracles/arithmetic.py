@@ -18,6 +18,7 @@ from seqfuzz.strategies.features import F
 
 # Weights [gate, hidden, n] and the vector [run, batch, n] that they multiply.
 Product = tuple[Array, Array]
+EVERY_GATE = slice(None)
 
 ROUNDING = 12**-0.5  # The standard deviation of the error in rounding to an integer.
 LARGEST_CUT = 2**16
@@ -77,10 +78,11 @@ _FUNCTIONS: dict[Function, Callable[..., Array]] = {
 class _Affine:
     """A site's weights and biases, laid out once for all of its time steps."""
 
-    def __init__(self, weights: Sequence[Array], biases: Array | None) -> None:
-        self._shape = gates, hidden = weights[0].shape[:2]
-        self._matrices = [each.reshape(gates * hidden, each.shape[2]).T for each in weights]
-        self.bias = None if biases is None else biases.sum(axis=0)
+    def __init__(self, weights: Sequence[Array], biases: Array | None, gates: slice) -> None:
+        self._shape = weights[0][gates].shape[:2]
+        rows = math.prod(self._shape)
+        self._matrices = [each[gates].reshape(rows, each.shape[2]).T for each in weights]
+        self.bias = None if biases is None else biases[:, gates].sum(axis=0)
 
     def product(self, vectors: Sequence[Array]) -> Array:
         flat: Array = vectors[0] @ self._matrices[0]
@@ -103,10 +105,20 @@ class Exact:
     def __init__(self) -> None:
         self._affines: dict[Hashable, _Affine] = {}
 
-    def dot(self, site: Hashable, products: Sequence[Product], biases: Array | None) -> Array:
-        """Sum the products and the biases [any, gate, hidden] into [run, batch, gate, hidden]."""
+    def dot(
+        self,
+        site: Hashable,
+        products: Sequence[Product],
+        biases: Array | None,
+        gates: slice = EVERY_GATE,
+    ) -> Array:
+        """Sum the products and the biases [any, gate, hidden] into [run, batch, gate, hidden].
+
+        Where only some `gates` are wanted, the others still count: a quantiser gives all one scale.
+        """
         if (affine := self._affines.get(site)) is None:
-            affine = self._affines[site] = _Affine([weights for weights, _ in products], biases)
+            weights = [weights for weights, _ in products]
+            affine = self._affines[site] = _Affine(weights, biases, gates)
         total = affine.product([vector for _, vector in products])
         return total if affine.bias is None else total + affine.bias
 
@@ -159,12 +171,18 @@ class Noisy(Exact):
         self._ranges: dict[int, float] = {}
         self._frozen: dict[tuple[Hashable, Shape], Array] = {}
 
-    def dot(self, site: Hashable, products: Sequence[Product], biases: Array | None) -> Array:
-        total = super().dot(site, products, biases)
+    def dot(
+        self,
+        site: Hashable,
+        products: Sequence[Product],
+        biases: Array | None,
+        gates: slice = EVERY_GATE,
+    ) -> Array:
+        total = super().dot(site, products, biases, gates)
         if (sizes := self._magnitudes.get(site)) is None:
             weights = [abs(weights) for weights, _ in products]
             sizes = self._magnitudes[site] = _Affine(
-                weights, None if biases is None else abs(biases)
+                weights, None if biases is None else abs(biases), gates
             )
         magnitude = sizes.product([abs(vector) for _, vector in products])
         n = sum(vector.shape[-1] for _, vector in products)
@@ -174,7 +192,7 @@ class Noisy(Exact):
             magnitude = magnitude + sizes.bias
         summation = self._summation(total, n)
         if self.precision.quantises:
-            spread = sum(self._quantisation_error(*product) for product in products)
+            spread = sum(self._quantisation_error(*product, gates) for product in products)
             total = total + spread * self._noise((site, "int8"), (self.runs, *total.shape[1:]))
         return self._round(site, total, magnitude + summation)
 
@@ -237,13 +255,13 @@ class Noisy(Exact):
     def avoid(self, where: Array) -> None:
         self.peak = np.nan if where.any() else self.peak
 
-    def _quantisation_error(self, weights: Array, vector: Array) -> Array:
+    def _quantisation_error(self, weights: Array, vector: Array, gates: slice) -> Array:
         """Each side has one scale, from its largest value. The vector's range includes zero."""
         weight_step = abs(weights).max(initial=0) / 63
         reach = max(np.ptp(np.append(vector, 0)), self._ranges.get(vector.shape[-1], 0))
         vector_step = max(reach / 127, SMALLEST_STEP)
         squares = weight_step**2 * (vector**2).sum(axis=-1)[..., None, None]
-        squares = squares + vector_step**2 * (weights**2).sum(axis=-1)
+        squares = squares + vector_step**2 * (weights[gates] ** 2).sum(axis=-1)
         leaning = 1 + vector.shape[-1] / 16 if self._harsh else 1
         return np.asarray(ROUNDING * np.sqrt(squares * leaning))
 

@@ -36,13 +36,12 @@ class Direction:
         update = self._activate(Gate.UPDATE, 0, gates[Gate.UPDATE])
         reset = self._activate(Gate.RESET, 0, gates[Gate.RESET])
 
-        row = _GRU_CANDIDATE
-        sides = [(weights.input[row], x), (weights.recurrent[row], h)]
+        sides = [(weights.input, x), (weights.recurrent, h)]
         if not self.layer.linear_before_reset:
-            sides[1] = (weights.recurrent[row], math.multiply(reset, h))
-        biases = [None, None] if weights.bias is None else weights.bias[:, None, row]
+            sides[1] = (weights.recurrent, math.multiply(reset, h))
+        biases = [None, None] if weights.bias is None else weights.bias[:, None]
         from_x, from_h = (
-            math.dot((site, "side", side), [sides[side]], biases[side])[..., 0, :]
+            math.dot((site, "side", side), [sides[side]], biases[side], _GRU_CANDIDATE)[..., 0, :]
             for side in range(2)
         )
         if self.layer.linear_before_reset:

@@ -110,6 +110,18 @@ def test_many_small_terms_added_to_a_large_bias_one_by_one_are_only_rounding():
     assert judged(case, [results | {"y": results["y"] + 1e-4}]).verdict is Verdict.MISMATCH
 
 
+@pytest.mark.route("torch/quantize-dynamic")
+def test_a_quantised_grus_candidate_is_rounded_on_the_scale_of_all_gates(runner, target):
+    under_half_a_step = np.array([0, 2**-4, 2**-12]).reshape(3, 1, 1)
+    weights = Weights(under_half_a_step, np.zeros((3, 1, 1)), np.full((2, 3, 1), 0.25))
+    block = Recurrent(Cell.GRU, weights, linear_before_reset=True)
+    case = case_of([block], infer(*[1] * 8), options=[F.DYNAMIC_INT8])
+    outcome = runner.check(case, target("torch/quantize-dynamic"))
+    assert outcome.verdict is Verdict.AGREE, outcome.message
+    (results,) = rounded_results(case)
+    assert judged(case, [results | {"y": results["y"] + 0.01}]).verdict is Verdict.MISMATCH
+
+
 def test_a_float64_error_is_shown_with_enough_digits_to_see_it():
     case = case_of([summing()], infer(1), dtype=DType.FLOAT64)
     (results,) = rounded_results(case)
