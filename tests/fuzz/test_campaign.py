@@ -46,6 +46,7 @@ def alive(processes):
     return list(filter(is_alive, processes))
 
 
+@pytest.mark.slow
 def test_the_same_seed_gives_the_same_run_with_any_number_of_workers(tmp_path):
     def run(name, *arguments):
         python = planted(tmp_path, "wrong")

@@ -143,6 +143,7 @@ def test_text_stays_text(visit, tmp_path):
     assert page.locator("img").count() == 0 and page.locator("script").count() == 2
 
 
+@pytest.mark.slow
 def test_a_thousand_findings_and_none(visit, tmp_path):
     (corpus := tmp_path / "corpus").mkdir()
     expect(visit(report_of(corpus, tmp_path)).locator("#count")).to_have_text("0 findings")

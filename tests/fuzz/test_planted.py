@@ -45,8 +45,8 @@ PLAINER += ",feedforward,misuse,batched,half,dynamic_axes,fed_weights,sequence_o
         ("dtype", "mismatch", "returns the wrong dtype"),
         ("error", "error", "raises RuntimeError"),
         ("crash", "crash", "crashes"),
-        ("hang", "timeout", "hangs"),
-        ("memory", "crash", "runs out of memory"),
+        pytest.param("hang", "timeout", "hangs", marks=pytest.mark.slow),
+        pytest.param("memory", "crash", "runs out of memory", marks=pytest.mark.slow),
     ],
 )
 def test_a_planted_fault_is_caught_shrunk_and_replayed(tmp_path, fault, verdict, what):

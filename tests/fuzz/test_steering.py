@@ -129,6 +129,7 @@ def test_mutants_are_valid_in_scope_and_near_their_parents():
     assert sum(kept) / len(kept) > 0.7
 
 
+@pytest.mark.slow
 def test_a_run_folder_repeats_its_campaign_after_the_corpus_has_changed(tmp_path):
     shutil.copytree(ROOT / "corpus", tmp_path / "a/corpus")
     narrow = ["--routes=onnx/onnxruntime", "--without=empty,activations,half,inferred_size"]
