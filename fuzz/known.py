@@ -38,7 +38,7 @@ def attribute(
     untried = dict(known)
     while suspect := _suspect(failure, untried):
         signature = untried.pop(suspect)
-        if signature.symptom.error and signature.shows_as(failure.symptom):
+        if signature.has_the_words_of(failure.symptom):
             return suspect
         neighbours = (switch_off(failure.case, f) for f in most_specific(signature.trigger))
         remaining = next(filter(None, map(run, filter(None, neighbours))), None)

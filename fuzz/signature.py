@@ -115,8 +115,11 @@ class Signature:
     diagnosis: str = attrs.field(default="", eq=False)
 
     def shows_as(self, symptom: Symptom) -> bool:
-        """A bug that corrupts memory or state may also raise, crash or hang."""
+        """A bug that corrupts memory, state or a model may also raise, crash or hang."""
         return symptom == self.symptom or symptom.verdict in self.also
+
+    def has_the_words_of(self, symptom: Symptom) -> bool:
+        return bool(symptom.error) and symptom == self.symptom
 
     def covers(self, other: "Signature") -> bool:
         """Whether `other` is this bug again. An error is known by its message or its trigger."""
@@ -134,7 +137,7 @@ class Signature:
         alike = alike and (self._leads_to(other) or self.shows_as(other.symptom))
         if not alike or self.differs_in_diagnosis(other):
             return False
-        if self.symptom.error or self.trigger <= other.trigger:
+        if self.has_the_words_of(other.symptom) or self.trigger <= other.trigger:
             return True
         # One mistake can shrink to another cell or size each time. Two ways into it that differ
         # in more may be two places in the code, which is for a person to say.

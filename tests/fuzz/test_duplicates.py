@@ -45,6 +45,17 @@ def test_a_bug_that_corrupts_memory_may_be_declared_to_crash_too():
     assert attribute(Failure(BOTH, Outcome(Verdict.TIMEOUT)), known, runtime_with()) != "clip"
 
 
+@pytest.mark.parametrize("verdict", [Verdict.CRASH, Verdict.ERROR])
+def test_a_known_errors_other_ending_needs_its_trigger(verdict):
+    raises = Symptom.of(Outcome(Verdict.ERROR, message="bad rank"))
+    signature = attrs.evolve(KNOWN["clip"], symptom=raises, also=frozenset({verdict}))
+    known, other = {"clip": signature}, Failure(BOTH, Outcome(verdict, message="out of range"))
+    assert attribute(other, known, runtime_with()) == "clip"
+    assert attribute(other, known, runtime_with({F.LSTM})) != "clip"
+    elsewhere = Signature(signature.stage, other.symptom, closure([F.LSTM]))
+    assert not signature.covers(elsewhere)
+
+
 def test_an_error_belongs_to_a_known_wrong_shape_only_if_it_goes_with_the_trigger():
     shape = Symptom.of(Outcome(Verdict.MISMATCH, Wrong.SHAPE))
     known = {"clip": attrs.evolve(KNOWN["clip"], symptom=shape)}
