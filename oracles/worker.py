@@ -210,8 +210,10 @@ def main() -> None:
     resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
     warnings.simplefilter("ignore")
     control, passing = Connection(descriptor), socket.socket(fileno=os.dup(descriptor))
+    gc.disable()  # Imports leave little garbage, and looking for it takes an eighth of their time.
     send(control, _import(sys.argv[3:]), {})
     gc.freeze()  # Or each child copies every page that its collector visits.
+    gc.enable()
     with contextlib.suppress(EOFError, ConnectionError):
         while True:
             request, _ = receive(control)
