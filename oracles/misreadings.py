@@ -273,5 +273,7 @@ def catalogue(expected: Array, actual: Array) -> Iterator[Misreading]:
         bound = float(f"{abs(actual).max():.6g}")
         yield _softplus_capped(bound)
         yield _clipped(bound)
-        yield _scaled(float(f"{actual.flat[largest] / expected.flat[largest]:.5g}"))
+        factor = float(actual.flat[largest]) / float(expected.flat[largest])
+        if np.isfinite(factor):
+            yield _scaled(float(f"{factor:.5g}"))
     yield from _BLUNT

@@ -139,7 +139,8 @@ def skipping(*kinds: type) -> ReferenceMaker:
 def with_results(change: Callable[[Array], Array]) -> ReferenceMaker:
     class Changed(Reference):
         def run(self, step: Step) -> Tensors:
-            return {name: change(values) for name, values in super().run(step).items()}
+            with np.errstate(all="ignore"):  # Other results than the wrong one may be infinite.
+                return {name: change(values) for name, values in super().run(step).items()}
 
     return Changed
 

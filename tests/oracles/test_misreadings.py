@@ -9,6 +9,7 @@ from seqfuzz.oracles.misreadings import catalogue
 from seqfuzz.oracles.routes import ROUTES
 from seqfuzz.oracles.stage import Device
 from seqfuzz.strategies.activations import Activation, Function
+from seqfuzz.strategies.arrays import DType
 from seqfuzz.strategies.cases import CaseSource
 from seqfuzz.strategies.features import F
 from seqfuzz.strategies.layers import Cell, Memory, Topology
@@ -108,3 +109,14 @@ def test_each_has_its_own_name_and_keeps_the_shapes_of_any_case():
                         assert {n: form(v) for n, v in ours.items()} == {
                             n: form(v) for n, v in theirs.items()
                         }
+
+
+@pytest.mark.filterwarnings("error")
+def test_scaling_is_quiet_about_values_that_overflow():
+    def scalings(expected, actual):
+        return [m for m in catalogue(*map(np.array, (expected, actual))) if "scaled" in m.name]
+
+    assert not scalings([1e-300], [1e30])
+    [by_zero] = scalings([2.0, 1.0], [0.0, 1.0])
+    overflowing = case_of([summing()], infer(1e308, 1e308), dtype=DType.FLOAT64)
+    assert np.isnan(Expectation(overflowing, frozenset(), by_zero.reference).exact[0]["y"]).any()
