@@ -57,6 +57,7 @@ _WITH = {
     F.ACTIVATIONS: "other activations",
     F.GIVEN_PARAMETERS: "a given alpha",
     F.DEFAULT_PARAMETERS: "a default alpha",
+    F.PRUNED: "a weight matrix of zeros",
     F.GATE_ACTIVATIONS: "another gate activation",
     F.SPLIT_ACTIVATIONS: "two candidate activations",
     F.DIRECTIONAL_ACTIVATIONS: "activations that differ by direction",

@@ -25,6 +25,8 @@ from seqfuzz.strategies.traits import HEAD_ALIGNMENT, features_of
 Pass = Callable[[Case], Iterator[Case]]
 
 _PLAINEST = frozenset({F.RNN, F.ACCUMULATE, F.FLOAT32, F.LINEAR_AFTER_RESET, F.LAYER_NORM})
+# These come and go as arrays are cropped, so they count for less than any size.
+_OF_VALUES = frozenset({F.LARGE_VALUES, F.PRUNED})
 _GRIDS = (1, 8, 128)
 
 # Where the batch, the input and the hidden units lie in each field's array.
@@ -54,12 +56,12 @@ def complexity(case: Case) -> tuple[int, ...]:
     unusual = len(_unusual_activations(case)) + len(list(_plainer_quantisations(case)))
     unusual += sum(map(_reach, case.model.mixers))
     return (
-        len(features_of(case) - _PLAINEST - {F.LARGE_VALUES}),
+        len(features_of(case) - _PLAINEST - _OF_VALUES),
         len(case.model.blocks),
         len(case.script),
         sum(int(np.prod(np.maximum(values.shape, 1))) for values in arrays),
         sum(case.model.input_shape) + len(case.model.input_shape) + unusual,
-        F.LARGE_VALUES in features_of(case),
+        len(features_of(case) & _OF_VALUES),
         sum(int((flat * grid % 1 != 0).sum()) for grid in _GRIDS),
         int(((flat != 0) & (flat != 1)).sum()),
     )
@@ -233,6 +235,8 @@ def simpler_values(case: Case) -> Iterator[Case]:
     for chosen in (range(count), *([index] for index in range(count))):
         for fill in fills:
             yield _filled(case, set(chosen), fill)
+    if F.PRUNED in features_of(case):  # Or zeros that are there by chance would name the bug.
+        yield from edits.refills(case)
 
 
 def _filled(case: Case, chosen: set[int], fill: Callable[[Array], Array]) -> Case:

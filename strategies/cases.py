@@ -4,10 +4,12 @@ import hashlib
 
 import attrs
 
+from seqfuzz.strategies import edits
 from seqfuzz.strategies.case import Case
 from seqfuzz.strategies.choices import choose_features
-from seqfuzz.strategies.features import OPTIONS, Features
+from seqfuzz.strategies.features import OPTIONS, F, Features
 from seqfuzz.strategies.models import draw_model
+from seqfuzz.strategies.recurrent_blocks import prune
 from seqfuzz.strategies.refit import refit_to_model
 from seqfuzz.strategies.scope import Scope
 from seqfuzz.strategies.scripts import draw_script
@@ -26,6 +28,8 @@ def draw_case(choose: Choose, scope: Scope) -> Case:
     values = Values(swarm, dtype)
     case = Case(draw_model(swarm, values, dtype), (), swarm.chosen & OPTIONS)
     case = refit_to_model(attrs.evolve(case, script=tuple(draw_script(swarm, values, case))))
+    if F.RECURRENT in swarm.chosen and swarm.wants(F.PRUNED, 0.05):
+        case = edits.of_sides(lambda side: prune(side, values))(case)
     # Some features arise by chance, such as a large value in a normal distribution.
     if not scope.contains(features_of(case)):
         raise Rejected

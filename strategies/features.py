@@ -59,6 +59,7 @@ class Feature(StrEnum):
     INPUT_FORGET = auto()
     LINEAR_BEFORE_RESET = auto()
     LINEAR_AFTER_RESET = auto()
+    PRUNED = auto()
 
     ACTIVATIONS = auto()
     TANH = auto()
@@ -254,7 +255,7 @@ _IMPLIED_BY: dict[Feature, tuple[Feature, ...]] = {
         *(F.STACKED, F.BACKWARD, F.BIAS, F.CLIP, F.ACTIVATIONS, F.PADDING, F.STATE_ONLY),
         *(F.ZERO_TIME, F.ZERO_BATCH, F.ZERO_INPUT, F.ZERO_HIDDEN, F.BATCH_FIRST, F.UNROLL),
         *(F.CELL_LAYER, F.CELL_LIST, F.UNBATCHED, F.AUTOCAST, F.DYNAMIC_INT8, F.SCAN),
-        *(F.INFERRED_SIZE, F.DROPOUT),
+        *(F.INFERRED_SIZE, F.DROPOUT, F.PRUNED),
     ),
     F.LSTM: (
         *(F.PROJECTION, F.PEEPHOLES, F.INPUT_FORGET, F.SPLIT_ACTIVATIONS, F.INT8),

@@ -1,6 +1,7 @@
 """Drawing recurrent layers."""
 
 import attrs
+import numpy as np
 
 from seqfuzz.strategies.activations import DEFAULT_PARAMETERS, PARAMETER_COUNT, Activation, Function
 from seqfuzz.strategies.arrays import Array
@@ -118,3 +119,12 @@ def _bias(values: Values, cell: Cell, hidden: int) -> Array:
     if values.counting and cell is Cell.LSTM:
         bias[0, [gate is not Gate.CANDIDATE for gate in GATES[cell]]] = OPEN_GATE
     return bias
+
+
+def prune(side: Weights, values: Values) -> Weights:
+    """Zero some gates' matrices. Converters fold and merge such constants."""
+    kept = values.random.random((2, len(side.input), 1, 1)) < 0.6
+    kept.flat[values.random.integers(kept.size)] = False
+    return attrs.evolve(
+        side, input=np.where(kept[0], side.input, 0), recurrent=np.where(kept[1], side.recurrent, 0)
+    )

@@ -8,7 +8,7 @@ import numpy as np
 
 from seqfuzz.strategies import edits
 from seqfuzz.strategies.activations import Activation, Function
-from seqfuzz.strategies.arrays import DType
+from seqfuzz.strategies.arrays import Array, DType
 from seqfuzz.strategies.case import BATCH, TIME, Case, map_values
 from seqfuzz.strategies.features import FUNCTIONS, IMPLIES, MISTAKES, OPTIONS, F, Feature, ordered
 from seqfuzz.strategies.feedforward import (
@@ -100,6 +100,13 @@ def _usual_cell(case: Case) -> Case:
 def _default_gates(side: Weights) -> Weights:
     chosen, sigmoid = side.activations, Activation(Function.SIGMOID)
     return attrs.evolve(side, activations=(sigmoid, *chosen[1:])) if len(chosen) > 1 else side
+
+
+def _unpruned(side: Weights) -> Weights:
+    def fill(gates: Array) -> Array:
+        return np.where(gates.any(axis=(1, 2), keepdims=True), gates, 1 / max(1, gates.shape[-1]))
+
+    return attrs.evolve(side, input=fill(side.input), recurrent=fill(side.recurrent))
 
 
 def _keep_blocks(kind: type | UnionType, count: int) -> Edit:
@@ -265,6 +272,7 @@ _EDITS: dict[Feature, Edit] = {
     F.PEEPHOLES: edits.of_sides(lambda side: attrs.evolve(side, peepholes=None)),
     F.CLIP: edits.of_layers(lambda layer: attrs.evolve(layer, clip=None)),
     F.INPUT_FORGET: edits.of_layers(lambda layer: attrs.evolve(layer, input_forget=False)),
+    F.PRUNED: edits.of_sides(_unpruned),
     F.INITIAL_STATE: without_initial_state,
     F.PAST: _no_past,
     F.ACTIVATIONS: _activations(lambda _: None),

@@ -16,7 +16,7 @@ from seqfuzz.strategies.feedforward import (
     Transpose,
     Unsqueeze,
 )
-from seqfuzz.strategies.layers import DEFAULT_ACTIVATIONS, Block, Cell, Memory, Recurrent
+from seqfuzz.strategies.layers import DEFAULT_ACTIVATIONS, Block, Cell, Memory, Recurrent, Weights
 from seqfuzz.strategies.mixers import Attention, Convolution, Mixer, StateSpace
 from seqfuzz.strategies.quantisation import USUAL_CELL_EXPONENTS
 from seqfuzz.strategies.script import Infer, Misuse, Query, Reset, ResetAll, Set
@@ -168,6 +168,7 @@ def _layer_features(layer: Recurrent) -> Iterator[Feature]:
             F.LINEAR_BEFORE_RESET: layer.linear_before_reset,
             F.LINEAR_AFTER_RESET: layer.cell is Cell.GRU and not layer.linear_before_reset,
             F.DIRECTIONAL_ACTIVATIONS: len(set(map(layer.activations, layer.directions))) > 1,
+            F.PRUNED: any(map(_has_zero_matrix, layer.directions)),
             F.ZERO_HIDDEN: layer.hidden_size == 0,
             F.WIDE: layer.hidden_size >= WIDE_FROM,
         }
@@ -184,6 +185,10 @@ def _layer_features(layer: Recurrent) -> Iterator[Feature]:
                 yield F.GIVEN_PARAMETERS
             if activation.uses_defaults:
                 yield F.DEFAULT_PARAMETERS
+
+
+def _has_zero_matrix(side: Weights) -> bool:
+    return any(m.size and not m.any(axis=(1, 2)).all() for m in (side.input, side.recurrent))
 
 
 def _padding_features(infer: Infer) -> Iterator[Feature]:
