@@ -176,7 +176,14 @@ class Entry:
     def signature(self) -> Signature:
         symptom, diagnosis = Symptom.of(self.failure), self.diagnosis.name if self.diagnosis else ""
         return Signature(
-            self.stage, symptom, self.features, self.gpu_only, self.via, self.also, diagnosis
+            self.stage,
+            symptom,
+            self.features,
+            self.gpu_only,
+            self.via,
+            self.also,
+            diagnosis,
+            of_converter=self.stage in self.route.split("/")[1:-1],
         )
 
     def with_triage_of(self, old: "Entry") -> "Entry":

@@ -68,6 +68,7 @@ class Symptom:
     wrong: Wrong | None
     error: str
     exception: str = attrs.field(default="", eq=False)  # A tracer may wrap it in its own type.
+    in_converting: bool = attrs.field(default=False, eq=False)
 
     def resembles(self, other: "Symptom") -> bool:
         """Whether two errors differ only in a word or two, such as a name that scrubbing left."""
@@ -79,7 +80,8 @@ class Symptom:
     def of(outcome: Outcome) -> "Symptom":
         message = scrub(outcome.message) if outcome.verdict is Verdict.ERROR else ""
         exception = re.match(r"(\w+: (?=.))?", message)[0]  # type: ignore[index]
-        return Symptom(outcome.verdict, outcome.wrong, message.removeprefix(exception), exception)
+        error = message.removeprefix(exception)
+        return Symptom(outcome.verdict, outcome.wrong, error, exception, bool(outcome.during))
 
 
 def trigger_of(needed: Features) -> Features:
@@ -113,6 +115,7 @@ class Signature:
     via: str = ""
     also: frozenset[Verdict] = attrs.field(default=frozenset(), eq=False)
     diagnosis: str = attrs.field(default="", eq=False)
+    of_converter: bool = attrs.field(default=False, eq=False)
 
     def shows_as(self, symptom: Symptom) -> bool:
         """A bug that corrupts memory, state or a model may also raise, crash or hang."""
@@ -148,6 +151,9 @@ class Signature:
         """Whether the other symptom is what this one turns into, in the other's kind of model."""
         if self.symptom.wrong is Wrong.SHAPE:  # Whatever takes the tensor raises, in its own words.
             return other.symptom.verdict is Verdict.ERROR
+        if self.of_converter and self.symptom.error and not self.symptom.in_converting:
+            # Each runtime refuses a badly converted model in its own words.
+            return bool(other.symptom.error) and not other.symptom.in_converting
         kinds = self.symptom.wrong, other.symptom.wrong
         if kinds == (Wrong.VALUES, Wrong.INCONSISTENT):  # The first run was right by chance.
             return self.trigger == other.trigger - _RELATIONS

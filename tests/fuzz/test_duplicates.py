@@ -178,3 +178,21 @@ def test_wrong_values_are_known_again_where_only_a_second_run_shows_them():
     known = failing(Wrong.VALUES, F.DELAY)
     assert known.covers(failing(Wrong.INCONSISTENT, F.DELAY, F.INTERLEAVED))
     assert not known.covers(failing(Wrong.INCONSISTENT, F.DELAY, F.INTERLEAVED, F.FLOAT16))
+
+
+def test_a_converters_bad_output_is_known_in_any_runtimes_words():
+    def raising(message, during="", **changes):
+        failure = Outcome(Verdict.ERROR, message=message, during=during)
+        place = {"stage": "onnx-dynamo", "route": "torch/onnx-dynamo/onnxruntime"} | changes
+        return entry_of(failure=failure, features=closure([F.CLIP]), **place)
+
+    known, reworded = raising("bad reshape").signature, raising("patterns conflict")
+    failure = Failure(BOTH, reworded.failure)
+    assert known.covers(reworded.signature)
+    assert attribute(failure, {"clip": known}, runtime_with()) == "clip"
+    assert attribute(failure, {"clip": known}, runtime_with({F.LSTM})) != "clip"
+    # What a stage says of its own work does tell its bugs apart.
+    assert not known.covers(raising("cannot trace", "onnx-dynamo").signature)
+    assert not raising("cannot trace", "onnx-dynamo").signature.covers(reworded.signature)
+    first, second = (raising(text, stage="onnxruntime").signature for text in ("no", "never"))
+    assert not first.covers(second)
