@@ -36,7 +36,7 @@ def open_session(builder: Builder, device: Device) -> str:
 RUNTIME = Runtime(
     Stage(
         "keras-torch",
-        modules=("torch",),
+        modules=("torch", "torch._dynamo"),  # Or Keras imports it in each new process.
         sources=(__file__, keras_session.__file__, torch_devices.__file__),
         limits=(
             *keras_session.LIMITS,

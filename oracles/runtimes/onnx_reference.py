@@ -23,7 +23,7 @@ class Session:
 RUNTIME = Runtime(
     Stage(
         "reference",
-        modules=("onnx.reference",),
+        modules=("onnx.reference", "onnx.reference.ops"),  # The second loads on first use.
         sources=(__file__,),
         limits=(
             *lacks(
