@@ -10,6 +10,7 @@ from seqfuzz.fuzz.investigate import Investigator
 from seqfuzz.fuzz.known import Failure
 from seqfuzz.fuzz.signature import Signature
 from seqfuzz.oracles.differential import Runner, Target
+from seqfuzz.oracles.route import COSTLY_PATIENCE
 from seqfuzz.oracles.verdict import Outcome
 from seqfuzz.strategies import edits
 from seqfuzz.strategies.arrays import Array, DType
@@ -112,7 +113,9 @@ class Suite:
         changes: list[Step] = [Set("c0", values(2, 2, 3)), Reset("h0"), ResetAll()]
         changes += map(Misuse, Mistake)
         script = [step for change in changes for step in (Infer(values(2, 2, 5)), change, Query())]
-        model = Model((2, 2, 5), (lstm(5), lstm(6)))
+        # A conversion takes seconds for each direction, and drawn cases have stacks too.
+        widths = (5,) if route.patience >= COSTLY_PATIENCE else (5, 6)
+        model = Model((2, 2, 5), tuple(map(lstm, widths)))
         options = frozenset({F.STATEFUL} | route.needs & {F.DYNAMIC_INT8})
         case: Case | None = Case(model, (*script, Infer(values(2, 2, 5))), options)
         for limit in route.limits(self.target.device):

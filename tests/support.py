@@ -34,6 +34,8 @@ ROOT = Path(__file__).parent.parent
 SEQFUZZ = [sys.executable, "-m", "seqfuzz"]
 # Leaves out where ONNX Runtime has bugs of its own, and the loops, which no planted fault is in.
 SOUND_ON_ORT = "--without=empty,activations,half,inferred_size,looped"
+# For tests of how a campaign runs, in which a large case only takes longer.
+SMALL = "--without=long,wide,mixed"
 # Markup, or an escape from it, for each medium that shows an entry.
 HOSTILE = (
     "</script><img src=x onerror=alert(1)> [red]**b** [a](javascript:x) ``` | # @all &amp; ]]>"

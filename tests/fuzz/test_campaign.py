@@ -14,6 +14,7 @@ from seqfuzz.oracles.verdict import Verdict
 from tests.support import (
     ROOT,
     SEQFUZZ,
+    SMALL,
     SOUND_ON_ORT,
     campaign,
     folders,
@@ -50,7 +51,7 @@ def alive(processes):
 def test_the_same_seed_gives_the_same_run_with_any_number_of_workers(tmp_path):
     def run(name, *arguments):
         python = planted(tmp_path, "wrong")
-        flags = [*CLEAN, "--with=gru", "--cases=60", "--python", python, *arguments]
+        flags = [*CLEAN, SMALL, "--with=gru", "--cases=60", "--python", python, *arguments]
         summary = campaign(tmp_path / name, *flags)[1]
         failures = sorted((tmp_path / name / "run/failures").glob("*.json"))
         return summary["routes"], min(failures, key=lambda p: int(p.name.split("-")[1])).read_text()

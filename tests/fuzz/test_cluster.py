@@ -16,6 +16,7 @@ from seqfuzz.fuzz.store import load_corpus
 from tests.support import (
     ROOT,
     SEQFUZZ,
+    SMALL,
     SOUND_ON_ORT,
     campaign,
     folders,
@@ -27,7 +28,7 @@ from tests.support import (
 
 pytest.importorskip("distributed")
 pytestmark = pytest.mark.slow
-ON_ORT = ["--routes=onnx/onnxruntime", SOUND_ON_ORT, "--with=gru", "--seed=3"]
+ON_ORT = ["--routes=onnx/onnxruntime", SOUND_ON_ORT, SMALL, "--with=gru", "--seed=3"]
 LOCAL = ["--host=127.0.0.1", "--no-dashboard", "--dashboard-address=127.0.0.1:0"]
 PLUGIN = """
 import onnxruntime
@@ -105,7 +106,7 @@ def jobs_in(folder):
 def test_a_cluster_that_loses_one_worker_and_gains_another_finds_what_one_machine_does(
     tmp_path, cluster
 ):
-    arguments = [*ON_ORT, "--cases=500", "--python", planted(tmp_path, "wrong")]
+    arguments = [*ON_ORT, "--cases=350", "--python", planted(tmp_path, "wrong")]
     first, second = cluster.add("first"), cluster.add("second")
     process = cluster.run(*arguments)
     wait_until(lambda: len(jobs_in(tmp_path)) > 100)

@@ -18,18 +18,20 @@ ENTRIES = load_corpus([ROOT / "corpus"]).entries
 
 
 def sample():
-    """An entry for each builder, and for each way to fail. Each imports its runtime anew.
+    """The cheapest entry for each builder, for each way to fail, and for a converter.
 
     The reproducer of a real hang waits for minutes, so test_planted.py runs that of a planted one.
     """
+    routes = {path: ROUTES[entry.route.partition("@")[0]] for path, entry in ENTRIES.items()}
     alive = {
         path: entry
-        for path, entry in ENTRIES.items()
+        for path, entry in sorted(ENTRIES.items(), key=lambda item: -routes[item[0]].patience)
         if entry.status is not Status.FIXED and entry.failure.verdict is not Verdict.TIMEOUT
     }
-    by_builder = {ROUTES[e.route.partition("@")[0]].builder: path for path, e in alive.items()}
+    by_builder = {routes[path].builder: path for path in alive}
+    converted = next(path for path in reversed(alive) if routes[path].converters)
     by_way = {(entry.failure.verdict, entry.failure.wrong): path for path, entry in alive.items()}
-    for path in sorted({*by_builder.values(), *by_way.values()}):
+    for path in sorted({*by_builder.values(), *by_way.values(), converted}):
         yield pytest.param(path, marks=pytest.mark.route(ENTRIES[path].route), id=path.stem)
 
 

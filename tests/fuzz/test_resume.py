@@ -16,6 +16,7 @@ from seqfuzz.fuzz.checkpoint import read_checkpoint
 from seqfuzz.fuzz.store import load_corpus
 from tests.support import (
     SEQFUZZ,
+    SMALL,
     SOUND_ON_ORT,
     campaign,
     folders,
@@ -25,7 +26,7 @@ from tests.support import (
     wait_until,
 )
 
-CLEAN = ["--routes=onnx/onnxruntime", SOUND_ON_ORT, "--seed=3"]
+CLEAN = ["--routes=onnx/onnxruntime", SOUND_ON_ORT, SMALL, "--seed=3"]
 SAME = ("cases", "routes", "pairs", "seed", "without")
 
 
@@ -195,7 +196,7 @@ def test_the_run_folder_keeps_only_a_few_of_each_failure(tmp_path, whole):
     assert whole[2]["findings"][0]["hits"] > 20
     assert len(list(whole[0].glob("run/failures/*.json"))) == 1
     python = planted(tmp_path, "unrepeatable")
-    plain = "--without=stacked,long,wide,mixed,several_infers,feedforward"
+    plain = "--without=stacked,several_infers,feedforward"
     _, summary = campaign(tmp_path, *CLEAN, plain, "--cases=280", "--workers=1", "--python", python)
     kept = list(tmp_path.glob("run/failures/*.json"))
     assert summary["routes"]["onnx/onnxruntime"]["mismatch"] > KEPT_OF_A_KIND
