@@ -181,18 +181,21 @@ def test_wrong_values_are_known_again_where_only_a_second_run_shows_them():
 
 
 def test_a_converters_bad_output_is_known_in_any_runtimes_words():
-    def raising(message, during="", **changes):
-        failure = Outcome(Verdict.ERROR, message=message, during=during)
-        place = {"stage": "onnx-dynamo", "route": "torch/onnx-dynamo/onnxruntime"} | changes
-        return entry_of(failure=failure, features=closure([F.CLIP]), **place)
+    def raising(message, *features, during="", stage="onnx-dynamo"):
+        return entry_of(
+            failure=Outcome(Verdict.ERROR, message=message, during=during),
+            features=closure([F.CLIP, *features]),
+            stage=stage,
+            route="torch/onnx-dynamo/onnxruntime",
+        )
 
-    known, reworded = raising("bad reshape").signature, raising("patterns conflict")
+    known, reworded = raising("bad reshape").signature, raising("patterns conflict", F.RAGGED)
     failure = Failure(BOTH, reworded.failure)
     assert known.covers(reworded.signature)
     assert attribute(failure, {"clip": known}, runtime_with()) == "clip"
     assert attribute(failure, {"clip": known}, runtime_with({F.LSTM})) != "clip"
     # What a stage says of its own work does tell its bugs apart.
-    assert not known.covers(raising("cannot trace", "onnx-dynamo").signature)
-    assert not raising("cannot trace", "onnx-dynamo").signature.covers(reworded.signature)
-    first, second = (raising(text, stage="onnxruntime").signature for text in ("no", "never"))
-    assert not first.covers(second)
+    assert not known.covers(raising("cannot trace", F.RAGGED, during="onnx-dynamo").signature)
+    assert not raising("cannot trace", during="onnx-dynamo").signature.covers(reworded.signature)
+    own = raising("bad reshape", stage="onnxruntime").signature
+    assert not own.covers(raising("patterns conflict", F.RAGGED, stage="onnxruntime").signature)
