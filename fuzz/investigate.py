@@ -9,7 +9,7 @@ import attrs
 from seqfuzz.fuzz.blame import Blame, blame
 from seqfuzz.fuzz.diagnose import WrongValues, contradicts, study, wrong_tensor
 from seqfuzz.fuzz.entry import Entry, Status, this_hardware
-from seqfuzz.fuzz.known import Failure, attribute
+from seqfuzz.fuzz.known import Failure, attribute, attribute_inconsistency
 from seqfuzz.fuzz.probe import FRESH_TRIES, Probe
 from seqfuzz.fuzz.shrink import Shrinker
 from seqfuzz.fuzz.signature import Signature, Symptom, trigger_of
@@ -68,7 +68,10 @@ class Investigator:
         if failure.outcome.wrong is Wrong.INCONSISTENT:
             failure = next(filter(None, map(self._probe.run, plainer_forms(failure.case))), failure)
         suspects = self._suspects(self._gpu_only(failure))
-        return attribute(failure, suspects, self._probe.run, self._differs)
+        found = attribute(failure, suspects, self._probe.run, self._differs)
+        if isinstance(found, Failure) and found.outcome.wrong is Wrong.INCONSISTENT:
+            return attribute_inconsistency(found, suspects, self._probe.run)
+        return found
 
     def confirm(self, failure: Failure) -> Failure | None:
         """Fail again in a fresh process: alone, or else after the fewest earlier cases.

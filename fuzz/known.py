@@ -1,15 +1,20 @@
 """Attribute a failure to a known bug by experiment."""
 
+import itertools
 from collections.abc import Callable, Mapping
 
 import attrs
 
 from seqfuzz.fuzz.signature import Signature, Symptom
-from seqfuzz.oracles.verdict import Outcome
+from seqfuzz.oracles.verdict import Outcome, Wrong
+from seqfuzz.strategies import edits
 from seqfuzz.strategies.case import Case
-from seqfuzz.strategies.features import most_specific
+from seqfuzz.strategies.features import RELATIONS, most_specific
 from seqfuzz.strategies.switch_off import switch_off
 from seqfuzz.strategies.traits import features_of
+from seqfuzz.strategies.variants import variants
+
+OTHER_VALUES_TRIED = 4
 
 
 @attrs.frozen(eq=False)
@@ -45,6 +50,24 @@ def attribute(
         if remaining is None and not differs(failure, suspect):
             return suspect
         failure = remaining or failure
+    return failure
+
+
+def attribute_inconsistency(
+    failure: Failure, known: Mapping[str, Signature], run: Callable[[Case], Failure | None]
+) -> str | Failure:
+    """As `attribute`, for known wrong values that only a second run showed.
+
+    Zero weights or saturated gates can make the first run right by chance. It then has to show the
+    known bug with other values, and the inconsistency has to go with that bug's features.
+    """
+    first_run = edits.with_options(failure.case, failure.case.options.difference(RELATIONS))
+    for plain in filter(None, map(run, itertools.islice(variants(first_run), OTHER_VALUES_TRIED))):
+        if plain.outcome.wrong is not Wrong.VALUES:
+            continue
+        if isinstance(suspect := attribute(plain, known, run), str):
+            inconsistent = attrs.evolve(known[suspect], symptom=failure.symptom)
+            return attribute(failure, {suspect: inconsistent}, run)
     return failure
 
 

@@ -40,6 +40,7 @@ ALIKE_MESSAGES = 0.9
 
 _VARIABLE_PARTS = [
     (r"\{\{function_node \S+\}\} ?", ""),  # TensorFlow's kernel varies with the processor.
+    (r"\(\w*opset\d*::.*", "OPERANDS"),  # OpenVINO prints whatever feeds the node that failed.
     (r"0x[0-9a-fA-F]+", "N"),
     (r"\['[^\]]*(?:\]|$).*", "NAMES"),
     (r"[\w.+-]*(?:/[\w.+-]+){2,}", "PATH"),

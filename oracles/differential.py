@@ -33,6 +33,7 @@ from seqfuzz.strategies.traits import features_of
 
 HISTORY_LENGTH = 32
 GPU_PAUSES = (0, 0.5, 2)
+LONGEST_CAUSE = 400
 
 ENDINGS = {
     "error": (Verdict.ERROR, None),
@@ -95,7 +96,10 @@ def _judge(program: Program, builder: Builder, route: Route, execution: Executio
 def root_cause(message: str, stage: Stage) -> str:
     kind, _, text = message.partition(": ")
     cause = re.search(stage.cause, text)
-    return f"{kind}: {cause[1][:400]}" if cause else kind
+    if not cause:
+        return kind
+    # A number counts once, or other sizes would move the cut and seem to be another error.
+    return f"{kind}: " + "".join(re.findall(r"\d+|\D", cause[1])[:LONGEST_CAUSE])
 
 
 def _gpu_has_room() -> bool:

@@ -5,9 +5,11 @@ import numpy as np
 import pytest
 
 from seqfuzz.fuzz.findings import Findings
-from seqfuzz.fuzz.known import Failure, attribute
+from seqfuzz.fuzz.known import Failure, attribute, attribute_inconsistency
 from seqfuzz.fuzz.signature import Signature, Symptom, scrub, trigger_of
 from seqfuzz.fuzz.store import load_corpus
+from seqfuzz.oracles.differential import root_cause
+from seqfuzz.oracles.routes import ROUTES
 from seqfuzz.oracles.verdict import Outcome, Verdict, Wrong
 from seqfuzz.strategies.features import F, closure
 from seqfuzz.strategies.layers import Cell
@@ -87,6 +89,18 @@ def test_scrubbing_keeps_the_cause_and_drops_the_rest():
     kernel = "{{function_node __wrapped__%s_N_2_device_/job:localhost/device:CPU:0}} bad axis"
     assert scrub(kernel % "Einsum") == scrub(kernel % "_MklEinsum") == "bad axis"
     assert scrub("no output in ['', 'W0']") == scrub("no output in ['B0', 'lengths', 'x")
+
+
+def test_the_operands_of_a_failing_node_do_not_tell_errors_apart():
+    node = "no kernel for opset5::%s x_4 (opset1::%s y_7[0]:f32[2,1,10]) -> (f32[2,1])"
+    assert scrub(node % ("Gather", "Reshape")) == scrub(node % ("Gather", "Parameter"))
+    assert scrub(node % ("Gather", "Reshape")) != scrub(node % ("Concat", "Reshape"))
+
+
+def test_a_long_error_is_cut_at_one_place_whatever_the_sizes():
+    stage = ROUTES["torch"].runtime.stage
+    small, large = (root_cause(f"Error: size {n}, " + "and so on " * 99, stage) for n in (1, 1000))
+    assert len(small) < 500 and scrub(small) == scrub(large)
 
 
 def test_an_error_is_the_same_in_a_tracers_own_exception():
@@ -178,6 +192,25 @@ def test_wrong_values_are_known_again_where_only_a_second_run_shows_them():
     known = failing(Wrong.VALUES, F.DELAY)
     assert known.covers(failing(Wrong.INCONSISTENT, F.DELAY, F.INTERLEAVED))
     assert not known.covers(failing(Wrong.INCONSISTENT, F.DELAY, F.INTERLEAVED, F.FLOAT16))
+
+
+def test_an_inconsistency_is_a_known_bug_that_the_values_hid_from_the_first_run():
+    twice = attrs.evolve(BOTH, options=frozenset({F.NAN_PADDING}))
+    failure = Failure(twice, Outcome(Verdict.MISMATCH, Wrong.INCONSISTENT))
+
+    def runtime(wrong_values, inconsistent):
+        def run(case):
+            if F.NAN_PADDING not in case.options:
+                return runtime_with(*wrong_values)(case)
+            return attrs.evolve(failure, case=case) if inconsistent <= features_of(case) else None
+
+        return run
+
+    bug = {F.CLIP, F.RAGGED}
+    assert attribute_inconsistency(failure, KNOWN, runtime([bug], bug)) == "clip"
+    assert attribute_inconsistency(failure, KNOWN, runtime([], bug)) is failure
+    second = attribute_inconsistency(failure, KNOWN, runtime([bug], {F.INPUT_FORGET}))
+    assert second.symptom == failure.symptom and F.CLIP not in features_of(second.case)
 
 
 def test_a_converters_bad_output_is_known_in_any_runtimes_words():
