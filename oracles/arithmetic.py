@@ -136,6 +136,9 @@ class Exact:
     def activate(self, site: Hashable, activation: Activation, x: Array) -> Array:
         return _FUNCTIONS[activation.function](x, *activation.effective_parameters)
 
+    def bounded(self, x: Array, low: float, high: float) -> Array:
+        return np.asarray(np.minimum(np.maximum(x, low), high))
+
     def add(self, site: Hashable, a: Array, b: Array) -> Array:
         return np.asarray(a + b)
 
@@ -218,6 +221,11 @@ class Noisy(Exact):
     def activate(self, site: Hashable, activation: Activation, x: Array) -> Array:
         if activation.function is Function.THRESHOLDED_RELU:
             result = self._threshold(x, *activation.effective_parameters)
+        elif activation.function is Function.RELU:
+            result = self.bounded(x, 0, np.inf)
+        elif activation.function is Function.HARD_SIGMOID:
+            alpha, beta = activation.effective_parameters
+            result = self.bounded(alpha * x + beta, 0, 1)
         else:
             result = super().activate(site, activation, x)
         # A small result may be the difference of larger terms, each rounded in the model's type:
@@ -230,6 +238,19 @@ class Noisy(Exact):
         if activation.function is Function.SIGMOID:  # 1 / (1 + exp(-x)) is 0 once exp overflows.
             absolute += 1 / self.precision.largest
         return self._round(site, result, magnitude, absolute)
+
+    def bounded(self, x: Array, low: float, high: float) -> Array:
+        """Just past a bound few runs come back inside, but a runtime within its budget can.
+
+        So the runs are spread by as much as makes the budget reach to where that one would be.
+        """
+        result = super().bounded(x, low, high)
+        if not self._harsh:
+            return result
+        centre = x.mean(axis=0)
+        beyond = np.maximum(centre - high, low - centre)
+        spread = np.maximum(x.std(axis=0) - beyond / self.precision.factor, 0)
+        return np.asarray(result + np.where(beyond > 0, spread, 0) * self._sides(x))
 
     def add(self, site: Hashable, a: Array, b: Array) -> Array:
         return self._round(site, a + b, abs(a) + abs(b))
@@ -269,8 +290,10 @@ class Noisy(Exact):
         """Send half of the runs each way wherever rounding could cross the jump."""
         precision = self.precision
         margin = precision.factor * (x.std(axis=0) + precision.unit * abs(alpha))
-        sides = np.resize([1, -1], self.runs).reshape(-1, *[1] * (x.ndim - 1))
-        return np.where(x >= alpha + sides * margin, x, 0)
+        return np.where(x >= alpha + self._sides(x) * margin, x, 0)
+
+    def _sides(self, x: Array) -> Array:
+        return np.resize([1, -1], self.runs).reshape(-1, *[1] * (x.ndim - 1))
 
     def _round(self, site: Hashable, value: Array, magnitude: Array, absolute: float = 0) -> Array:
         self._note(magnitude)

@@ -1,7 +1,6 @@
 """One time step of each recurrent cell, by the equations of ONNX's operators."""
 
 import attrs
-import numpy as np
 
 from seqfuzz.oracles.arithmetic import Exact
 from seqfuzz.strategies.arrays import Array
@@ -78,6 +77,6 @@ class Direction:
 
     def _activate(self, name: str, slot: int, total: Array, clip: bool = True) -> Array:
         if clip and self.layer.clip is not None:
-            total = np.minimum(np.maximum(total, -self.layer.clip), self.layer.clip)
+            total = self.math.bounded(total, -self.layer.clip, self.layer.clip)
         activation = self.layer.activations(self.weights)[slot]
         return self.math.activate((self.site, name), activation, total)

@@ -122,6 +122,21 @@ def test_a_quantised_grus_candidate_is_rounded_on_the_scale_of_all_gates(runner,
     assert judged(case, [results | {"y": results["y"] + 0.01}]).verdict is Verdict.MISMATCH
 
 
+def test_a_quantised_sum_just_past_a_clip_may_come_back_inside():
+    def verdict(beyond, inside):
+        # The other gate's weight sets the step, so the candidate's sum has a deviation of 0.005.
+        weights = Weights(np.array([1, 0, 0.25 + beyond]).reshape(3, 1, 1), np.zeros((3, 1, 1)))
+        case = case_of(
+            [Recurrent(Cell.GRU, weights, clip=0.25)], infer(1), options=[F.DYNAMIC_INT8]
+        )
+        (results,) = rounded_results(case)
+        shrunk = np.float32(np.tanh(0.25 - inside) / np.tanh(0.25))
+        return judged(case, [{name: values * shrunk for name, values in results.items()}]).verdict
+
+    assert verdict(beyond=2**-6, inside=2**-6) is Verdict.AGREE
+    assert verdict(beyond=0.25, inside=2**-6) is Verdict.MISMATCH
+
+
 def test_a_float64_error_is_shown_with_enough_digits_to_see_it():
     case = case_of([summing()], infer(1), dtype=DType.FLOAT64)
     (results,) = rounded_results(case)
