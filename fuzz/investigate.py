@@ -9,7 +9,7 @@ import attrs
 from seqfuzz.fuzz.blame import Blame, blame
 from seqfuzz.fuzz.diagnose import WrongValues, contradicts, study, wrong_tensor
 from seqfuzz.fuzz.entry import Entry, Status, this_hardware
-from seqfuzz.fuzz.known import Failure, attribute, attribute_inconsistency
+from seqfuzz.fuzz.known import Failure, attribute, attribute_aftermath, attribute_inconsistency
 from seqfuzz.fuzz.probe import FRESH_TRIES, Probe
 from seqfuzz.fuzz.shrink import Shrinker
 from seqfuzz.fuzz.signature import Signature, Symptom, trigger_of
@@ -100,6 +100,14 @@ class Investigator:
             else:
                 run //= 2
         return confirmed
+
+    def known_aftermath(self, confirmed: Failure) -> str | None:
+        def repeats(failure: Failure) -> bool:
+            return any(self._probe.again(failure) for _ in range(FRESH_TRIES))
+
+        if not confirmed.history:
+            return None
+        return attribute_aftermath(confirmed, self._suspects(self._gpu_only(confirmed)), repeats)
 
     def write_up(self, confirmed: Failure) -> Entry:
         """Make the best entry that the time allows. A confirmed failure is never dropped."""

@@ -1,7 +1,7 @@
 """Attribute a failure to a known bug by experiment."""
 
 import itertools
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 
 import attrs
 
@@ -9,7 +9,7 @@ from seqfuzz.fuzz.signature import Signature, Symptom
 from seqfuzz.oracles.verdict import Outcome, Wrong
 from seqfuzz.strategies import edits
 from seqfuzz.strategies.case import Case
-from seqfuzz.strategies.features import RELATIONS, most_specific
+from seqfuzz.strategies.features import RELATIONS, F, most_specific
 from seqfuzz.strategies.switch_off import switch_off
 from seqfuzz.strategies.traits import features_of
 from seqfuzz.strategies.variants import variants
@@ -69,6 +69,32 @@ def attribute_inconsistency(
             inconsistent = attrs.evolve(known[suspect], symptom=failure.symptom)
             return attribute(failure, {suspect: inconsistent}, run)
     return failure
+
+
+def attribute_aftermath(
+    failure: Failure, known: Mapping[str, Signature], repeats: Callable[[Failure], bool]
+) -> str | None:
+    """The known bug that an earlier case set off unseen, if the failure is what that left behind.
+
+    The bug must be declared to end in this way too, and the failure has to go when any one of its
+    features is switched off in the earlier cases.
+    """
+    for identifier, signature in known.items():
+        culprits = [case for case in failure.history if signature.trigger <= features_of(case)]
+        if not culprits or failure.symptom.verdict not in signature.also:
+            continue
+        spared = (_earlier_without(failure, culprits, f) for f in most_specific(signature.trigger))
+        if not any(map(repeats, spared)):
+            return identifier
+    return None
+
+
+def _earlier_without(failure: Failure, culprits: Sequence[Case], feature: F) -> Failure:
+    history = (
+        switch_off(case, feature) if any(case is culprit for culprit in culprits) else case
+        for case in failure.history
+    )
+    return attrs.evolve(failure, history=tuple(filter(None, history)))
 
 
 def _suspect(failure: Failure, known: Mapping[str, Signature]) -> str | None:

@@ -164,8 +164,10 @@ class _Lane:
     def _attribute(self, failure: Failure, investigator: Investigator) -> events.Hit | Failure:
         if not isinstance(explained := investigator.attribute(failure), str):
             return explained
-        versions = self.runner.worker(investigator.target).versions()
-        return events.Hit(explained, failure.outcome.verdict, versions)
+        return self._hit(explained, failure, investigator.target)
+
+    def _hit(self, known: str, failure: Failure, target: Target) -> events.Hit:
+        return events.Hit(known, failure.outcome.verdict, self.runner.worker(target).versions())
 
     def _shrink(self, failure: Failure, target: Target) -> Entry | events.Hit | events.Fault | None:
         self._grace = STOP_EVERYTHING
@@ -180,6 +182,8 @@ class _Lane:
                 if isinstance(explained := self._attribute(confirmed, investigator), events.Hit):
                     return attrs.evolve(explained, disguised=True)
                 confirmed = investigator.confirm(explained)
+            if confirmed and (known := investigator.known_aftermath(confirmed)):
+                return attrs.evolve(self._hit(known, confirmed, target), disguised=True)
             return investigator.write_up(confirmed) if confirmed else None
         except OutOfTime:
             return None

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 from seqfuzz.fuzz.findings import Findings
-from seqfuzz.fuzz.known import Failure, attribute, attribute_inconsistency
+from seqfuzz.fuzz.known import Failure, attribute, attribute_aftermath, attribute_inconsistency
 from seqfuzz.fuzz.signature import Signature, Symptom, scrub, trigger_of
 from seqfuzz.fuzz.store import load_corpus
 from seqfuzz.oracles.differential import root_cause
@@ -211,6 +211,19 @@ def test_an_inconsistency_is_a_known_bug_that_the_values_hid_from_the_first_run(
     assert attribute_inconsistency(failure, KNOWN, runtime([], bug)) is failure
     second = attribute_inconsistency(failure, KNOWN, runtime([bug], {F.INPUT_FORGET}))
     assert second.symptom == failure.symptom and F.CLIP not in features_of(second.case)
+
+
+def test_a_crash_after_a_known_corruption_in_an_earlier_case_is_that_bug():
+    victim = case_of([layer(Cell.GRU)], infer(1, 2))
+    crash = Failure(victim, Outcome(Verdict.CRASH), (victim, BOTH))
+    corrupts = {"clip": attrs.evolve(KNOWN["clip"], also=frozenset({Verdict.CRASH}))}
+
+    def after(*bug):
+        return lambda failure: any({*bug} <= features_of(case) for case in failure.history)
+
+    assert attribute_aftermath(crash, corrupts, after(F.CLIP, F.RAGGED)) == "clip"
+    assert attribute_aftermath(crash, corrupts, after(F.CLIP, F.INPUT_FORGET)) is None
+    assert attribute_aftermath(crash, KNOWN, after(F.CLIP, F.RAGGED)) is None
 
 
 def test_a_converters_bad_output_is_known_in_any_runtimes_words():
