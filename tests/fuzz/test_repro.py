@@ -46,10 +46,13 @@ def test_a_reproducer_from_the_corpus_fails_as_its_entry_says(runner, target, tm
         pytest.skip("the bug does not show here for certain")
     script = "import sys; sys.modules['seqfuzz'] = None\n" + reproducer(entry)
     done = run_script(tmp_path, script, runner.settings.python_for(where.route))
-    if entry.failure.verdict is Verdict.MISMATCH:
+    failure = entry.failure
+    if entry.also and (here := runner.check(entry.case, where)).verdict in entry.also:
+        failure = here  # How it ends depends on the processor.
+    if failure.verdict is Verdict.MISMATCH:
         assert done.returncode == 1 and "\nactual  " in done.stdout, done.stderr
-    elif entry.failure.verdict is Verdict.ERROR:
-        assert entry.failure.message.partition(": ")[2][:20] in done.stderr
+    elif failure.verdict is Verdict.ERROR:
+        assert failure.message.partition(": ")[2][:20] in done.stderr
     else:
         assert done.returncode < 0
 
