@@ -129,7 +129,9 @@ class Signature:
         """Whether `other` is this bug again. An error is known by its message or its trigger."""
         via = self.via and other.via  # A bug that needs no converter shows after any.
         alike = attrs.evolve(other, symptom=self.symptom, trigger=self.trigger, via=via) == self
-        if alike and self.trigger <= other.trigger and self.symptom.resembles(other.symptom):
+        # A feature can be in a trigger only because the smallest case's sizes of 1 hid the bug.
+        nested = self.trigger <= other.trigger or other.trigger <= self.trigger
+        if alike and nested and self.symptom.resembles(other.symptom):
             return True
         # A framework words one refusal in one way when it runs, and in another when it traces.
         raises = self.symptom.error and other.symptom.error

@@ -97,6 +97,18 @@ def test_the_operands_of_a_failing_node_do_not_tell_errors_apart():
     assert scrub(node % ("Gather", "Reshape")) != scrub(node % ("Concat", "Reshape"))
 
 
+def test_nearly_the_same_words_are_one_bug_if_one_trigger_holds_the_other():
+    def raising(axis, *features):
+        message = f"the shape of the output does not match the real one along the axis {axis}"
+        outcome = Outcome(Verdict.ERROR, message=message)
+        return Signature("torch", Symptom.of(outcome), closure(features))
+
+    known = raising("dense", F.CLIP, F.RAGGED)
+    assert known.covers(raising("sparse", F.CLIP))
+    assert known.covers(raising("sparse", F.CLIP, F.RAGGED, F.FLOAT16))
+    assert not known.covers(raising("sparse", F.CLIP, F.FLOAT16))
+
+
 def test_a_long_error_is_cut_at_one_place_whatever_the_sizes():
     stage = ROUTES["torch"].runtime.stage
     small, large = (root_cause(f"Error: size {n}, " + "and so on " * 99, stage) for n in (1, 1000))
