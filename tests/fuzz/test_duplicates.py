@@ -225,6 +225,15 @@ def test_an_inconsistency_is_a_known_bug_that_the_values_hid_from_the_first_run(
     assert second.symptom == failure.symptom and F.CLIP not in features_of(second.case)
 
 
+def test_an_error_belongs_to_a_known_inconsistency_only_if_it_needs_the_second_run():
+    inconsistent = Symptom(Verdict.MISMATCH, Wrong.INCONSISTENT, "")
+    known = {"twice": Signature("openvino", inconsistent, closure([F.CLIP, F.INTERLEAVED]))}
+    twice = attrs.evolve(BOTH, options=frozenset({F.INTERLEAVED}))
+    error = Failure(twice, Outcome(Verdict.ERROR, message="bad lengths"))
+    assert attribute(error, known, runtime_with({F.CLIP, F.INTERLEAVED})) == "twice"
+    assert attribute(error, known, runtime_with({F.CLIP})) != "twice"
+
+
 def test_a_crash_after_a_known_corruption_in_an_earlier_case_is_that_bug():
     victim = case_of([layer(Cell.GRU)], infer(1, 2))
     crash = Failure(victim, Outcome(Verdict.CRASH), (victim, BOTH))
