@@ -129,7 +129,8 @@ def _connect(address: str) -> Any:
     except ImportError:
         raise BadInput("--scheduler needs Dask: pip install distributed") from None
     # It logs a traceback for each connection that breaks, which the campaign reports itself.
-    for name in ("distributed", "distributed.client"):
+    # asyncio does so for Dask's own task that was waiting on a lost worker.
+    for name in ("distributed", "distributed.client", "asyncio"):
         logging.getLogger(name).setLevel(logging.CRITICAL + 1)
 
     class Client(distributed.Client):  # type: ignore[misc]
