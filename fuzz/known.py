@@ -1,7 +1,7 @@
 """Attribute a failure to a known bug by experiment."""
 
 import itertools
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping
 
 import attrs
 
@@ -9,7 +9,7 @@ from seqfuzz.fuzz.signature import Signature, Symptom
 from seqfuzz.oracles.verdict import Outcome, Wrong
 from seqfuzz.strategies import edits
 from seqfuzz.strategies.case import Case
-from seqfuzz.strategies.features import RELATIONS, F, most_specific
+from seqfuzz.strategies.features import RELATIONS, F, Features, most_specific
 from seqfuzz.strategies.switch_off import switch_off
 from seqfuzz.strategies.traits import features_of
 from seqfuzz.strategies.variants import variants
@@ -80,18 +80,19 @@ def attribute_aftermath(
     features is switched off in the earlier cases.
     """
     for identifier, signature in known.items():
-        culprits = [case for case in failure.history if signature.trigger <= features_of(case)]
-        if not culprits or failure.symptom.verdict not in signature.also:
+        trigger = signature.trigger
+        set_off = any(trigger <= features_of(case) for case in failure.history)
+        if not set_off or failure.symptom.verdict not in signature.also:
             continue
-        spared = (_earlier_without(failure, culprits, f) for f in most_specific(signature.trigger))
+        spared = (_earlier_without(failure, trigger, f) for f in most_specific(trigger))
         if not any(map(repeats, spared)):
             return identifier
     return None
 
 
-def _earlier_without(failure: Failure, culprits: Sequence[Case], feature: F) -> Failure:
+def _earlier_without(failure: Failure, trigger: Features, feature: F) -> Failure:
     history = (
-        switch_off(case, feature) if any(case is culprit for culprit in culprits) else case
+        switch_off(case, feature) if trigger <= features_of(case) else case
         for case in failure.history
     )
     return attrs.evolve(failure, history=tuple(filter(None, history)))

@@ -152,9 +152,8 @@ class Signature:
 
     def _leads_to(self, other: "Signature") -> bool:
         """Whether the other symptom is what this one turns into, in the other's kind of model."""
-        if self.symptom.wrong is Wrong.SHAPE:  # Whatever takes the tensor raises, in its own words.
-            return other.symptom.verdict is Verdict.ERROR
-        if self.symptom.wrong is Wrong.INCONSISTENT:  # A second run that goes astray may raise.
+        # Whatever takes a misshapen tensor, or a second run's stray input, raises in its own words.
+        if self.symptom.wrong in (Wrong.SHAPE, Wrong.INCONSISTENT):
             return other.symptom.verdict is Verdict.ERROR
         if self.of_converter and self.symptom.error and not self.symptom.in_converting:
             # Each runtime refuses a badly converted model in its own words.
