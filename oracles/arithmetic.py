@@ -35,7 +35,7 @@ class Precision:
     factor: float  # The budget, in standard deviations of the noisy runs.
     cap: float  # A wider budget than this proves nothing.
     activation: float = 2 * 2.0**-24  # Absolute error of a fast tanh or sigmoid.
-    summation: float = 0.5  # Half types accumulate in float32, so theirs is zero.
+    summation: float = 0.5  # Zero for half types, which a CPU accumulates in float32.
     quantises: bool = False  # Whether both sides of each product are rounded to 7 bits.
 
 
@@ -49,6 +49,24 @@ PRECISIONS = {
 DYNAMIC_INT8 = attrs.evolve(PRECISIONS[DType.FLOAT32], factor=8, cap=0.25, quantises=True)
 # Results are integers. Every budget is at least one step, and the cap is a share of the range.
 FULL_INTEGER = Precision(0, 0, 1e30, factor=5, cap=0.1, activation=0)
+# GPU kernels may keep a sum in the half type, and work out an activation in it.
+HALF_ARITHMETIC = {
+    plain: attrs.evolve(plain, summation=0.5, activation=2 * plain.unit)
+    for plain in (PRECISIONS[DType.FLOAT16], PRECISIONS[DType.BFLOAT16])
+}
+
+
+@attrs.frozen(eq=False)
+class _HalfArithmeticCase(Case):
+    """The mark is the class, so it outlasts `attrs.evolve` and adds no field to a stored case."""
+
+
+@functools.lru_cache(maxsize=2)  # Reference runs are shared by the identity of their case.
+def with_half_arithmetic(case: Case) -> Case:
+    """The case as it is judged on a device that may compute in its half type throughout."""
+    if precision_of(case) not in HALF_ARITHMETIC:
+        return case
+    return _HalfArithmeticCase(**attrs.asdict(case, recurse=False))
 
 
 def precision_of(case: Case) -> Precision:
@@ -56,7 +74,8 @@ def precision_of(case: Case) -> Precision:
         return FULL_INTEGER
     if F.DYNAMIC_INT8 in case.options:
         return DYNAMIC_INT8
-    return PRECISIONS[DType.BFLOAT16 if F.AUTOCAST in case.options else case.model.dtype]
+    plain = PRECISIONS[DType.BFLOAT16 if F.AUTOCAST in case.options else case.model.dtype]
+    return HALF_ARITHMETIC.get(plain, plain) if isinstance(case, _HalfArithmeticCase) else plain
 
 
 _FUNCTIONS: dict[Function, Callable[..., Array]] = {
