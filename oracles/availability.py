@@ -19,11 +19,11 @@ _SURVEY = """
 import sys
 sys.path = [p for p in sys.path if p]
 import ctypes, importlib.metadata, importlib.util, json
-def version(name):
-    try:
-        return importlib.metadata.version(name)
-    except importlib.metadata.PackageNotFoundError:
-        return None
+def version(module):
+    for folder in sys.path:  # In import order, as one build may lie over another.
+        for name in (module, module + "-gpu"):
+            for found in importlib.metadata.distributions(name=name, path=[folder]):
+                return found.version
 try:
     driver = bool(ctypes.CDLL("libcuda.so.1"))
 except OSError:
