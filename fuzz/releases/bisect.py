@@ -11,7 +11,7 @@ from seqfuzz.fuzz.entry import Bisection, Entry
 from seqfuzz.fuzz.errors import BadInput, CannotRun
 from seqfuzz.fuzz.places import Places
 from seqfuzz.fuzz.probe import FRESH_TRIES
-from seqfuzz.fuzz.releases.index import environment_for, parse_version, releases_of
+from seqfuzz.fuzz.releases.index import distribution_on, environment_for, parse_version, releases_of
 from seqfuzz.fuzz.releases.search import edge
 from seqfuzz.fuzz.replay import Bug, bug_in, happened, run_again
 from seqfuzz.fuzz.repro import route_of
@@ -39,16 +39,18 @@ class Trial:
 def choose_package(entry: Entry, given: str | None) -> Package:
     """By default that of the blamed stage. Only a package of the route is ever installed."""
     route = route_of(entry)
-    packages = [Package(distribution(module), module) for module in route.packages]
+    packages = [Package(distribution_on(m, route, entry.gpu_only), m) for m in route.packages]
     choices = f"The route {route.name} uses {listed(package.name for package in packages)}."
     if given is not None:
         name = canonicalize_name(given.strip())
-        builds = [p for p in packages if name in (p.name, f"{p.name}-cpu", f"{p.name}-gpu")]
+        plain = name.removesuffix("-cpu").removesuffix("-gpu")
+        builds = [p for p in packages if plain == distribution(p.module)]
         if not builds:
             raise BadInput(f"{given!r} is not a package of this finding. {choices}")
-        return Package(name, builds[0].module)
+        # The CPU build cannot run a finding on CUDA, so the plain name means the build that can.
+        return builds[0] if name == plain else Package(name, builds[0].module)
     blamed = {m.partition(".")[0] for s in route.stages if s.name == entry.stage for m in s.modules}
-    named = [p for p in packages if p.name == entry.stage]
+    named = [p for p in packages if distribution(p.module) == entry.stage]
     candidates = named or [p for p in packages if p.module in blamed] or packages
     if len(candidates) > 1:
         raise BadInput(f"name the package with --package. {choices}")

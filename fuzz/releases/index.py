@@ -1,9 +1,12 @@
 """A package's releases, as pip's own index and settings give them, each in an environment."""
 
+import contextlib
 import functools
+import os
 import re
 import subprocess
 import sys
+from pathlib import Path
 
 from packaging.utils import canonicalize_name
 from packaging.version import InvalidVersion, Version
@@ -12,10 +15,25 @@ from seqfuzz.fuzz import environments
 from seqfuzz.fuzz.environments import Environment
 from seqfuzz.fuzz.errors import BadInput
 from seqfuzz.fuzz.text import one_line
+from seqfuzz.oracles.availability import distribution
+from seqfuzz.oracles.route import Route
+from seqfuzz.oracles.variants import MARK
 
 ANSWER_SECONDS = 120
 
 PIN = re.compile(r"([A-Za-z0-9][\w.-]*)==([\w.+!]+)", re.ASCII)
+
+# ONNX Runtime's CUDA provider is in a distribution of its own, which has the same module.
+ONNXRUNTIME_GPU = "onnxruntime-gpu"
+_CUDA_PROVIDERS = ("CUDAExecutionProvider", "TensorrtExecutionProvider")
+
+
+def distribution_on(module: str, route: Route, gpu: bool) -> str:
+    """What pip must install for the module to serve the route, on a GPU or not."""
+    named = route.name.partition(MARK)[2]
+    on_cuda = named in _CUDA_PROVIDERS if named else gpu and route.runtime.needs_cuda
+    runs_it = module == "onnxruntime" and module in route.runtime.stage.modules
+    return ONNXRUNTIME_GPU if on_cuda and runs_it else distribution(module)
 
 
 def releases_of(package: str, python: str) -> list[Version]:
@@ -30,7 +48,16 @@ def environment_for(package: str, version: str, base: str = sys.executable) -> E
     """The release over the packages of `base`. It is kept, so the next use costs nothing."""
     name = f"{canonicalize_name(package)}-{re.sub(r'[+!]', '_', version)}"
     name += "" if base == sys.executable else f"-{environments.LEGACY}"
-    packages, kept = (f"{package}=={version}",), environments.load(name)
+    # Each release brings the CUDA that it was built for.
+    extras = "[cuda,cudnn]" if canonicalize_name(package) == ONNXRUNTIME_GPU else ""
+    environment = _environment(name, package, f"{package}{extras}=={version}", base)
+    if extras:
+        _link_cuda_libraries(environment)
+    return environment
+
+
+def _environment(name: str, package: str, requirement: str, base: str) -> Environment:
+    packages, kept = (requirement,), environments.load(name)
     if kept and kept.packages == packages:
         if kept.lies_over(base):
             return kept
@@ -39,6 +66,18 @@ def environment_for(package: str, version: str, base: str = sys.executable) -> E
     wheels_only = package if _ask_pip(base, package, wheels=True)[0] else None
     recipe = environments.Recipe(packages, base, layered=True, wheels_only=wheels_only)
     return environments.make(name, recipe)
+
+
+def _link_cuda_libraries(environment: Environment) -> None:
+    """ONNX Runtime seeks them beside itself, and pip leaves out those that the base has."""
+    for own in environment.folder.glob("lib/*/site-packages"):
+        lines = (line for layer in own.glob("*.pth") for line in layer.read_text().splitlines())
+        below = [Path(line) for line in lines if os.path.isdir(line)]
+        for library in (found for folder in below for found in folder.glob("nvidia/*/lib")):
+            link = own / "nvidia" / library.parent.name
+            link.parent.mkdir(exist_ok=True)
+            with contextlib.suppress(FileExistsError):
+                link.symlink_to(library.parent)
 
 
 @functools.cache

@@ -6,9 +6,11 @@ import numpy as np
 
 from seqfuzz.fuzz import markdown
 from seqfuzz.fuzz.entry import Entry
-from seqfuzz.fuzz.repro import reproducer
+from seqfuzz.fuzz.releases.index import distribution_on
+from seqfuzz.fuzz.repro import reproducer, route_of
 from seqfuzz.fuzz.text import one_line, printable, versions_words
 from seqfuzz.fuzz.triage.facts import device_words, facts_of
+from seqfuzz.oracles.stage import Device
 from seqfuzz.oracles.verdict import Outcome, Verdict, Wrong, digits
 from seqfuzz.strategies.arrays import Array
 from seqfuzz.strategies.features import F
@@ -42,7 +44,7 @@ def draft(entry: Entry) -> str:
         "## Versions",
         "\n".join(
             f"- {markdown.text(line)}"
-            for line in (versions_words(entry.versions), hardware, *facts.get("Releases", []))
+            for line in (_packages(entry), hardware, *facts.get("Releases", []))
         ),
         "## Reproducer",
         f"It needs only numpy{model} and the packages above, and exits 0 once the bug is fixed.",
@@ -53,6 +55,12 @@ def draft(entry: Entry) -> str:
         f"Found by seqfuzz, as finding {markdown.text(entry.id)}.",
     ]
     return "\n\n".join(filter(None, sections)) + "\n"
+
+
+def _packages(entry: Entry) -> str:
+    """By the names that pip knows, since a reproducer on CUDA may need another build."""
+    route, gpu = route_of(entry), entry.device is Device.GPU
+    return versions_words({distribution_on(m, route, gpu): v for m, v in entry.versions.items()})
 
 
 def _expected_and_actual(entry: Entry) -> Iterator[str]:

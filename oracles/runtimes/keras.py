@@ -9,9 +9,10 @@ import attrs
 from seqfuzz.oracles.builder import Builder
 from seqfuzz.oracles.kernels import Kernels
 from seqfuzz.oracles.reference import Tensors
-from seqfuzz.oracles.runtimes import keras_session
+from seqfuzz.oracles.runtimes import cuda, keras_session
+from seqfuzz.oracles.runtimes.cuda import cuda_words
 from seqfuzz.oracles.runtimes.keras_session import Call
-from seqfuzz.oracles.stage import Device, Runtime, Stage, lacks_together
+from seqfuzz.oracles.stage import Device, Limit, Runtime, Stage, lacks_together
 from seqfuzz.strategies.features import F
 
 if TYPE_CHECKING:
@@ -49,7 +50,8 @@ def find_gpu() -> str:
     gpus = tf.config.list_physical_devices("GPU")
     if not gpus:
         raise RuntimeError("TensorFlow sees no GPU; its CUDA libraries are tensorflow[and-cuda]")
-    return str(tf.config.experimental.get_device_details(gpus[0]).get("device_name", "GPU"))
+    name = tf.config.experimental.get_device_details(gpus[0]).get("device_name", "GPU")
+    return f"{name}, {cuda_words()}"
 
 
 CALLS = {
@@ -66,12 +68,24 @@ def open_session(builder: Builder, device: Device) -> str:
 
 TENSORFLOW_SETTINGS = (("KERAS_BACKEND", "tensorflow"), ("TF_CPP_MIN_LOG_LEVEL", "2"))
 
+# Keras gives an LSTM or a reset_after GRU with a bias to cuDNN, and does not fall back for these.
+# tf-keras does.
+CUDNN_LIMITS = tuple(
+    Limit(frozenset({cell, F.BIAS, feature}), reason, Device.GPU)
+    for cell in (F.LSTM, F.LINEAR_BEFORE_RESET)
+    for feature, reason in (
+        (F.XLA, "XLA cannot compile cuDNN's recurrent kernels"),
+        (F.HOLES, "cuDNN takes no mask but right padding"),
+        (F.ZERO_LENGTH, "cuDNN takes no row that is masked throughout"),
+    )
+)
+
 RUNTIME = Runtime(
     Stage(
         "keras",
         modules=("tensorflow",),
-        sources=(__file__, keras_session.__file__),
-        limits=keras_session.LIMITS,
+        sources=(__file__, keras_session.__file__, cuda.__file__),
+        limits=(*keras_session.LIMITS, *CUDNN_LIMITS),
         switches=tuple(CALLS),
         environment=TENSORFLOW_SETTINGS,
         cause=keras_session.CAUSE,

@@ -6,7 +6,8 @@ from typing import TYPE_CHECKING, Any
 
 from seqfuzz.oracles.builder import Builder
 from seqfuzz.oracles.reference import Tensors
-from seqfuzz.oracles.runtimes import keras_session
+from seqfuzz.oracles.runtimes import cuda, keras_session
+from seqfuzz.oracles.runtimes.cuda import cuda_words
 from seqfuzz.oracles.runtimes.keras_session import Call
 from seqfuzz.oracles.stage import Device, Runtime, Stage, lacks
 from seqfuzz.strategies.features import F
@@ -30,7 +31,7 @@ def find_gpu() -> str:
     gpus = [device for device in jax.devices() if device.platform == "gpu"]
     if not gpus:
         raise RuntimeError("JAX sees no GPU; its CUDA libraries are jax[cuda13]")
-    return str(gpus[0].device_kind)
+    return f"{gpus[0].device_kind}, {cuda_words()}"
 
 
 def open_session(builder: Builder, device: Device) -> str:
@@ -42,7 +43,7 @@ RUNTIME = Runtime(
     Stage(
         "keras-jax",
         modules=("jax",),
-        sources=(__file__, keras_session.__file__),
+        sources=(__file__, keras_session.__file__, cuda.__file__),
         limits=(*keras_session.LIMITS, *lacks("JAX narrows float64 to float32", F.FLOAT64)),
         switches=(F.PREDICT,),
         environment=(("KERAS_BACKEND", "jax"),),

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 from seqfuzz.oracles.builder import Builder
 from seqfuzz.oracles.reference import Tensors
-from seqfuzz.oracles.runtimes import keras_session, torch_devices
+from seqfuzz.oracles.runtimes import cuda, keras_session, torch_devices
 from seqfuzz.oracles.runtimes.keras_session import Call
 from seqfuzz.oracles.stage import Device, Runtime, Stage, lacks
 from seqfuzz.strategies.features import F
@@ -37,7 +37,7 @@ RUNTIME = Runtime(
     Stage(
         "keras-torch",
         modules=("torch", "torch._dynamo"),  # Or Keras imports it in each new process.
-        sources=(__file__, keras_session.__file__, torch_devices.__file__),
+        sources=(__file__, keras_session.__file__, torch_devices.__file__, cuda.__file__),
         limits=(
             *keras_session.LIMITS,
             *lacks("outside TensorFlow, Keras promotes no type to float64", F.FLOAT64),
@@ -47,7 +47,11 @@ RUNTIME = Runtime(
         cause=keras_session.CAUSE,
     ),
     open=open_session,
-    device_environment={Device.CPU: {"CUDA_VISIBLE_DEVICES": ""}},
+    device_environment={
+        Device.CPU: {"CUDA_VISIBLE_DEVICES": ""},
+        # Or importing Keras asks CUDA for a device, after which no forked process can use it.
+        Device.GPU: {"KERAS_TORCH_DEVICE": "cuda"},
+    },
     converts_dtypes=True,
     cleanup=keras_session.CLEANUP,
 )

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 from seqfuzz.oracles.builder import Builder
 from seqfuzz.oracles.kernels import AVX2, SSE41
 from seqfuzz.oracles.reference import Tensors
-from seqfuzz.oracles.runtimes import torch_devices
+from seqfuzz.oracles.runtimes import cuda, torch_devices
 from seqfuzz.oracles.stage import Device, Runtime, Stage
 from seqfuzz.strategies.features import F
 
@@ -49,7 +49,7 @@ RUNTIME = Runtime(
     Stage(
         "torch",
         modules=("torch",),
-        sources=(__file__, torch_devices.__file__),
+        sources=(__file__, torch_devices.__file__, cuda.__file__),
         switches=(F.NO_ONEDNN, F.THREADS, F.IN_PLACE),
         offers=(F.AUTOCAST,),
     ),

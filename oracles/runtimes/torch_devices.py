@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
+from seqfuzz.oracles.runtimes.cuda import cuda_words
+
 if TYPE_CHECKING:
     import torch
 
@@ -20,4 +22,4 @@ def use_full_precision() -> None:
 def find_gpu() -> str:
     if not torch.backends.cuda.is_built():
         raise RuntimeError("this build has no CUDA support")
-    return str(torch.cuda.get_device_name())
+    return f"{torch.cuda.get_device_name()}, {cuda_words()}"
