@@ -1,20 +1,23 @@
-# make fuzz [DURATION=1h] [DEVICE=GPU] [ROUTES=...] [SEED=...] [WORKERS=...]
-# make legacy | test | conformance | replay | triage | bench | bench-power | bench-check | docs | lint
+# make fuzz [DURATION=1h] [DEVICE=GPU] [EMULATE=1] [ROUTES=...] [SEED=...] [WORKERS=...]
+# make legacy | test | conformance | replay | triage | gpu-check | docs | lint
+# make bench | bench-power | bench-check
 # PYTHON=path uses that environment as it is, and installs nothing.
 
 # Without .PHONY, make would take the fuzz/ folder for a finished target.
-.PHONY: fuzz legacy test conformance replay triage bench bench-power bench-check docs lint setup
+.PHONY: fuzz legacy test conformance replay triage gpu-check docs lint setup devices
+.PHONY: bench bench-power bench-check
 
 # Values reach the shell only through the environment, so that they stay text.
-VARIABLES := DURATION DEVICE ROUTES SEED WORKERS PYTHON ONLY
+VARIABLES := DURATION DEVICE EMULATE ROUTES SEED WORKERS PYTHON ONLY
 $(foreach name,$(VARIABLES),$(eval override $(name) := $$(value $(name))))
 export $(VARIABLES)
 
 RUN := "$${PYTHON:-.venv/bin/python}"
 option = $(if $($(2)),--$(1)="$$$(2)")
+emulate := $(if $(filter-out 0,$(EMULATE)),--emulate)
 
-fuzz: setup
-	@$(RUN) -m seqfuzz run $(call option,duration,DURATION) $(call option,device,DEVICE) \
+fuzz: devices
+	@$(RUN) -m seqfuzz run $(call option,duration,DURATION) $(call option,device,DEVICE) $(emulate) \
 		$(call option,routes,ROUTES) $(call option,seed,SEED) $(call option,workers,WORKERS)
 
 legacy: setup
@@ -29,8 +32,12 @@ test: setup
 conformance: setup
 	@$(PYTEST) --only=slow
 
-replay: setup
-	@$(RUN) -m seqfuzz replay $(call option,device,DEVICE)
+replay: devices
+	@$(RUN) -m seqfuzz replay $(call option,device,DEVICE) $(emulate)
+
+gpu-check:
+	@$(MAKE) --no-print-directory devices DEVICE=GPU
+	@$(RUN) -m benchmarks.gpu_check $(emulate)
 
 triage: setup
 	@$(RUN) -m seqfuzz triage
@@ -58,6 +65,11 @@ lint: setup
 	@$(RUN) -m mypy
 	@if command -v actionlint >/dev/null; then actionlint .github/workflows/*.yml; \
 		else echo "actionlint is not installed, so the workflows were not checked" >&2; fi
+
+devices: setup
+ifneq ($(emulate),)
+	@$(RUN) -m seqfuzz env create emulated >/dev/null
+endif
 
 setup:
 ifeq ($(PYTHON),)

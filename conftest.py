@@ -5,6 +5,7 @@ import pytest
 
 from seqfuzz.fuzz.selection import parse_interpreter
 from seqfuzz.oracles.differential import Runner
+from seqfuzz.oracles.pool import NO_EMULATOR
 from seqfuzz.oracles.routes import BUILT_IN, ROUTES
 
 QUICK_ROUTES = (
@@ -15,6 +16,7 @@ QUICK_ROUTES = (
 
 def pytest_addoption(parser):
     parser.addoption("--only", choices=["quick", "slow"], help="Which routes' tests to run [all].")
+    parser.addoption("--emulate", action="store_true", help="Run the gpu tests on software GPUs.")
 
 
 def route_of(item):
@@ -50,6 +52,14 @@ def pytest_terminal_summary(terminalreporter, config):
 @pytest.fixture(scope="session")
 def settings():
     return attrs.evolve(parse_interpreter(None), timeout=60)
+
+
+@pytest.fixture(scope="session")
+def emulated(settings, request):
+    """Whether the `gpu` tests run on the software GPUs."""
+    if request.config.getoption("--emulate") and settings.emulator is None:
+        pytest.exit(NO_EMULATOR, 2)
+    return request.config.getoption("--emulate")
 
 
 @pytest.fixture(scope="session")

@@ -7,9 +7,11 @@ import attrs
 
 from seqfuzz.fuzz import events
 from seqfuzz.fuzz.documents import read_arrays, read_fields, remove_document, write_document
+from seqfuzz.fuzz.entry import Entry
 from seqfuzz.fuzz.job import Job
 from seqfuzz.fuzz.known import Failure
 from seqfuzz.fuzz.machine import Machine
+from seqfuzz.oracles.routes import ROUTES
 from seqfuzz.oracles.stage import Device
 from seqfuzz.oracles.verdict import Outcome
 from seqfuzz.strategies.case import Case
@@ -30,6 +32,7 @@ class Waiting:
     route: str
     kind: str  # Of the machines on which it can be confirmed.
     is_counted: bool = False  # Whether it has an entry already, which time left unfinished.
+    finishes: str = ""  # That entry's id.
 
 
 @attrs.frozen(eq=False)
@@ -65,14 +68,23 @@ class Backlog:
 
     def add(self, job: Job, route: str, failure: Failure, machine: Machine) -> Waiting:
         item = Waiting(_name_for(job, route), route, machine.kind_for(route) or "")
-        where = (route, self._device, machine.name, item.kind)
+        return self._add(item, failure, machine)
+
+    def add_unfinished(self, entry: Entry, machine: Machine) -> Waiting:
+        name, kind = f"unfinished-{entry.id}.json", machine.kind_for(entry.route) or ""
+        item = Waiting(name, entry.route, kind, is_counted=True, finishes=entry.id)
+        return self._add(item, Failure(entry.drawn, entry.failure, entry.history), machine)
+
+    def _add(self, item: Waiting, failure: Failure, machine: Machine) -> Waiting:
+        self._obsolete = [path for path in self._obsolete if path.name != item.name]
+        where = (item.route, ROUTES[item.route].device_for(self._device), machine.name, item.kind)
         write_document(self._path(item.name), _Document(*where, failure.outcome, failure.case))
         self.waiting[item] = failure
         return item
 
     def close(self, item: Waiting, entry_id: str) -> None:
         del self.waiting[item]
-        if not self._has_room(entry_id):
+        if item.finishes or not self._has_room(entry_id):
             self._obsolete.append(self._path(item.name))
 
     def give_up(self, item: Waiting) -> None:

@@ -30,12 +30,12 @@ def blame(route: Route, ours: Outcome, witnesses: Sequence[Route], ask: Ask) -> 
     # The framework that built the model fails by itself. What it cannot run, nothing can convert.
     for own in answers(other for other in plain if other.name == builder):
         unconverted = ours.step is None and ours.verdict is own.verdict is Verdict.ERROR
-        if unconverted or _alike(ours, own):
+        if unconverted or alike(ours, own):
             return Blame(builder)
     # The runtime fails on the same model, written without the converter or the wrapper.
     if route.converters or route.runtime.wraps:
         direct = (other for other in plain if other.runtime.stage.name == runtime)
-        if any(_alike(ours, outcome) for outcome in answers(direct)):
+        if any(alike(ours, outcome) for outcome in answers(direct)):
             return Blame(runtime)
     if ours.during:
         return Blame(ours.during)
@@ -52,7 +52,18 @@ def blame(route: Route, ours: Outcome, witnesses: Sequence[Route], ask: Ask) -> 
     return Blame(converter.stage.name)
 
 
-def _alike(ours: Outcome, theirs: Outcome) -> bool:
+def blame_on_gpu(route: Route, ours: Outcome, witnesses: Sequence[Route], ask: Ask) -> Blame:
+    """The CPU runs the same model rightly, so it is the runtime. An error's words say the rest."""
+    runtime = route.runtime.stage.name
+    if not route.converters or ours.verdict is Verdict.ERROR:
+        return Blame(runtime)
+    direct = (r for r in witnesses if not r.converters and r.runtime.stage.name == runtime)
+    if any(alike(ours, outcome) for outcome in filter(None, map(ask, direct))):
+        return Blame(runtime)
+    return Blame(runtime, via=route.converters[-1].stage.name)
+
+
+def alike(ours: Outcome, theirs: Outcome) -> bool:
     """Two stages can each have a bug in one corner, so only the same wrong answer counts."""
     if Symptom.of(ours) != Symptom.of(theirs):
         return False

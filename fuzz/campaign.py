@@ -103,7 +103,9 @@ class _Campaign:
         tally.advance(self.clocks.seconds)
         tally.cpu_seconds = self.clocks.cpu_seconds + self.coordinator.lanes.cpu_seconds()
         tally.unconfirmed = self.coordinator.backlog.unconfirmed
-        tally.has_backlog = bool(self.coordinator.backlog.waiting)
+        tally.has_backlog = bool(self.coordinator.backlog.waiting) or any(
+            finding.new and not finding.entry.shrunk for finding in tally.found
+        )
 
     def _save(self, has_ended: bool = False, closing_faults: tuple[str, ...] = ()) -> None:
         coordinator, tally = self.coordinator, self.coordinator.tally
@@ -142,7 +144,8 @@ def _drawing(request: Request, findings: Findings) -> Drawing:
         return request.repeat.drawing
     lore = findings.lore if Steer.CORPUS in request.steer else Lore()
     filters = (request.required, request.unwanted)
-    return Drawing(request.seed, request.device, *filters, lore.parents, lore.triggers)
+    steering = (lore.parents, lore.triggers)
+    return Drawing(request.seed, request.device, *filters, *steering, request.emulated)
 
 
 @contextlib.contextmanager

@@ -9,8 +9,9 @@ import numpy as np
 from seqfuzz.fuzz.investigate import Investigator
 from seqfuzz.fuzz.known import Failure
 from seqfuzz.fuzz.signature import Signature
-from seqfuzz.oracles.differential import Runner, Target
+from seqfuzz.oracles.differential import Runner
 from seqfuzz.oracles.route import COSTLY_PATIENCE
+from seqfuzz.oracles.target import Target
 from seqfuzz.oracles.verdict import Outcome
 from seqfuzz.strategies import edits
 from seqfuzz.strategies.arrays import Array, DType

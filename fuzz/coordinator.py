@@ -7,21 +7,35 @@ from typing import Protocol
 import attrs
 
 from seqfuzz.fuzz import events
+from seqfuzz.fuzz.allowance import Allowance
 from seqfuzz.fuzz.backlog import Backlog, Waiting
 from seqfuzz.fuzz.deadline import KILL_LANES, STOP_SHRINKING, Deadline
 from seqfuzz.fuzz.dispatch import Dispatcher
 from seqfuzz.fuzz.entry import Entry, Status
 from seqfuzz.fuzz.findings import Finding
+from seqfuzz.fuzz.investigate import known_by_words
 from seqfuzz.fuzz.job import Job
 from seqfuzz.fuzz.known import Failure
 from seqfuzz.fuzz.lanes import Lanes
 from seqfuzz.fuzz.machine import Machine
+from seqfuzz.fuzz.signature import Symptom
 from seqfuzz.fuzz.tally import Tally
+from seqfuzz.oracles.meter import Work
 from seqfuzz.oracles.routes import ROUTES
+from seqfuzz.oracles.target import Target
 from seqfuzz.oracles.verdict import Verdict
 
 FRUITLESS_TURNS = 25  # In a row, before a route is given up.
 MOST_LOSSES = 3  # Of lanes that had one job or failure in hand. It may be what kills them.
+MOST_WAITING = 50  # Failures of one runtime that look alike.
+CROWDED = f"over {MOST_WAITING} failures that look alike waited, so further ones were only counted"
+
+_NO_CASE = (None, Verdict.UNSUPPORTED)
+_Group = tuple[str, Symptom]
+
+
+def _group(route: str, failure: Failure) -> _Group:
+    return ROUTES[route].runtime.stage.name, failure.symptom
 
 
 class Observer(Protocol):
@@ -52,7 +66,13 @@ class Coordinator:
     must_save: bool = False  # Whether something happened that running a job again may not repeat.
     _seats: dict[str, _Seat] = attrs.field(factory=dict)
     _idle: dict[str, _Seat] = attrs.field(factory=dict)
-    _orphans: list[Waiting] = attrs.field(init=False)  # Failures whose own lane is gone.
+    # Failures for any lane: their own is gone, or had no time for them.
+    _orphans: list[Waiting] = attrs.field(init=False)
+    _allowance: Allowance = attrs.field(init=False)
+    _shrinks: collections.Counter[_Group] = attrs.field(factory=collections.Counter)
+    _groups: dict[Waiting, _Group] = attrs.field(factory=dict)
+    _has_entry: set[_Group] = attrs.field(factory=set)  # An unfinished one, or it is being made.
+    _offered: set[str] = attrs.field(factory=set)  # The unfinished entries that were taken up.
     _losses: collections.Counter[Job | Waiting] = attrs.field(factory=collections.Counter)
     _fruitless: collections.Counter[str] = attrs.field(factory=collections.Counter)
     _faulty: set[str] = attrs.field(factory=set)
@@ -60,6 +80,8 @@ class Coordinator:
 
     def __attrs_post_init__(self) -> None:
         self._orphans = list(self.backlog.waiting)
+        self._offered = {item.finishes for item in self._orphans}
+        self._allowance = Allowance(self.tally.plan.request.duration, self.tally.spent[Work.SHRINK])
 
     def step(self) -> bool:
         """Take in the lanes' news, and give the idle ones work. Return whether there is more."""
@@ -94,9 +116,13 @@ class Coordinator:
 
     def _assign(self, lane: str, seat: _Seat) -> None:
         work: events.Fuzz | events.Shrink | None
-        if item := self._failure_for(seat):
+        seconds = self._allowance.offer(self.tally.seconds, len(self._seats))
+        if item := self._failure_for(seat, seconds):
             team = self.dispatcher.schedule.team_with(lane, item.route)
-            work, seat.work = events.Shrink(item.route, self.backlog.waiting[item], team), item
+            failure, seat.work = self.backlog.waiting[item], item
+            work = events.Shrink(item.route, failure, team, seconds, item.finishes)
+            self._allowance.begin(lane, seconds)
+            self._shrinks[self._group_of(item)] += 1
             self.tally.shrinking.append(item.route)
         elif self.deadline.passed():
             return
@@ -111,18 +137,63 @@ class Coordinator:
         seat.signatures_sent = len(signatures)
         del self._idle[lane]
 
-    def _failure_for(self, seat: _Seat) -> Waiting | None:
+    def _failure_for(self, seat: _Seat, seconds: float) -> Waiting | None:
         # Past the deadline only the failure in hand: the next is likely the same bug, and neither
         # would be shrunk far enough to tell.
         if self.deadline.passed(0 if seat.has_just_shrunk else STOP_SHRINKING):
             return None
-        if seat.failures:
-            return seat.failures.pop(0)
-        for item in self._orphans:
-            if seat.machine.can_confirm(item.route, item.kind):
+        if not seconds:
+            self._orphans += seat.failures
+            seat.failures.clear()
+            if not (self._allowance.is_last_call(self.tally.seconds) or self.deadline.passed()):
+                return None
+        ready = [item for item in self._orphans if seat.machine.can_confirm(item.route, item.kind)]
+        busy = {self._group_of(s.work) for s in self._seats.values() if isinstance(s.work, Waiting)}
+        if not seconds:  # One of each kind is stored as it is, so that none is lost.
+            stored = self._has_entry | busy
+            ready = [i for i in ready if not i.finishes and self._group_of(i) not in stored]
+        elif self._allowance.duration:  # Two lanes would spend the allowance on one bug.
+            self._orphans += [item for item in seat.failures if self._group_of(item) in busy]
+            seat.failures = [item for item in seat.failures if self._group_of(item) not in busy]
+            ready = [item for item in ready if self._group_of(item) not in busy]
+        item = min([*seat.failures, *ready], key=self._rank, default=None)
+        if item:
+            (seat.failures if item in seat.failures else self._orphans).remove(item)
+        return item
+
+    def _rank(self, item: Waiting) -> int:
+        return self._shrinks[self._group_of(item)]
+
+    def _group_of(self, item: Waiting) -> _Group:
+        if item not in self._groups:
+            self._groups[item] = _group(item.route, self.backlog.waiting[item])
+        return self._groups[item]
+
+    def _put_by(self, seat: _Seat, job: Job, route: str, failure: Failure) -> None:
+        group = _group(route, failure)
+        if sum(self._group_of(item) == group for item in self._orphans) < MOST_WAITING:
+            seat.failures.append(self.backlog.add(job, route, failure, seat.machine))
+            self.must_save = True
+        elif (crowded := f"{group[0]}: {CROWDED}") not in self.tally.notices:
+            self.tally.notice(crowded)
+
+    def _close_known_errors(self, machine: Machine) -> None:
+        """Errors that waited while their bug got its entry need no lane."""
+        request, findings = self.tally.plan.request, self.tally.findings
+        known = dict(findings.signatures)
+        for item in [item for item in self._orphans if not item.is_counted]:
+            symptom, target = self._group_of(item)[1], Target(ROUTES[item.route], request.device)
+            if symptom.error and (identifier := known_by_words(symptom, target, known)):
+                versions = machine.versions.get(item.route, {})
+                finding = findings.count_hit(identifier, item.route, symptom.verdict, versions)
                 self._orphans.remove(item)
-                return item
-        return None
+                self.backlog.close(item, finding.entry.id)
+
+    def _take_up(self, entry: Entry, machine: Machine) -> None:
+        route, asked = ROUTES.get(entry.route), self.tally.plan.request.device
+        if route and route.name in machine.gpus and route.device_for(asked) is entry.device:
+            self._offered.add(entry.id)
+            self._orphans.append(self.backlog.add_unfinished(entry, machine))
 
     def _take(self, lane: str, event: events.Event) -> None:
         match event:
@@ -139,7 +210,9 @@ class Coordinator:
                 self.tally.count_time(event.spent)
                 if isinstance(event, events.Shrunk):
                     assert isinstance(work, Waiting)
+                    self._allowance.end(lane)
                     self._take_shrunk(seat, work, event)
+                    self._close_known_errors(seat.machine)
                     return
                 assert isinstance(work, events.Fuzz)
                 for job, trials in zip(work.jobs, event.trials, strict=False):
@@ -154,6 +227,9 @@ class Coordinator:
             self.tally.plan.routes.setdefault(ROUTES[route], gpu)
             self.tally.plan.left_out.pop(route, None)
             self.tally.admit(route)
+        for entry in self.tally.findings.unfinished:
+            if entry.id not in self._offered:
+                self._take_up(entry, machine)
 
     def _dismiss(self, lane: str, with_machine: bool) -> None:
         seat = self._seats.pop(lane)
@@ -164,6 +240,7 @@ class Coordinator:
             self.tally.count_fault("a lane's process died; the system may be out of memory")
         if isinstance(item := seat.work, Waiting):
             self.tally.shrinking.remove(item.route)
+            self._allowance.end(lane)
             if self._is_lost_too_often(item):
                 self.backlog.give_up(item)
             else:
@@ -199,22 +276,24 @@ class Coordinator:
                 case events.Hit(identifier, verdict, versions):
                     tally.findings.count_hit(identifier, route, verdict, versions)
                 case Failure() as failure:
-                    seat.failures.append(self.backlog.add(job, route, failure, seat.machine))
-                    self.must_save = True
+                    self._put_by(seat, job, route, failure)
             if trial.verdict is not Verdict.UNSUPPORTED:
                 self._fruitless[route] = 0
             elif trial is own:
                 self._note_fruitless(route)
-        if own.verdict not in (None, Verdict.UNSUPPORTED):
-            tally.cases += 1
-            if seat.machine.name:
-                tally.machines[seat.machine.name] += 1
+        cases = sum(t.route == own.route and t.verdict not in _NO_CASE for t in trials)
+        tally.cases += cases
+        if cases and seat.machine.name:
+            tally.machines[seat.machine.name] += cases
         self.dispatcher.finish(lane, job, trials)
 
     def _take_shrunk(self, seat: _Seat, item: Waiting, shrunk: events.Shrunk) -> None:
         findings, result, is_stored = self.tally.findings, shrunk.result, False
         self.tally.shrinking.remove(item.route)
         self.must_save = True
+        if item.finishes:
+            self._take_finished(item, shrunk)
+            return
         if isinstance(result, Entry):
             finding, is_stored = findings.add(attrs.evolve(result, machine=seat.machine.name))
         elif isinstance(result, events.Hit):
@@ -229,12 +308,23 @@ class Coordinator:
                 self.backlog.give_up(item)
             return
         finding.routes[item.route] -= item.is_counted and finding.routes[item.route] > 1
-        if shrunk.cut_short and not finding.entry.shrunk:
-            item.is_counted = True
-        else:
-            self.backlog.close(item, finding.entry.id)
+        if not finding.entry.shrunk:
+            self._has_entry.add(self._group_of(item))
+            if finding.entry.id not in self._offered:
+                self._take_up(finding.entry, seat.machine)
+        self.backlog.close(item, finding.entry.id)
         if is_stored:
             self.observer.found(finding)
+
+    def _take_finished(self, item: Waiting, shrunk: events.Shrunk) -> None:
+        match shrunk.result:
+            case Entry() as better:
+                self.tally.findings.finish(item.finishes, better)
+            case events.Hit(identifier):
+                self.tally.findings.finish(item.finishes, identifier)
+            case events.Fault() as fault:
+                self._note_fault(item, item.route, fault)
+        self.backlog.close(item, item.finishes)
 
     def _note_fault(self, work: Job | Waiting, route: str, fault: events.Fault) -> None:
         self.tally.count_fault(f"{route}: {fault.message}")

@@ -10,9 +10,12 @@ import attrs
 
 from seqfuzz.fuzz.coverage import Coverage
 from seqfuzz.fuzz.documents import FORMAT
+from seqfuzz.fuzz.entry import device_json
 from seqfuzz.fuzz.errors import ExitCode
 from seqfuzz.fuzz.findings import Finding
 from seqfuzz.fuzz.plan import CampaignOptions
+from seqfuzz.fuzz.text import one_line
+from seqfuzz.oracles.stage import Device
 from seqfuzz.oracles.verdict import Verdict
 from seqfuzz.strategies.features import ordered
 
@@ -68,6 +71,18 @@ class Counts(abc.ABC):
     @abc.abstractmethod
     def learned_nothing(self) -> bool: ...
 
+    @property
+    @abc.abstractmethod
+    def gpus(self) -> dict[str, str]:
+        """The device of each route that does not run on the CPU."""
+
+    @property
+    def where(self) -> str:
+        request, names = self.plan.request, dict.fromkeys(self.gpus.values())
+        if request.device is Device.CPU:
+            return "CPU" if len(self.gpus) < max(1, len(self.verdicts)) else "; ".join(names)
+        return f"GPU ({one_line('; '.join(names))})" if names else "GPU"
+
     def advance(self, seconds: float) -> None:
         """Note the time. A long run keeps its moments further apart."""
         self.seconds = seconds
@@ -102,6 +117,8 @@ class Counts(abc.ABC):
             "format": FORMAT,
             "seed": request.seed,
             "device": request.device.value,
+            "emulated": request.emulated,
+            "gpus": self.gpus,
             "cases": self.cases,
             "seconds": round(self.seconds, 1),
             "cpu_seconds": round(self.cpu_seconds, 1),
@@ -129,6 +146,8 @@ class Counts(abc.ABC):
             "verdict": finding.entry.failure.verdict.value,
             "features": list(ordered(finding.entry.features)),
             "gpu_only": finding.entry.gpu_only,
+            **device_json(finding.entry),
+            "shrunk": finding.entry.shrunk,
             "machine": finding.entry.machine,
             "title": finding.entry.title,
             "diagnosis": finding.entry.diagnosis and attrs.asdict(finding.entry.diagnosis),

@@ -14,8 +14,10 @@ from seqfuzz.fuzz.schedule import Account, Schedule, Task, split_evenly
 from seqfuzz.fuzz.steering import Lore, SavedSteering, Steering
 from seqfuzz.oracles.footprint import teams
 from seqfuzz.oracles.routes import ROUTES
+from seqfuzz.oracles.target import Target
 
 LARGEST_ORDER = 48
+MORE_SCRIPTS = 7
 
 
 @attrs.frozen(eq=False)
@@ -78,7 +80,10 @@ class Dispatcher:
     def finish(self, lane: str, job: Job, trials: Sequence[events.Trial]) -> None:
         """A job that was dropped has no trials."""
         self._under_way.discard(job)
-        self.schedule.charge(lane, job.route, {trial.route: trial.seconds for trial in trials})
+        seconds: dict[str, float] = collections.defaultdict(float)
+        for trial in trials:
+            seconds[trial.route] += trial.seconds
+        self.schedule.charge(lane, job.route, seconds)
         if not self._recorded:
             verdict = trials[0].verdict if trials else None
             judged = trials[0].features if verdict and verdict.is_decided else b""
@@ -129,6 +134,10 @@ class Dispatcher:
         index = self._request.shard.index(task.route, task.position)
         key = Job(task.route, index).key(self._request.seed)
         recipe = self._steering_of(task.route).recipe(task.position, key)
-        job = Job(task.route, index, task.guests, recipe.aim, recipe.parent, recipe.avoid)
+        # Counts of cases are exact, and the two sides of a comparison run the same ones.
+        by_clock = self.schedule.quotas is None and not self._request.baseline
+        reuses = Target(ROUTES[task.route], self._request.device).reuses_models
+        more = MORE_SCRIPTS if by_clock and reuses else 0
+        job = Job(task.route, index, task.guests, recipe.aim, recipe.parent, recipe.avoid, more)
         self._journal.note(job)
         return job

@@ -8,7 +8,9 @@ from pathlib import Path
 
 import attrs
 
+from seqfuzz.fuzz.lies_in import LiesIn
 from seqfuzz.fuzz.signature import Signature, Symptom
+from seqfuzz.oracles.emulation import is_emulated
 from seqfuzz.oracles.stage import Device
 from seqfuzz.oracles.verdict import Outcome, Verdict, Wrong
 from seqfuzz.strategies.arrays import Array
@@ -94,6 +96,10 @@ class Hardware:
     cpu: str = ""
     gpu: str | None = None
 
+    @property
+    def emulated(self) -> bool:
+        return is_emulated(self.gpu)
+
 
 @attrs.frozen(kw_only=True)
 class Origin:
@@ -135,6 +141,7 @@ class Entry:
     route: str
     device: Device
     gpu_only: bool = False
+    lies_in: LiesIn | None = None
     flaky: bool = False
     also: frozenset[Verdict] = frozenset()
     uninitialised: bool = False
@@ -190,7 +197,8 @@ class Entry:
         """This better record of a bug, with all that people added to the old one."""
         decided = ("status", "note", "reason", "spec", "upstream", "duplicate_of")
         kept = ("id", *decided, "also", "releases")
-        title = self.title if old.title == old.signature.title else old.title
+        is_ours = old.title in (old.signature.title, old.signature.short_title)
+        title = self.title if is_ours else old.title
         either = {"found": old.found or self.found, "origin": self.origin or old.origin}
         return attrs.evolve(self, title=title, **either, **{n: getattr(old, n) for n in kept})  # type: ignore[arg-type]
 
@@ -206,3 +214,8 @@ class Entry:
             for package, releases in bisected
             if package in versions
         )
+
+
+def device_json(entry: Entry) -> dict[str, object]:
+    hardware = entry.hardware
+    return {"gpu": hardware.gpu, "emulated": hardware.emulated, "lies_in": entry.lies_in}

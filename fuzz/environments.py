@@ -1,8 +1,9 @@
-"""Named environments for workers: an old release to fuzz, or the legacy systems' Python 3.8."""
+"""Named environments for workers: an old release, the legacy systems, or software GPUs."""
 
 import contextlib
 import fcntl
 import functools
+import importlib.metadata
 import json
 import os
 import re
@@ -10,13 +11,15 @@ import shutil
 import signal
 import subprocess
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 
 import attrs
 
+from seqfuzz.fuzz import emulator
 from seqfuzz.fuzz.errors import BadInput
 from seqfuzz.fuzz.text import one_line
+from seqfuzz.oracles.emulation import LAYER
 from seqfuzz.strategies.spelling import suggestion
 
 FORMAT = 1
@@ -30,6 +33,9 @@ LEGACY_PACKAGES = (
     *("tensorflow-cpu==2.8.4", "returnn==1.20220407.140523", "better_exchook"),
     "pytorch-to-returnn==1.20220408.110245",
 )
+EMULATED = "emulated"
+# TensorFlow is built for another CUDA than the other runtimes, and their libraries' files clash.
+TENSORFLOW_CUDA = "tensorflow-cuda"
 
 
 @attrs.frozen
@@ -42,6 +48,11 @@ class Environment:
     @property
     def python(self) -> Path:
         return self.folder / "bin/python"
+
+    @property
+    def is_emulator(self) -> bool:
+        """It holds drivers, and no Python."""
+        return (self.folder / LAYER).exists()
 
     def owns(self, module: str) -> bool:
         """Whether the top-level module is installed here, and not just seen through a layer."""
@@ -90,6 +101,10 @@ def load(name: str) -> Environment | None:
 
 def create(name: str, packages: Sequence[str], python: str | None) -> Environment:
     """What `seqfuzz env create` does."""
+    if name == EMULATED and not packages:
+        return _make_emulator()
+    if name == TENSORFLOW_CUDA and not packages:
+        packages = [_tensorflow_with_cuda()]
     if name == LEGACY and not packages:
         packages = LEGACY_PACKAGES
     if not packages:
@@ -101,8 +116,47 @@ def create(name: str, packages: Sequence[str], python: str | None) -> Environmen
     return make(name, Recipe(tuple(packages), python or sys.executable, layered=python is None))
 
 
-def make(name: str, recipe: Recipe) -> Environment:
+def _tensorflow_with_cuda() -> str:
+    try:
+        return f"tensorflow[and-cuda]=={importlib.metadata.version('tensorflow')}"
+    except importlib.metadata.PackageNotFoundError:
+        raise BadInput(f"{TENSORFLOW_CUDA} needs TensorFlow: pip install tensorflow") from None
+
+
+def emulator_folder() -> Path | None:
+    """Where the software GPUs are, if they are those of this seqfuzz."""
+    made = load(EMULATED)
+    is_current = made and made.is_emulator and made.packages == emulator.contents()
+    return made.folder if made and is_current else None
+
+
+def _make_emulator() -> Environment:
+    made = Environment(EMULATED, root() / EMULATED, emulator.contents(), layered=False)
+    if emulator_folder():
+        return made
+    emulator.require_tools()
+    with _locked(EMULATED):
+        if emulator_folder():
+            return made
+        if made.folder.exists() and not made.is_emulator:
+            raise BadInput(f"{made.folder} holds something else. Remove or rename it first.")
+        print("Installing the emulated GPUs, about 1 GB.", file=sys.stderr)
+        _install(made, lambda folder: emulator.build(folder, made.folder))
+    return made
+
+
+def _install(made: Environment, build: Callable[[Path], None]) -> None:
     """Build it in a hidden folder, which gets its name only once it is complete."""
+    with _partial(made.name) as folder:
+        build(folder)
+        manifest = {"format": FORMAT, "packages": made.packages, "layered": made.layered}
+        (folder / MANIFEST).write_text(json.dumps(manifest, indent=2) + "\n")
+        if made.folder.exists():
+            made.folder.rename(root() / f".{made.name}.old.partial")
+        folder.rename(made.folder)
+
+
+def make(name: str, recipe: Recipe) -> Environment:
     if not re.fullmatch(r"[A-Za-z0-9][\w.-]{0,63}", name, re.ASCII):
         raise BadInput(
             f"{name!r} cannot name an environment. Use letters, digits, '.', '_' and '-'."
@@ -117,12 +171,9 @@ def make(name: str, recipe: Recipe) -> Environment:
             )
         if (root() / name).exists():
             raise BadInput(f"{root() / name} exists, and is not an environment of seqfuzz's")
-        with _partial(name) as folder:
-            _build(folder, recipe)
-            manifest = {"format": FORMAT, "packages": recipe.packages, "layered": recipe.layered}
-            (folder / MANIFEST).write_text(json.dumps(manifest, indent=2) + "\n")
-            folder.rename(root() / name)
-    return Environment(name, root() / name, recipe.packages, recipe.layered)
+        made = Environment(name, root() / name, recipe.packages, recipe.layered)
+        _install(made, lambda folder: _build(folder, recipe))
+    return made
 
 
 def remove(name: str) -> None:

@@ -16,3 +16,7 @@ class BadInput(Exception):
 
 class CannotRun(Exception):
     """An entry cannot run here. The message says what is missing."""
+
+
+class NotAsked(CannotRun):
+    """It needs another device than the one that was asked for, so nothing is missing."""

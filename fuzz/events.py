@@ -1,5 +1,7 @@
 """What the coordinator and its lanes say to each other. A lane answers each order once."""
 
+import math
+
 import attrs
 
 from seqfuzz.fuzz.entry import Entry
@@ -25,6 +27,8 @@ class Shrink:
     route: str
     failure: Failure
     team: Team
+    seconds: float = math.inf  # After these, the entry is stored as it is.
+    finishes: str = ""  # The id of the unfinished entry that the failure is.
 
 
 # With the known bugs that the lane has not been told of yet.

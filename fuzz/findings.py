@@ -113,6 +113,30 @@ class Findings:
         hit = self.count_hit(known.entry.id, entry.route, entry.failure.verdict, entry.versions)
         return hit, False
 
+    @property
+    def unfinished(self) -> list[Entry]:
+        entries = (finding.entry for finding in self._all.values())
+        return [e for e in entries if not e.shrunk and e.status in (Status.NEW, Status.OPEN)]
+
+    def finish(self, identifier: str, result: Entry | str) -> Finding:
+        """Shrinking an unfinished entry gave this better one, or the id of the bug that it is."""
+        ours = self._find(identifier)
+        if isinstance(result, Entry):
+            others = (f for f in self._all.values() if f is not ours and f.entry.shrunk)
+            same = next((f for f in others if f.entry.signature.covers(result.signature)), None)
+            if same is None:
+                self._finish(ours, result)
+                return ours
+            result = same.entry.id
+        original = self._original_of(self._find(result))
+        if original is not ours and ours.entry.status is Status.NEW:
+            duplicate = {"status": Status.DUPLICATE, "duplicate_of": original.entry.id}
+            with contextlib.suppress(BadInput):
+                ours.entry = update_entry(ours.path, lambda e: attrs.evolve(e, **duplicate))  # type: ignore[arg-type]
+                original.routes += ours.routes
+                ours.routes.clear()
+        return original
+
     def take_over(self, identifier: str, hits: Mapping[str, int], new: Entry | None) -> bool:
         """Count the hits of an earlier run, to which the bug was `new` if that entry is given.
 
@@ -143,7 +167,7 @@ class Findings:
         return finding
 
     def _teach(self, entry: Entry) -> None:
-        if entry.shrunk:  # The next failure finishes any other.
+        if entry.shrunk or entry.signature.symptom.error:  # Words need no shrinking.
             self.signatures.append((entry.id, entry.signature))
 
     def _learn_from_others(self) -> None:

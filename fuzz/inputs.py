@@ -6,7 +6,7 @@ import re
 from seqfuzz.fuzz.entry import Status
 from seqfuzz.fuzz.errors import BadInput
 from seqfuzz.fuzz.text import one_line
-from seqfuzz.oracles.stage import Device
+from seqfuzz.oracles.stage import CHOOSABLE, Device
 from seqfuzz.strategies.features import Feature, Features
 from seqfuzz.strategies.spelling import suggestion
 
@@ -36,8 +36,8 @@ def parse_duration(text: str) -> float:
 
 def parse_device(text: str) -> Device:
     name = text.strip().upper()
-    if name not in Device.__members__:
-        hint = "Did you mean GPU?" if name.startswith("CUDA") else suggestion(name, Device)
+    if name not in CHOOSABLE:
+        hint = "Did you mean GPU?" if name.startswith("CUDA") else suggestion(name, CHOOSABLE)
         if re.fullmatch(r"NPU|[GN]PU\.\d+", name):
             hint = f"For OpenVINO's, name it in the route: --routes openvino@{name}"
         raise BadInput(f"there is no device {text!r}. {hint}")

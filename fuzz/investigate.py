@@ -6,23 +6,25 @@ from collections.abc import Callable, Mapping, Sequence
 
 import attrs
 
-from seqfuzz.fuzz.blame import Blame, blame
+from seqfuzz.fuzz.blame import Ask, Blame, blame, blame_on_gpu
 from seqfuzz.fuzz.diagnose import WrongValues, contradicts, study, wrong_tensor
 from seqfuzz.fuzz.entry import Entry, Status, this_hardware
 from seqfuzz.fuzz.known import Failure, attribute, attribute_aftermath, attribute_inconsistency
+from seqfuzz.fuzz.lies_in import LiesIn, by_experiment, by_symptom
 from seqfuzz.fuzz.probe import FRESH_TRIES, Probe
 from seqfuzz.fuzz.shrink import Shrinker
 from seqfuzz.fuzz.signature import Signature, Symptom, trigger_of
-from seqfuzz.oracles.differential import Runner, Target
+from seqfuzz.oracles.differential import Runner
 from seqfuzz.oracles.explain import explanations
 from seqfuzz.oracles.gates import gate_table
 from seqfuzz.oracles.metamorphic.relations import plainer_forms
 from seqfuzz.oracles.program import write_program
 from seqfuzz.oracles.route import Route
 from seqfuzz.oracles.stage import Device
+from seqfuzz.oracles.target import Target
 from seqfuzz.oracles.verdict import HarnessFault, Outcome, Verdict, Wrong
 from seqfuzz.oracles.zygote import OutOfTime
-from seqfuzz.strategies.case import flat_values
+from seqfuzz.strategies.case import Case, flat_values
 from seqfuzz.strategies.features import Features
 from seqfuzz.strategies.traits import features_of
 
@@ -34,8 +36,8 @@ LARGEST_SECOND_LOOK = 5000
 class _Facts:
     failure: Failure
     needed: Features
-    gpu_only: bool
     blamed: Blame
+    lies_in: LiesIn | None = None
     shrunk: bool = False
     flaky: bool = False
     values: WrongValues = attrs.field(factory=WrongValues)
@@ -62,12 +64,29 @@ class Investigator:
 
     @property
     def shrinker(self) -> Shrinker:
-        return Shrinker(self._probe, [*self._suspects(gpu_only=False).values()], self.must_hurry)
+        return Shrinker(self._probe, [*self._suspects.values()], self.must_hurry)
+
+    @property
+    def _on_gpu(self) -> bool:
+        return self.target.device is Device.GPU
+
+    def responsible(self, failure: Failure) -> tuple["Investigator", Failure]:
+        """A GPU's failure that the CPU shares is the CPU's, where it is far cheaper to study."""
+        if (shared := self._probe.on_cpu(failure)) is None:
+            return self, failure
+        twin = self.target.on_cpu
+        return attrs.evolve(self, target=twin, gpu=None, routes=[twin.route]), shared
 
     def attribute(self, failure: Failure) -> str | Failure:
+        if self._on_gpu and (known := known_by_words(failure.symptom, self.target, self.known)):
+            return known
+        investigator, theirs = self.responsible(failure)
+        return investigator._attribute(theirs)
+
+    def _attribute(self, failure: Failure) -> str | Failure:
         if failure.outcome.wrong is Wrong.INCONSISTENT:
             failure = next(filter(None, map(self._probe.run, plainer_forms(failure.case))), failure)
-        suspects = self._suspects(self._gpu_only(failure))
+        suspects = self._suspects
         found = attribute(failure, suspects, self._probe.run, self._differs)
         if isinstance(found, Failure) and found.outcome.wrong is Wrong.INCONSISTENT:
             return attribute_inconsistency(found, suspects, self._probe.run)
@@ -107,33 +126,39 @@ class Investigator:
 
         if not confirmed.history:
             return None
-        return attribute_aftermath(confirmed, self._suspects(self._gpu_only(confirmed)), repeats)
+        return attribute_aftermath(confirmed, self._suspects, repeats)
 
     def write_up(self, confirmed: Failure) -> Entry:
         """Make the best entry that the time allows. A confirmed failure is never dropped."""
+        investigator, theirs = self.responsible(confirmed)
+        return investigator._write_up(theirs)
+
+    def _write_up(self, confirmed: Failure) -> Entry:
         route, device = self.target.route, self.target.device
         versions = self.runner.worker(self.target).versions()
-        unasked = blame(route, confirmed.outcome, (), lambda _: None)
-        facts = _Facts(confirmed, features_of(confirmed.case), device is Device.GPU, unasked)
+        unasked = self._blame(confirmed.outcome, lambda _: None)
+        lies_in = by_symptom(confirmed.outcome) if self._on_gpu else None
+        facts = _Facts(confirmed, features_of(confirmed.case), unasked, lies_in)
         with contextlib.suppress(OutOfTime):
             self._establish(facts)
         failure = facts.failure
         outcomes = {route: failure.outcome, **facts.elsewhere}
         trigger = trigger_of(facts.needed)
         signature = Signature(
-            facts.blamed.stage, failure.symptom, trigger, facts.gpu_only, facts.blamed.via
+            facts.blamed.stage, failure.symptom, trigger, self._on_gpu, facts.blamed.via
         )
         present = write_program(failure.case, route, device)[1].present_all
         details = (*failure.outcome.details, *gate_table(failure.case, failure.outcome, present))
         return Entry(
             id=signature.id,
-            title=signature.title,
+            title=signature.title if facts.shrunk else signature.short_title,
             status=Status.NEW,
             stage=signature.stage,
             via=signature.via,
             route=route.name,
             device=device,
-            gpu_only=facts.gpu_only,
+            gpu_only=self._on_gpu,
+            lies_in=facts.lies_in,
             flaky=facts.flaky,
             uninitialised=facts.values.uninitialised,
             diagnosis=facts.values.diagnosis,
@@ -151,11 +176,13 @@ class Investigator:
 
     def _establish(self, facts: _Facts) -> None:
         """Fill in the facts, the most needed first, since time can run out at any point."""
-        facts.gpu_only = self._gpu_only(facts.failure)
         failure, finished = self.shrinker.shrink(facts.failure)
         facts.failure, facts.needed = failure, features_of(failure.case)
         facts.values = WrongValues(self._probe.reads_uninitialised(failure))
-        facts.gpu_only = self._gpu_only(failure)
+        if not finished and self.must_hurry():
+            return
+        if self._on_gpu:
+            facts.lies_in = by_experiment(failure.case, failure.outcome, self._agrees)
         if finished:
             facts.needed = self.shrinker.generalise(failure)
         if failure.outcome.verdict is not Verdict.TIMEOUT:
@@ -165,18 +192,28 @@ class Investigator:
             if route != self.target.route and route not in facts.elsewhere:
                 # A broken route reports itself when its own turn comes.
                 with contextlib.suppress(HarnessFault):
-                    target = Target(route, self.target.device)
+                    target = self.target.beside(route)
                     self.runner.restart(target)
                     # Not `check`, which in a comparison hides what fails on both sides.
                     facts.elsewhere[route] = self.runner.observe(failure.case, target).outcome
             return facts.elsewhere.get(route)
 
         for route in self.routes:
-            ask(route)
-        facts.blamed = blame(self.target.route, failure.outcome, self.witnesses, ask)
+            if self._on_gpu or not route.gpu_only:
+                ask(route)
+        facts.blamed = self._blame(failure.outcome, ask)
         facts.shrunk = finished  # Until it is blamed, a later campaign can do better.
         if not self.must_hurry():
             facts.values = study(failure, self._probe)
+
+    def _blame(self, outcome: Outcome, ask: Ask) -> Blame:
+        if self._on_gpu:
+            return blame_on_gpu(self.target.route, outcome, [*self.routes, *self.witnesses], ask)
+        on_cpu = [route for route in self.witnesses if not route.gpu_only]
+        return blame(self.target.route, outcome, on_cpu, ask)
+
+    def _agrees(self, case: Case) -> bool:
+        return self.runner.observe(case, self.target).outcome.verdict is Verdict.AGREE
 
     def _differs(self, failure: Failure, identifier: str) -> bool:
         """Whether another misreading gives these values, and the known bug's does not."""
@@ -188,7 +225,7 @@ class Investigator:
         seen = wrong_tensor(failure.case, failure.outcome, route)
         if seen is None or (other := next(explanations(seen), None)) is None:
             return False
-        features, suspects = features_of(failure.case), self._suspects(gpu_only=False).values()
+        features, suspects = features_of(failure.case), self._suspects.values()
         if any(s.diagnosis == other.name and s.trigger <= features for s in suspects):
             return True
         # A known bug can look different in a large case. Shrinking it once tells.
@@ -196,16 +233,17 @@ class Investigator:
         self.doubted.add((identifier, other.name))
         return first_time
 
-    def _suspects(self, gpu_only: bool) -> dict[str, Signature]:
-        stages = {*self.target.route.blamable, ""}
-        return {
-            i: s
-            for i, s in self.known.items()
-            if {s.stage, s.via} <= stages and s.gpu_only == gpu_only
-        }
+    @property
+    def _suspects(self) -> dict[str, Signature]:
+        return suspects_on(self.target, self.known)
 
-    def _gpu_only(self, failure: Failure) -> bool:
-        if self.target.device is Device.CPU:
-            return False
-        on_cpu = self.runner.check(failure.case, Target(self.target.route, Device.CPU))
-        return Symptom.of(on_cpu) != failure.symptom
+
+def suspects_on(target: Target, known: Mapping[str, Signature]) -> dict[str, Signature]:
+    stages, on_gpu = {*target.route.blamable, ""}, target.device is Device.GPU
+    return {i: s for i, s in known.items() if {s.stage, s.via} <= stages and s.gpu_only == on_gpu}
+
+
+def known_by_words(symptom: Symptom, target: Target, known: Mapping[str, Signature]) -> str | None:
+    """The known bug of the target, or of the CPU beside it, that raises in just these words."""
+    suspects = suspects_on(target, known) | suspects_on(target.on_cpu, known)
+    return next((i for i, s in suspects.items() if s.has_the_words_of(symptom)), None)

@@ -18,6 +18,7 @@ class Job:
     aim: Features = frozenset()
     parent: str = ""
     avoid: tuple[int, ...] = ()
+    more_scripts: int = 0  # For its model, on each route that has then compiled it already.
 
     def key(self, seed: int) -> str:
         """What the case is drawn from."""

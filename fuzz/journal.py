@@ -36,6 +36,7 @@ class Drawing:
     unwanted: Features
     parents: dict[str, Case]
     triggers: tuple[Features, ...] = ()
+    emulated: bool = False
 
     @property
     def lore(self) -> Lore:
@@ -72,6 +73,7 @@ class Journal:
             "aim": sorted(job.aim),
             "parent": job.parent,
             "avoid": job.avoid,
+            "more_scripts": job.more_scripts,
         }
         fields = {"route": job.route, "index": job.index} | {k: v for k, v in optional.items() if v}
         self._write(_encode(fields))

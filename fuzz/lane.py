@@ -2,11 +2,14 @@
 
 import contextlib
 import ctypes
+import functools
 import gc
+import math
 import os
 import tempfile
 import time
 import traceback
+from collections.abc import Callable
 from multiprocessing.connection import Connection
 
 import attrs
@@ -22,11 +25,13 @@ from seqfuzz.fuzz.plan import Plan
 from seqfuzz.fuzz.signature import Signature
 from seqfuzz.fuzz.steering import Lore, Recipe
 from seqfuzz.oracles.contrast import ContrastRunner
-from seqfuzz.oracles.differential import Runner, Target
+from seqfuzz.oracles.differential import Runner
 from seqfuzz.oracles.meter import Work
 from seqfuzz.oracles.pool import MIB
 from seqfuzz.oracles.shortage import is_disk_full, require_temporary_space
-from seqfuzz.oracles.verdict import HarnessFault
+from seqfuzz.oracles.stage import Device
+from seqfuzz.oracles.target import Target
+from seqfuzz.oracles.verdict import HarnessFault, Verdict
 from seqfuzz.oracles.worker import die_with_parent
 from seqfuzz.oracles.zygote import OutOfTime
 from seqfuzz.strategies.case import Case
@@ -35,6 +40,8 @@ from seqfuzz.strategies.features import F
 from seqfuzz.strategies.traits import features_of
 
 _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
+# After any other verdict, further scripts on the model would only meet the same.
+_GOES_ON = (Verdict.AGREE, Verdict.INCONCLUSIVE)
 
 
 @attrs.frozen
@@ -75,7 +82,10 @@ class _Lane:
         self._plan, self._lore, self._deadline = setting.plan, setting.lore, setting.deadline
         request = self._request = self._plan.request
         self._grace = 0.0
-        self._targets = {route.name: Target(route, request.device) for route in self._plan.routes}
+        self._targets = {
+            r.name: Target(r, request.device, request.emulated) for r in self._plan.routes
+        }
+        self._shrink_until = math.inf
         self._sources = {r.name: CaseSource(request.scope(r)) for r in self._plan.routes}
         self._known: dict[str, Signature] = {}
         self._team: list[Target] = []
@@ -96,11 +106,14 @@ class _Lane:
         work, learned = order
         self._known.update(learned)
         self._team = [self._targets[name] for name in work.team]
-        self.runner.keep_only(self._team)  # Those of the last team, and witnesses, go.
+        twins = (target.on_cpu for target in self._team if target.device is Device.GPU)
+        self.runner.keep_only([*self._team, *twins])  # Those of the last team, and witnesses, go.
         if isinstance(work, events.Fuzz):
             return events.Fuzzed(self._fuzz(work.jobs), self._meter.take())
+        self._shrink_until = time.monotonic() + work.seconds
+        known = {i: signature for i, signature in self._known.items() if i != work.finishes}
         with self._meter.on(Work.SHRINK):
-            result = self._shrink(work.failure, self._targets[work.route])
+            result = self._shrink(work.failure, self._targets[work.route], known)
         return events.Shrunk(result, self._deadline.passed(STOP_SHRINKING), self._meter.take())
 
     def _fuzz(self, jobs: tuple[Job, ...]) -> list[list[events.Trial]]:
@@ -115,35 +128,48 @@ class _Lane:
         return done
 
     def _try(self, job: Job) -> list[events.Trial]:
-        trials, case = [], None
+        trials: list[events.Trial] = []
+        cases = functools.cache(lambda: self._draw(job))
         # Which cases a route gets as a guest depends on the clock, and both sides need the same.
         guests = () if self._request.baseline else job.guests
         for name in filter(self._targets.__contains__, (job.route, *guests)):
-            self._grace = 0.0
-            if self._out_of_time():
-                break
-            trial, target, started = events.Trial(name), self._targets[name], time.monotonic()
-            try:
-                case = case or self._draw(job)
-                if not target.route.refusal(features_of(case), target.device):
-                    started += self._import(target)
-                self._examine(case, target, trial)
-            except OutOfTime:
-                if trial.verdict is None:
+            for script in range(1 + job.more_scripts * self._targets[name].reuses_models):
+                if script and (trials[-1].verdict not in _GOES_ON or script == len(cases())):
                     break
-            except Exception as error:
-                trial.sequel = _fault(error, case)
-            trial.seconds = time.monotonic() - started
-            trials.append(trial)
+                if (trial := self._trial(name, cases, script)) is None:
+                    return trials
+                trials.append(trial)
         return trials
 
-    def _draw(self, job: Job) -> Case:
+    def _trial(
+        self, route: str, cases: Callable[[], list[Case]], script: int
+    ) -> events.Trial | None:
+        """None if the time is up."""
+        self._grace = 0.0
+        if self._out_of_time():
+            return None
+        trial, target, started = events.Trial(route), self._targets[route], time.monotonic()
+        case = None
+        try:
+            case = cases()[script]
+            if not target.route.refusal(features_of(case), target.device):
+                started += self._import(target)
+            self._examine(case, target, trial)
+        except OutOfTime:
+            if trial.verdict is None:
+                return None
+        except Exception as error:
+            trial.sequel = _fault(error, case)
+        trial.seconds = time.monotonic() - started
+        return trial
+
+    def _draw(self, job: Job) -> list[Case]:
         with self._meter.on(Work.DRAW):
             source, key = self._sources[job.route], job.key(self._request.seed)
             case = Recipe(job.aim, job.parent, job.avoid).draw(source, key, self._lore)
-        if case is None:
-            raise HarnessFault("cases that pass --with and --without are too rare to draw")
-        return case
+            if case is None:
+                raise HarnessFault("cases that pass --with and --without are too rare to draw")
+            return [case, *source.other_scripts(key, case, job.more_scripts)]
 
     def _import(self, target: Target) -> float:
         """Return the seconds that it took, which are not the route's to pay."""
@@ -158,8 +184,9 @@ class _Lane:
         if outcome.verdict.is_failure:
             trial.sequel = failure = Failure(case, outcome, self.runner.history(target))
             self._grace = STOP_EVERYTHING
-            with self._meter.on(Work.SHRINK):
-                trial.sequel = self._attribute(failure, self._investigator(target, self._doubted))
+            with self._meter.on(Work.ATTRIBUTE):
+                investigator = self._investigator(target, self._known, self._doubted)
+                trial.sequel = self._attribute(failure, investigator)
 
     def _attribute(self, failure: Failure, investigator: Investigator) -> events.Hit | Failure:
         if not isinstance(explained := investigator.attribute(failure), str):
@@ -169,35 +196,43 @@ class _Lane:
     def _hit(self, known: str, failure: Failure, target: Target) -> events.Hit:
         return events.Hit(known, failure.outcome.verdict, self.runner.worker(target).versions())
 
-    def _shrink(self, failure: Failure, target: Target) -> Entry | events.Hit | events.Fault | None:
+    def _shrink(
+        self, failure: Failure, target: Target, known: dict[str, Signature]
+    ) -> Entry | events.Hit | events.Fault | None:
         self._grace = STOP_EVERYTHING
         # With no doubts settled: one of them may be why this failure is here.
-        investigator = self._investigator(target, doubted=set())
+        investigator = self._investigator(target, known, doubted=set())
         try:
             # Its bug may have got an entry while it waited.
             if isinstance(explained := self._attribute(failure, investigator), events.Hit):
                 return explained
+            investigator, explained = investigator.responsible(explained)
             confirmed = investigator.confirm(explained)
             if confirmed and confirmed.symptom != explained.symptom:
                 if isinstance(explained := self._attribute(confirmed, investigator), events.Hit):
                     return attrs.evolve(explained, disguised=True)
                 confirmed = investigator.confirm(explained)
-            if confirmed and (known := investigator.known_aftermath(confirmed)):
-                return attrs.evolve(self._hit(known, confirmed, target), disguised=True)
+            if confirmed and (cause := investigator.known_aftermath(confirmed)):
+                return attrs.evolve(self._hit(cause, confirmed, target), disguised=True)
             return investigator.write_up(confirmed) if confirmed else None
         except OutOfTime:
             return None
         except Exception as error:
             return _fault(error, failure.case)
 
-    def _investigator(self, target: Target, doubted: set[tuple[str, str]]) -> Investigator:
+    def _must_hurry(self) -> bool:
+        return self._deadline.passed(STOP_SHRINKING) or time.monotonic() >= self._shrink_until
+
+    def _investigator(
+        self, target: Target, known: dict[str, Signature], doubted: set[tuple[str, str]]
+    ) -> Investigator:
         return Investigator(
             self.runner,
             target,
             self._plan.routes[target.route],
-            [teammate.route for teammate in self._team],
-            self._known,
-            must_hurry=lambda: self._deadline.passed(STOP_SHRINKING),
+            [t.route for t in self._team if t == target.beside(t.route) or t == target],
+            known,
+            must_hurry=self._must_hurry,
             witnesses=self._plan.witnesses,
             doubted=doubted,
         )

@@ -7,6 +7,7 @@ import psutil
 
 from seqfuzz.fuzz.entry import Hardware
 from seqfuzz.fuzz.text import versions_words
+from seqfuzz.oracles.footprint import LANE_MEMORY, lane_memory
 from seqfuzz.oracles.shortage import free_gpu_memory
 from seqfuzz.oracles.stage import Device
 
@@ -39,7 +40,8 @@ class Machine:
 
 def lanes_that_fit(device: Device, cores: int | None = None) -> int:
     here = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-    limits = [cores or here or 1, psutil.virtual_memory().total // 2**20 // MEMORY_PER_LANE]
+    each = MEMORY_PER_LANE * lane_memory([device]) // LANE_MEMORY
+    limits = [cores or here or 1, psutil.virtual_memory().total // 2**20 // each]
     if device is Device.GPU and (free := free_gpu_memory()) is not None:
         limits.append(free // GPU_MEMORY_PER_LANE)
     return max(1, min(limits))

@@ -56,6 +56,7 @@ def _refuse_misfits(runs: Sequence[EarlierRun], out: Path) -> None:
             raise BadInput(f"--out would overwrite {run.folder}. Choose another.")
         for flag, field in (
             ("--device", "device"),
+            ("--emulate", "emulated"),
             ("--with", "required"),
             ("--without", "unwanted"),
         ):
@@ -81,6 +82,7 @@ def _plan_of(runs: Sequence[EarlierRun], corpus: Path, out: Path) -> Plan:
         routes=dict.fromkeys(routes, False),
         seed=drawing.seed,
         device=drawing.device,
+        emulated=drawing.emulated,
         required=drawing.required,
         unwanted=drawing.unwanted,
         steer=terms.steer,

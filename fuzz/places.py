@@ -6,14 +6,16 @@ from typing import Self
 import attrs
 
 from seqfuzz.fuzz.entry import Entry
-from seqfuzz.fuzz.errors import CannotRun
-from seqfuzz.fuzz.plan import inspect_interpreter, no_gpu
+from seqfuzz.fuzz.errors import CannotRun, NotAsked
+from seqfuzz.fuzz.plan import NEEDS_GPU, inspect_interpreter, no_gpu
+from seqfuzz.fuzz.selection import require_emulator
 from seqfuzz.oracles.availability import Gpu, absence, find_gpus
-from seqfuzz.oracles.differential import Runner, Target
-from seqfuzz.oracles.pool import WorkerSettings
+from seqfuzz.oracles.differential import Runner
+from seqfuzz.oracles.pool import NO_EMULATOR, WorkerSettings
 from seqfuzz.oracles.route import Route
 from seqfuzz.oracles.routes import ROUTES
 from seqfuzz.oracles.stage import Device
+from seqfuzz.oracles.target import Target
 from seqfuzz.oracles.variants import route_named
 from seqfuzz.strategies.supplied.interface import Source
 
@@ -25,19 +27,26 @@ class Place:
 
 
 class Places:
-    """Without a device, an entry runs on the CPU unless it fails only on a GPU."""
+    """Without a device, an entry runs on the CPU unless it fails only on a GPU.
 
-    def __init__(self, settings: WorkerSettings, device: Device | None = None) -> None:
-        self.settings, self._device = settings, device
+    One that was found on an emulated GPU then runs there, if those are set up.
+    """
+
+    def __init__(
+        self, settings: WorkerSettings, device: Device | None = None, emulated: bool = False
+    ) -> None:
+        if emulated:
+            require_emulator(settings)
+        self.settings, self._device, self._emulated = settings, device, emulated
         self.installation = inspect_interpreter(settings, ROUTES.values())
-        self._gpus: dict[str, Gpu] = {}
+        self._gpus: dict[tuple[str, bool], Gpu] = {}
         self.models: list[Source] = []  # Supplied ones that the user has named.
         self.allow_pickle = False
         if device is Device.GPU:
             with Runner(settings) as runner:
-                self._gpus = find_gpus(list(ROUTES.values()), self.installation, runner)
-            if not any(gpu.name for gpu in self._gpus.values()):
-                raise no_gpu({name: gpu.why_not for name, gpu in self._gpus.items()})
+                gpus = self._find_gpus(list(ROUTES.values()), runner, emulated)
+            if not any(gpu.name for gpu in gpus.values()):
+                raise no_gpu({name: gpu.why_not for name, gpu in gpus.items()}, emulated)
 
     def with_models(self, models: Sequence[str], allow_pickle: bool) -> Self:
         if models:
@@ -49,25 +58,45 @@ class Places:
 
     @property
     def installed(self) -> list[Route]:
-        return [route for route in ROUTES.values() if not self.installation.missing(route)]
+        wanted = (r for r in ROUTES.values() if self._device is Device.GPU or not r.gpu_only)
+        return [route for route in wanted if not self.installation.missing(route)]
 
-    def of(self, entry: Entry, runner: Runner) -> Place:
-        if (route := route_named(entry.route)) is None:
+    def of(self, entry: Entry, runner: Runner, route: Route | None = None) -> Place:
+        """`route` is for a supplied model's entry: the drawn route that its own is like."""
+        if (route := route or route_named(entry.route)) is None:
             raise CannotRun(f"this seqfuzz has no route {entry.route}; a plugin's needs --plugin")
-        return self.for_route(route, runner, entry.gpu_only)
+        if self._device or not entry.gpu_only:
+            if entry.gpu_only and route.device_for(self._device or Device.GPU) is Device.CPU:
+                raise NotAsked("it fails only on a GPU")
+            return self._place(Target(route, self._device or Device.CPU, self._emulated), runner)
+        as_found = entry.hardware.emulated and self.settings.emulator is not None
+        try:
+            return self._place(Target(route, Device.GPU, self._emulated or as_found), runner)
+        except CannotRun as reason:
+            if self._emulated:
+                raise
+            way_out = f"; {NO_EMULATOR}" * (entry.hardware.emulated and not as_found)
+            raise NotAsked(f"{reason}{way_out}") from None
 
-    def for_route(self, route: Route, runner: Runner, gpu_only: bool = False) -> Place:
-        device = self._device or (Device.GPU if gpu_only else Device.CPU)
-        if missing := self.installation.missing(route) or absence(route, runner):
+    def for_route(self, route: Route, runner: Runner) -> Place:
+        return self._place(Target(route, self._device or Device.CPU, self._emulated), runner)
+
+    def _place(self, target: Target, runner: Runner) -> Place:
+        route, emulated = target.route, target.emulated
+        if route.gpu_only and self._device is Device.CPU:
+            raise NotAsked(NEEDS_GPU)
+        if missing := self.installation.missing(route) or absence(route, runner, emulated):
             raise CannotRun(missing)
-        if gpu_only and device is Device.CPU:
-            raise CannotRun("it fails only on a GPU")
-        gpu = self._gpu(route, runner) if device is Device.GPU else Gpu(None)
-        if gpu.why_not:
-            raise CannotRun(f"{route.name} has no GPU: {gpu.why_not}")
-        return Place(Target(route, device), gpu.name)
+        if target.device is Device.CPU and self._device is not Device.GPU:
+            return Place(target, None)
+        if (route.name, emulated) not in self._gpus:
+            self._find_gpus([route], runner, emulated)
+        if (gpu := self._gpus[route.name, emulated]).why_not:
+            never = route.cpu_only or (emulated and route.runtime.needs_cuda)
+            raise (NotAsked if never else CannotRun)(f"{route.name} has no GPU: {gpu.why_not}")
+        return Place(target, gpu.name)
 
-    def _gpu(self, route: Route, runner: Runner) -> Gpu:
-        if route.name not in self._gpus:
-            self._gpus.update(find_gpus([route], self.installation, runner))
-        return self._gpus[route.name]
+    def _find_gpus(self, routes: list[Route], runner: Runner, emulated: bool) -> dict[str, Gpu]:
+        found = find_gpus(routes, self.installation, runner, emulated)
+        self._gpus |= {(name, emulated): gpu for name, gpu in found.items()}
+        return found

@@ -10,6 +10,7 @@ from seqfuzz.fuzz.errors import BadInput
 from seqfuzz.fuzz.job import Shard
 from seqfuzz.fuzz.journal import Recording
 from seqfuzz.fuzz.machine import Machine
+from seqfuzz.fuzz.selection import require_emulator
 from seqfuzz.fuzz.steering import Steer
 from seqfuzz.oracles.availability import BadInterpreter, Installation, absence, find_gpus, survey
 from seqfuzz.oracles.differential import Runner
@@ -20,6 +21,8 @@ from seqfuzz.oracles.stage import Device
 from seqfuzz.strategies.cases import PROBE_ATTEMPTS, CaseSource
 from seqfuzz.strategies.features import SWITCHES, Features, closure, ordered
 from seqfuzz.strategies.scope import Scope
+
+NEEDS_GPU = "it runs only on a GPU: give --device GPU"
 
 
 @attrs.frozen(kw_only=True)
@@ -32,6 +35,7 @@ class CampaignOptions:
     duration: float | None = None
     cases: int | None = None
     device: Device = Device.CPU
+    emulated: bool = False
     workers: int = 1
     required: Features = frozenset()
     unwanted: Features = frozenset()
@@ -88,8 +92,14 @@ def refusal(headline: str, reasons: Mapping[str, str], way_out: str) -> BadInput
     return BadInput("\n".join([headline, *lines, way_out]))
 
 
-def no_gpu(reasons: Mapping[str, str]) -> BadInput:
-    way_out = "Use DEVICE=CPU (--device CPU), or see `seqfuzz routes`."
+def no_gpu(reasons: Mapping[str, str], emulated: bool = False) -> BadInput:
+    if emulated:
+        way_out = "To set them up anew: seqfuzz env remove emulated && seqfuzz env create emulated"
+        return refusal("no route can run on the emulated GPUs", reasons, way_out)
+    way_out = (
+        "See `seqfuzz routes`, or fuzz the GPU back ends on software devices: "
+        "make fuzz DEVICE=GPU EMULATE=1 (seqfuzz run --device GPU --emulate)"
+    )
     return refusal("no route can run on GPU", reasons, way_out)
 
 
@@ -114,15 +124,25 @@ def require_routes(request: Request, left_out: Mapping[str, str]) -> None:
         for r, must in request.routes.items()
         if must and r.name in left_out
     }
-    if named or all(route.name in left_out for route in request.routes):
+    hidden = request.device is Device.CPU
+    if named or all(r.name in left_out or (hidden and r.gpu_only) for r in request.routes):
         headline = "a route that was asked for cannot run" if named else "no route can run"
-        raise refusal(headline, named or left_out, "See `seqfuzz routes`.")
+        reasons = named or left_out or {route.name: NEEDS_GPU for route in request.routes}
+        raise refusal(headline, reasons, "See `seqfuzz routes`.")
 
 
 def make_plan(request: Request) -> Plan:
     """For this machine."""
     installation = inspect_interpreter(request.settings, ROUTES.values())
-    routes: dict[Route, str | None] = dict.fromkeys(request.routes)
+    if request.emulated:
+        require_emulator(request.settings)
+    on_cpu = request.device is Device.CPU
+    routes: dict[Route, str | None] = {
+        route: None
+        for route, named in request.routes.items()
+        if named or not (on_cpu and route.gpu_only)
+    }
+    order = [route.name for route in routes]
     left_out: dict[str, str] = {}
 
     def leave_out(reasons: Mapping[Route, str | None]) -> None:
@@ -132,23 +152,22 @@ def make_plan(request: Request) -> Plan:
                 del routes[route]
 
     leave_out({route: installation.missing(route) for route in routes})
+    leave_out({route: NEEDS_GPU for route in routes if on_cpu and route.gpu_only})
     with Runner(request.settings) as runner:
-        leave_out({route: absence(route, runner) for route in routes})
+        leave_out({route: absence(route, runner, request.emulated) for route in routes})
+        require_routes(request, left_out)
+        asked = [r for r in routes if not on_cpu or r.device_for(Device.CPU) is not Device.CPU]
+        gpus = find_gpus(asked, installation, runner, request.emulated)
+    routes.update({route: gpus[route.name].name for route in asked})
+    leave_out({route: gpus[route.name].why_not for route in asked})
+    if not routes and not on_cpu:
+        raise no_gpu({name: left_out[name] for name in order}, request.emulated)
     require_routes(request, left_out)
-
-    if request.device is Device.GPU:
-        with Runner(request.settings) as runner:
-            gpus = find_gpus(list(routes), installation, runner)
-        routes.update({route: gpus[route.name].name for route in routes})
-        leave_out({route: gpus[route.name].why_not for route in routes})
-        if not routes:
-            raise no_gpu(left_out)
 
     leave_out({route: _out_of_scope(request, route) for route in routes})
     if not routes:
         raise refusal("no route has such cases", left_out, "Loosen --with or --without.")
-    installed = tuple(route for route in ROUTES.values() if not installation.missing(route))
-    witnesses = installed if request.device is Device.CPU else tuple(routes)
+    witnesses = tuple(r for r in ROUTES.values() if not installation.missing(r) and not r.gpu_only)
     versions = {route.name: installation.versions(route) for route in routes}
     return Plan(request, routes, left_out, witnesses, versions)
 

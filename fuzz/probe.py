@@ -2,8 +2,11 @@
 
 import attrs
 
+from seqfuzz.fuzz.blame import alike
 from seqfuzz.fuzz.known import Failure
-from seqfuzz.oracles.differential import Runner, Target
+from seqfuzz.oracles.differential import Runner
+from seqfuzz.oracles.stage import Device
+from seqfuzz.oracles.target import Target
 from seqfuzz.oracles.verdict import Wrong
 from seqfuzz.strategies.case import Case
 
@@ -17,9 +20,22 @@ class Probe:
 
     def run(self, case: Case, timeout: float | None = None) -> Failure | None:
         outcome = self.runner.check(case, self.target, timeout)
-        if not outcome.verdict.is_failure:
+        return self._own(Failure(case, outcome, self.runner.history(self.target)))
+
+    def on_cpu(self, failure: Failure) -> Failure | None:
+        """The same failure on the CPU, if this one is a GPU's and the CPU shares it."""
+        if self.target.device is not Device.GPU:
             return None
-        return Failure(case, outcome, self.runner.history(self.target))
+        twin = self.target.on_cpu
+        # Not `check`, which in a comparison hides what fails on both sides.
+        outcome = self.runner.observe(failure.case, twin).outcome
+        if not alike(failure.outcome, outcome):
+            return None
+        return Failure(failure.case, outcome, self.runner.history(twin))
+
+    def _own(self, failure: Failure) -> Failure | None:
+        """What the CPU shares does not count, or shrinking would slip to the CPU's bugs."""
+        return failure if failure.outcome.verdict.is_failure and not self.on_cpu(failure) else None
 
     def again(self, failure: Failure) -> Failure | None:
         """The failure in a fresh process, if it has the same symptom there."""
@@ -29,7 +45,7 @@ class Probe:
     def fresh(self, failure: Failure) -> Failure | None:
         """However its case fails in a fresh process."""
         outcome = self.runner.check_fresh(failure.case, self.target, failure.history)
-        return attrs.evolve(failure, outcome=outcome) if outcome.verdict.is_failure else None
+        return self._own(attrs.evolve(failure, outcome=outcome))
 
     def reads_uninitialised(self, failure: Failure) -> bool:
         if failure.outcome.wrong is not Wrong.VALUES or failure.history:

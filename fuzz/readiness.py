@@ -6,13 +6,14 @@ from collections.abc import Iterator, Sequence
 import attrs
 
 from seqfuzz.fuzz.plan import inspect_interpreter
+from seqfuzz.fuzz.selection import require_emulator
 from seqfuzz.fuzz.text import one_line
 from seqfuzz.oracles.availability import find_gpus
-from seqfuzz.oracles.differential import Runner, Target
+from seqfuzz.oracles.differential import Runner
 from seqfuzz.oracles.pool import WorkerSettings
 from seqfuzz.oracles.route import Route
 from seqfuzz.oracles.routes import ROUTES
-from seqfuzz.oracles.stage import Device
+from seqfuzz.oracles.target import Target
 from seqfuzz.oracles.verdict import HarnessFault
 from seqfuzz.oracles.zygote import Imports, Zygote
 
@@ -28,16 +29,18 @@ class Readiness:
     problem: str | None = None  # Why it is not ready, or else why it has no GPU.
 
 
-def check_routes(settings: WorkerSettings) -> dict[str, Readiness]:
+def check_routes(settings: WorkerSettings, emulated: bool = False) -> dict[str, Readiness]:
+    if emulated:
+        require_emulator(settings)
     installation = inspect_interpreter(settings, ROUTES.values())
     installed = [route for route in ROUTES.values() if not installation.missing(route)]
     report = {name: Readiness(False, problem=installation.missing(r)) for name, r in ROUTES.items()}
     known = _import_together(settings, installed)
     with Runner(settings) as runner:
-        gpus = find_gpus(installed, installation, runner)
+        gpus = find_gpus(installed, installation, runner, emulated)
         for route in installed:
             gpu = gpus[route.name]
-            devices = ("CPU", "GPU") if gpu.name else ("CPU",)
+            devices = ("CPU",) * (not route.gpu_only) + ("GPU",) * bool(gpu.name)
             try:
                 versions = known.get(route) or runner.worker(Target(route)).versions()
                 report[route.name] = Readiness(
@@ -54,7 +57,7 @@ def _import_together(
     """The routes' versions, from as few processes as possible, less those that fail."""
     groups: list[tuple[Imports, list[Route]]] = []
     for route in routes:
-        imports, members = settings.imports(route, Device.CPU), [route]
+        imports, members = settings.imports(Target(route)), [route]
         for index, (other, others) in enumerate(groups):
             environment = imports.environment | other.environment
             if other.python == imports.python and len(dict(environment)) == len(environment):
@@ -83,7 +86,8 @@ def readiness_lines(report: dict[str, Readiness]) -> Iterator[str]:
             yield f"{name:{width}}  not ready  {one_line(route.problem or '')}"
             continue
         versions = ", ".join(f"{module} {version}" for module, version in route.versions.items())
-        devices = f"CPU and GPU ({one_line(route.gpu)})" if route.gpu else "CPU"
+        devices = " and ".join(route.devices) or "no device here"
+        devices += f" ({one_line(route.gpu)})" if route.gpu else ""
         yield f"{name:{width}}  ready      {versions}, on {devices}"
         if route.problem and not ROUTES[name].cpu_only:
             without_gpu.setdefault(one_line(route.problem), []).append(name)

@@ -2,14 +2,42 @@
 
 from collections.abc import Callable
 
-from seqfuzz.fuzz.simpler import STRUCTURE, Pass, complexity, simpler_values, with_other_values
+import attrs
+
+from seqfuzz.fuzz.simpler import (
+    STRUCTURE,
+    Pass,
+    complexity,
+    fewer_steps,
+    rounder_script,
+    simpler_values,
+    with_other_values,
+)
+from seqfuzz.oracles.verdict import Verdict
 from seqfuzz.strategies.case import Case
 from seqfuzz.strategies.codec import digest
 from seqfuzz.strategies.validate import is_valid
 
 
+@attrs.frozen
+class Passes:
+    first: tuple[Pass, ...] = ()
+    values_matter: bool = True
+
+
+ORDINARY = Passes()
+
+
+def passes_for(verdict: Verdict) -> Passes:
+    """Where compiling is the cost. The script goes first, as its edits keep the compiled model."""
+    return Passes((fewer_steps, rounder_script), values_matter=verdict is not Verdict.ERROR)
+
+
 def reduce(
-    case: Case, still_fails: Callable[[Case], bool], should_stop: Callable[[], bool]
+    case: Case,
+    still_fails: Callable[[Case], bool],
+    should_stop: Callable[[], bool],
+    passes: Passes = ORDINARY,
 ) -> Case:
     """Return the simplest case found, before `should_stop`, for which `still_fails` holds."""
     tried: set[bytes] = set()
@@ -29,16 +57,17 @@ def reduce(
                     return True
         return False
 
-    def exhaust(*passes: Pass) -> None:
+    def exhaust(*steps: Pass) -> None:
         before = None
         while case is not before:
             before = case
-            for simplify in passes:
+            for simplify in steps:
                 while improve(simplify):
                     pass
 
+    exhaust(*passes.first)
     exhaust(*STRUCTURE)
-    while improve(with_other_values):
+    while passes.values_matter and improve(with_other_values):
         exhaust(*STRUCTURE)
     # Values come last: simple ones would hide the fault from the passes above.
     exhaust(simpler_values)

@@ -9,7 +9,7 @@ import attrs
 
 from seqfuzz.fuzz.diagnose import contradicts
 from seqfuzz.fuzz.entry import Entry, Hardware, Status, this_hardware
-from seqfuzz.fuzz.errors import CannotRun
+from seqfuzz.fuzz.errors import CannotRun, NotAsked
 from seqfuzz.fuzz.parallel import map_by_route
 from seqfuzz.fuzz.places import Places
 from seqfuzz.fuzz.signature import Symptom
@@ -46,6 +46,11 @@ class Replayed:
     result: Result
     reason: str
     seconds: float = 0.0
+    gpu: str | None = None
+
+    @property
+    def title(self) -> str:
+        return self.entry.title + (f" ({self.gpu})" if self.gpu else "")
 
 
 @attrs.frozen
@@ -65,7 +70,7 @@ def run_again(entry: Entry, places: Places, runner: Runner) -> Rerun:
     place = places.of(entry, runner)
     outcome = runner.check_fresh(entry.case, place.target, entry.history)
     if outcome.verdict is Verdict.UNSUPPORTED and place.target.device is not entry.device:
-        raise CannotRun(outcome.message)
+        raise NotAsked(outcome.message)
     return Rerun(outcome, runner.worker(place.target).versions(), place.gpu)
 
 
@@ -124,20 +129,19 @@ class Replayer:
         )
 
     def replay(self, runner: Runner, path: Path, entry: Entry) -> Replayed:
-        started, bug = time.monotonic(), Bug.UNKNOWN
+        started, bug, gpu = time.monotonic(), Bug.UNKNOWN, None
+        required = self.require and entry.status is not Status.IGNORED
         try:
-            bug, (result, reason) = self._run(runner, entry)
+            rerun = run_again(entry, self.places, runner)
+            bug, gpu = bug_in(entry, rerun.outcome), rerun.gpu
+            result, reason = decide(entry, rerun.outcome, rerun.versions, this_hardware(gpu))
         except CannotRun as missing:
             result, reason = Result.SKIPPED, str(missing)
+            required &= not isinstance(missing, NotAsked)
         except HarnessFault as fault:
             result, reason = Result.HARNESS_FAULT, str(fault)
-        if result is Result.SKIPPED and self.require and entry.status is not Status.IGNORED:
+        if result is Result.SKIPPED and required:
             result, reason = Result.FAILED, f"required, but {reason}"
         if self.strict and entry.status is Status.NEW and result is not Result.HARNESS_FAULT:
             result, reason = Result.FAILED, f"it is untriaged: run `seqfuzz triage` ({reason})"
-        return Replayed(path, entry, bug, result, reason, time.monotonic() - started)
-
-    def _run(self, runner: Runner, entry: Entry) -> tuple[Bug, tuple[Result, str]]:
-        rerun = run_again(entry, self.places, runner)
-        outcome, hardware = rerun.outcome, this_hardware(rerun.gpu)
-        return bug_in(entry, outcome), decide(entry, outcome, rerun.versions, hardware)
+        return Replayed(path, entry, bug, result, reason, time.monotonic() - started, gpu)

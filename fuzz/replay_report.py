@@ -12,6 +12,7 @@ from seqfuzz.fuzz.documents import FORMAT
 from seqfuzz.fuzz.errors import ExitCode
 from seqfuzz.fuzz.replay import Bug, Replayed, Result
 from seqfuzz.fuzz.text import clipped, counted, one_line
+from seqfuzz.oracles.emulation import is_emulated
 
 MOST_ROWS = 300  # In one table of the summary, which GitHub limits to 1 MiB.
 
@@ -34,7 +35,7 @@ def result_line(replayed: Replayed) -> Text:
     style = (
         "bold red" if result in _BAD else "dim" if result is Result.EXPECTED_FAILURE else "green"
     )
-    line = Text.assemble((f"{_words(result):17}", style), one_line(f"{entry.id} {entry.title}"))
+    line = Text.assemble((f"{_words(result):17}", style), one_line(f"{entry.id} {replayed.title}"))
     if result is not Result.EXPECTED_FAILURE:
         line.append(f"\n{'':17}{one_line(replayed.reason)}")
     return line
@@ -44,7 +45,7 @@ def bug_line(replayed: Replayed) -> Text:
     """For someone who asks which bugs they have, and not whether a corpus is in order."""
     bug, entry = replayed.bug, replayed.entry
     style = {Bug.PRESENT: "red", Bug.ABSENT: "green", Bug.DIFFERENT: "yellow"}.get(bug, "dim")
-    line = Text.assemble((f"{bug:10}", style), one_line(f"{entry.id} {entry.title}"))
+    line = Text.assemble((f"{bug:10}", style), one_line(f"{entry.id} {replayed.title}"))
     if bug in (Bug.DIFFERENT, Bug.UNKNOWN) or replayed.result in _BAD:
         line.append(f"\n{'':10}{one_line(replayed.reason)}", "dim")
     return line
@@ -96,7 +97,7 @@ class ReplayReport:
 
         def table(results: list[Replayed]) -> str:
             rows = [
-                [_words(r.result), r.entry.id, clipped(r.entry.title, 200), clipped(r.reason, 300)]
+                [_words(r.result), r.entry.id, clipped(r.title, 200), clipped(r.reason, 300)]
                 for r in results[:MOST_ROWS]
             ]
             rest = f"\n\nAnd {len(results) - len(rows):,} more." * (len(results) > len(rows))
@@ -130,6 +131,8 @@ class ReplayReport:
                     "result": replayed.result.value,
                     "reason": replayed.reason,
                     "bug": replayed.bug.value,
+                    "gpu": replayed.gpu,
+                    "emulated": is_emulated(replayed.gpu),
                 }
                 for replayed in self.results
             ],
@@ -146,7 +149,7 @@ class ReplayReport:
                 ElementTree.SubElement(test, element, type=kind, message=one_line(message))
 
         for replayed in self.results:
-            name, result = f"{replayed.entry.id} {replayed.entry.title}", replayed.result
+            name, result = f"{replayed.entry.id} {replayed.title}", replayed.result
             add(name, replayed.seconds, _JUNIT_ELEMENTS.get(result), result.value, replayed.reason)
         for message in self.damaged:
             add(message.partition(": ")[0], 0, "error", "damaged", message)

@@ -51,9 +51,10 @@ class Progress:
 
     def started(self, tally: Tally) -> None:
         request, self._shown_at, self._noticed = tally.plan.request, tally.seconds, 0
+        device = "emulated GPU" if request.emulated else request.device
         cluster = request.launch.scheduler and f"through {one_line(request.launch.scheduler)}"
         self._console.print(
-            f"Fuzzing {_listed(list(tally.verdicts))} on {request.device} "
+            f"Fuzzing {_listed(list(tally.verdicts))} on {device} "
             f"{cluster or 'with ' + counted(request.workers, 'worker')}, seed {request.seed}"
             + f", shard {request.shard}" * (request.shard.count > 1)
             + f", going on after {counted(tally.cases, 'case')}" * bool(tally.cases)
@@ -92,7 +93,7 @@ def print_summary(out: Console, tally: Tally, can_resume: bool) -> None:
     request, found = tally.plan.request, tally.findings.hit
     ending = "Interrupted after" if tally.interrupted else "Done in"
     out.print(
-        f"\n{ending} {clock(tally.seconds)}: {counted(tally.cases, 'case')} on {request.device}, "
+        f"\n{ending} {clock(tally.seconds)}: {counted(tally.cases, 'case')} on {tally.where}, "
         f"{tally.cpu_seconds:,.0f} CPU seconds, seed {request.seed}\n"
     )
     out.print(verdict_table(tally.verdicts), soft_wrap=False)
@@ -177,7 +178,7 @@ def finding_line(finding: Finding) -> Text:
     remarks = [counted(finding.hits, "hit") + routes]
     remarks += ["ignored"] * (entry.status is Status.IGNORED)
     remarks += ["flaky"] * entry.flaky + ["not fully shrunk"] * (not entry.shrunk)
-    remarks += ["on CPU too"] * (entry.hardware.gpu is not None and not entry.gpu_only)
+    remarks += [one_line(entry.hardware.gpu or "")] * entry.hardware.emulated
     described = f"{one_line(entry.id)}  {one_line(entry.title)}"
     return Text.assemble("  ", label, f" {described}", (f"  ({', '.join(remarks)})", "dim"))
 
@@ -224,6 +225,7 @@ def _status(tally: Tally) -> str:
         clock(tally.seconds) + (f" of {clock(request.duration)}" if request.duration else ""),
         counted(tally.cases, "case") + (f" of {request.cases:,}" if request.cases else ""),
         f"{new} new, {len(found) - new} known",
+        *(["emulated"] if request.emulated else []),
         *([counted(tally.lanes, "lane")] if request.launch.scheduler else []),
         *([f"shrinking on {', '.join(sorted(set(tally.shrinking)))}"] if tally.shrinking else []),
         *([counted(tally.faults.total(), "harness fault")] if tally.faults else []),

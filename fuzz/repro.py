@@ -1,5 +1,6 @@
 """A standalone script for a finding: the program that the worker ran, with its arrays inlined."""
 
+import itertools
 import json
 import textwrap
 from collections.abc import Iterator, Sequence
@@ -36,6 +37,7 @@ def reproducer(entry: Entry) -> str:
         return script_of(entry, supplied.parts_of(entry, entry.case))
     route, failure = route_of(entry), entry.failure
     programs = [write_program(c, route, entry.device)[0] for c in (*entry.history, entry.case)]
+    programs[1:] = [p.continued if p.can_follow(q) else p for q, p in itertools.pairwise(programs)]
     sections = []
     for program in programs[:-1]:
         body = _guarded(_body(program, None), "pass")

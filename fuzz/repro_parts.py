@@ -18,6 +18,7 @@ from seqfuzz.strategies.arrays import Array
 
 WIDTH = 100
 
+_EMULATED = "The script runs as it is on a real GPU. Without one: seqfuzz env emulate python SCRIPT"
 _MEMORY_GUARD = """\
 def watch_memory():
     while resource.getrusage(resource.RUSAGE_SELF).ru_maxrss < {limit} * 1024:
@@ -63,6 +64,8 @@ def _heading(entry: Entry) -> str:
         entry.origin.evidence if entry.origin else "",
         entry.diagnosis.finding if entry.diagnosis else "",
         f"Seen with {versions} on {entry.device} ({where}): {entry.failure.message}",
+        entry.lies_in.words(entry.hardware.emulated) if entry.lies_in else "",
+        _EMULATED if entry.hardware.emulated else "",
         "That value varies, as uninitialised memory does." if varies else "",
         "It does not fail on every run." if entry.flaky else "",
     ]

@@ -4,11 +4,12 @@ import fnmatch
 import os
 import shutil
 from collections.abc import Collection
+from pathlib import Path
 
 from seqfuzz.fuzz import environments
 from seqfuzz.fuzz.errors import BadInput
 from seqfuzz.fuzz.inputs import items
-from seqfuzz.oracles.pool import WorkerSettings
+from seqfuzz.oracles.pool import NO_EMULATOR, WorkerSettings
 from seqfuzz.oracles.route import Route
 from seqfuzz.oracles.routes import ROUTES
 from seqfuzz.oracles.variants import FORMS, MARK, route_named
@@ -68,16 +69,32 @@ def select_routes(text: str, python: str | None) -> dict[Route, bool]:
 
 def parse_interpreter(text: str | None) -> WorkerSettings:
     """A user who names an interpreter gets that one alone, and not the legacy one beside it."""
+    emulator = environments.emulator_folder()
     if not text:
-        legacy = environments.load(environments.LEGACY)
-        usable = legacy is not None and legacy.python.exists()
-        return WorkerSettings(legacy_python=str(legacy.python) if legacy and usable else None)
+        return WorkerSettings(
+            legacy_python=_python_of(environments.LEGACY),
+            tensorflow_python=_python_of(environments.TENSORFLOW_CUDA),
+            emulator=emulator,
+        )
     if environment := environments.load(text):
-        return WorkerSettings(str(environment.python))
+        if environment.is_emulator:
+            raise BadInput(f"{text} holds drivers, and no Python. Use --device GPU --emulate.")
+        return WorkerSettings(str(environment.python), emulator=emulator)
     if os.sep not in text and shutil.which(text) is None:
         names = environments.names()
         hint = suggestion(text, names) if names else "See `seqfuzz env create --help`."
         raise BadInput(
             f"the interpreter {text} does not exist, and no environment has that name. {hint}"
         )
-    return WorkerSettings(os.path.expanduser(text))
+    return WorkerSettings(os.path.expanduser(text), emulator=emulator)
+
+
+def _python_of(name: str) -> str | None:
+    made = environments.load(name)
+    return str(made.python) if made and made.python.exists() else None
+
+
+def require_emulator(settings: WorkerSettings) -> Path:
+    if settings.emulator is None:
+        raise BadInput(NO_EMULATOR)
+    return settings.emulator

@@ -8,8 +8,9 @@ import numpy as np
 
 from seqfuzz.fuzz.known import Failure
 from seqfuzz.fuzz.probe import FRESH_TRIES, Probe
-from seqfuzz.fuzz.reduce import reduce
+from seqfuzz.fuzz.reduce import ORDINARY, passes_for, reduce
 from seqfuzz.fuzz.signature import Signature
+from seqfuzz.oracles.stage import Device
 from seqfuzz.oracles.verdict import Outcome, Verdict, excess_of
 from seqfuzz.strategies import edits
 from seqfuzz.strategies.case import Case
@@ -31,16 +32,20 @@ class Shrinker:
     def shrink(self, failure: Failure) -> tuple[Failure, bool]:
         """Return the smallest failure that a fresh process repeats, and whether shrinking ended."""
         hangs = failure.symptom.verdict is Verdict.TIMEOUT
-        rounds = 1 if hangs else min(3, self.probe.target.route.patience)
+        compiles = self.probe.target.device is Device.GPU
+        rounds = 1 if hangs else 3 if compiles else min(3, self.probe.target.route.patience)
+        passes = passes_for(failure.symptom.verdict) if compiles else ORDINARY
         give_up = time.monotonic() + SHRINK_SECONDS * rounds
 
         def should_stop() -> bool:
             return self.must_hurry() or time.monotonic() > give_up
 
+        if should_stop():
+            return failure, False
         # One warm process is quickest, but what earlier tries left in it can mislead.
         repeats_when_warm = hangs or self._still_fails(failure, fresh=False)(failure.case)
         for fresh in (False, True) if repeats_when_warm else (True,):
-            case = reduce(failure.case, self._still_fails(failure, fresh), should_stop)
+            case = reduce(failure.case, self._still_fails(failure, fresh), should_stop, passes)
             smallest = attrs.evolve(failure, case=case)
             for position in range(len(failure.history)):
                 smallest = self._shrink_earlier(smallest, position, should_stop)

@@ -38,6 +38,7 @@ _GROWING = frozenset({F.ATTENTION, F.GROW})
 
 ALIKE_MESSAGES = 0.9
 
+_FUNCTIONS = "|".join(function.replace("_", "_?") for function in FUNCTIONS)
 _VARIABLE_PARTS = [
     (r"\{\{function_node \S+\}\} ?", ""),  # TensorFlow's kernel varies with the processor.
     (r"\(\w*opset\d*::.*", "OPERANDS"),  # OpenVINO prints whatever feeds the node that failed.
@@ -45,7 +46,8 @@ _VARIABLE_PARTS = [
     (r"\['[^\]]*(?:\]|$).*", "NAMES"),
     (r"[\w.+-]*(?:/[\w.+-]+){2,}", "PATH"),
     (r"\[[-\d?,.\s]*\]|\([-\d?,\sNone]*\)|\{[-\d?,\s]*\}", "SHAPE"),
-    ("(?i)'(?:" + "|".join(f.replace("_", "_?") for f in FUNCTIONS) + ")'", "FUNCTION"),
+    (f"(?i)'(?:{_FUNCTIONS})'", "FUNCTION"),
+    (r"(?i)(?<=activation)\b(?: function)?:? (?:" + _FUNCTIONS + r")\b", " FUNCTION"),
     (r"\bDT_[A-Z]+", "TYPE"),
     (r"(?<![a-z])(?:alpha|beta)(?![a-z])", "PARAMETER"),
     (r"(?i)simple_?rnn|lstm|gru|rnn", "CELL"),
@@ -205,7 +207,15 @@ class Signature:
 
     @property
     def title(self) -> str:
+        return self._titled(in_words(self.trigger))
+
+    @property
+    def short_title(self) -> str:
+        """Until shrinking has ended, most of the trigger is there by chance."""
+        return self._titled("a case that is not fully shrunk")
+
+    def _titled(self, case: str) -> str:
         what = f"{self.what} {self.symptom.exception.removesuffix(': ')}".strip()
         where = ", on GPU only" if self.gpu_only else ""
         where += f", after {self.via}" if self.via else ""
-        return f"{self.stage} {what} for {in_words(self.trigger)}{where}"
+        return f"{self.stage} {what} for {case}{where}"

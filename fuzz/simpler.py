@@ -239,6 +239,13 @@ def simpler_values(case: Case) -> Iterator[Case]:
         yield from edits.refills(case)
 
 
+def rounder_script(case: Case) -> Iterator[Case]:
+    """The script's values on a grid that is still fine enough to hide no fault."""
+    for grid in _GRIDS[1:]:
+        rounded = map_values(case, lambda _, values, g=grid: np.rint(values * g) / g + 0.0)  # type: ignore[misc]
+        yield attrs.evolve(case, script=rounded.script)
+
+
 def _filled(case: Case, chosen: set[int], fill: Callable[[Array], Array]) -> Case:
     index = itertools.count()
     return refit(map_values(case, lambda _, v: fill(v) if next(index) in chosen else v))

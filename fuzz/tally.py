@@ -28,6 +28,7 @@ class SavedRoute:
     seconds: float
     pairs: SavedPairs
     failed: dict[Feature, int]
+    gpu: str | None = None
 
 
 @attrs.frozen(eq=False)
@@ -102,7 +103,8 @@ class Tally(Counts):
         found = self.findings.hit
         routes = {
             route: SavedRoute(
-                counts, self.route_seconds[route], self.pairs[route].save(), self._failed[route]
+                *(counts, self.route_seconds[route], self.pairs[route].save()),
+                *(self._failed[route], self.gpus.get(route)),
             )
             for route, counts in self.verdicts.items()
         }
@@ -124,6 +126,8 @@ class Tally(Counts):
         for route, counted in saved.routes.items():
             self.admit(route)
             self.verdicts[route].update(counted.verdicts)
+            if counted.gpu and not self.plan.routes.get(ROUTES[route]):
+                self.plan.routes[ROUTES[route]] = counted.gpu
             self.route_seconds[route] += counted.seconds
             self.pairs[route].add(counted.pairs)
             self._failed[route].update(counted.failed)
@@ -132,6 +136,10 @@ class Tally(Counts):
         hits = saved.hits.items()
         if gone := [i for i, routes in hits if not self.findings.take_over(i, routes, new.get(i))]:
             self.notice(f"the hits of {listed(gone)} are left out, as the corpus has no such entry")
+
+    @property
+    def gpus(self) -> dict[str, str]:
+        return {route.name: gpu for route, gpu in self.plan.routes.items() if gpu}
 
     @property
     def not_reached(self) -> list[str]:

@@ -9,10 +9,12 @@ from collections.abc import Iterable, Sequence
 import attrs
 from packaging.requirements import Requirement
 
-from seqfuzz.oracles.differential import Runner, Target
+from seqfuzz.oracles import emulation
+from seqfuzz.oracles.differential import Runner
 from seqfuzz.oracles.pool import WorkerSettings
 from seqfuzz.oracles.route import Route
 from seqfuzz.oracles.stage import Device
+from seqfuzz.oracles.target import Target
 from seqfuzz.oracles.verdict import HarnessFault
 
 _SURVEY = """
@@ -108,41 +110,50 @@ def _survey(python: str, packages: set[str]) -> tuple[dict[str, str | None], boo
     return found, driver
 
 
-def absence(route: Route, runner: Runner) -> str | None:
+def absence(route: Route, runner: Runner, emulated: bool = False) -> str | None:
     """Why the provider, device or runner in the route's name cannot be used, if it cannot."""
     if not route.runtime.presence:
         return None
-    execution = runner.worker(Target(route)).call(route.runtime.presence)
+    execution = runner.ask(Target(route, emulated=emulated), route.runtime.presence)
     return execution.failed and (execution.message.partition(": ")[2] or execution.message)
 
 
 def find_gpus(
-    routes: Sequence[Route], installation: Installation, runner: Runner
+    routes: Sequence[Route], installation: Installation, runner: Runner, emulated: bool = False
 ) -> dict[str, Gpu]:
     """Ask each runtime once for its GPU. Without a driver, CUDA runtimes need no asking."""
     answers: dict[str, Gpu] = {}
 
     def find(route: Route) -> Gpu:
-        runtime = route.runtime
+        runtime, target = route.runtime, Target(route, Device.GPU, emulated)
         if reason := installation.missing(route):
             return Gpu(None, reason)
-        if route.cpu_only:
+        if route.cpu_only and target.device is not Device.OTHER:
             return Gpu(None, "it runs only on the CPU")
+        if runtime.needs_cuda and emulated:
+            return Gpu(None, "it needs CUDA, which cannot be emulated")
         if runtime.needs_cuda and not installation.has_cuda_driver:
             return Gpu(None, "it needs CUDA, and there is no NVIDIA driver")
+        if runtime.needs_cuda and route.environment(Device.GPU).get("CUDA_VISIBLE_DEVICES") == "":
+            return Gpu(None, "its converter's CUDA is not the runtime's")
         if runtime.stage.name not in answers:
-            answers[runtime.stage.name] = _ask(route, runner)
+            answers[runtime.stage.name] = _ask(target, runner)
         return answers[runtime.stage.name]
 
     return {route.name: find(route) for route in routes}
 
 
-def _ask(route: Route, runner: Runner) -> Gpu:
-    question = 'import numpy\nseen = {"name": numpy.array(find_gpu())}'
+def _ask(target: Target, runner: Runner) -> Gpu:
+    question = f'import numpy\nseen = {{"name": numpy.array({target.route.runtime.find_gpu})}}'
     try:
-        execution = runner.worker(Target(route, Device.GPU)).call(question)
+        execution = runner.ask(target, question)
     except HarnessFault as fault:
         return Gpu(None, str(fault))
     if execution.failed:
         return Gpu(None, execution.message.partition(": ")[2] or execution.message)
-    return Gpu(str(execution.results[0]["name"]))
+    name = str(execution.results[0]["name"])
+    if target.emulated:
+        return Gpu(emulation.MARK + name.removeprefix(emulation.MARK))
+    if name.startswith(emulation.MARK):
+        return Gpu(None, f"its only GPU is {name}")
+    return Gpu(name)

@@ -1,7 +1,8 @@
 """Judge what a route returned against the reference and its budget."""
 
 import functools
-from collections.abc import Callable, Sequence
+import itertools
+from collections.abc import Callable, Collection, Sequence
 
 import numpy as np
 
@@ -16,6 +17,7 @@ LARGE_CASE, GROSS_EXCESS = 4096, 1000  # Stored numbers, and budgets.
 
 # Turns the reference's tensors into a route's names and layout.
 Present = Callable[[Tensors], Tensors]
+Undefined = Sequence[Collection[str]]  # For each step, the results that may be anything.
 
 
 def expectation_of(case: Case, readings: Readings) -> Expectation:
@@ -31,14 +33,26 @@ def _expectations(case: Case) -> dict[Readings, Expectation]:
     return {}
 
 
-def compare(case: Case, results: Sequence[Tensors], present: Present) -> Outcome:
+def defined(steps: Sequence[Tensors], undefined: Undefined) -> list[Tensors]:
+    left_out = itertools.chain(undefined, itertools.repeat(()))
+    return [
+        {name: values for name, values in tensors.items() if name not in names}
+        for tensors, names in zip(steps, left_out, strict=False)
+    ]
+
+
+def compare(
+    case: Case, results: Sequence[Tensors], present: Present, undefined: Undefined = ()
+) -> Outcome:
     """Judge the results of the script's first steps. Any one reading of the specs may pass."""
+    results = defined(results, undefined)
     choices, efforts = list(possible_readings(case)), list(Effort)
     # The last effort is dear, and not worth spending on one reading while another may pass.
     for tried in [efforts[:-1], efforts] if len(choices) > 1 else [efforts]:
         outcomes = []
         for readings in choices:
-            outcome = _compare(case, expectation_of(case, readings), results, present, tried)
+            expectation = expectation_of(case, readings)
+            outcome = _compare(case, expectation, results, present, tried, undefined)
             if outcome.verdict is Verdict.AGREE:
                 return outcome
             outcomes.append(outcome)
@@ -59,8 +73,9 @@ def _compare(
     results: Sequence[Tensors],
     present: Present,
     efforts: Sequence[Effort],
+    undefined: Undefined,
 ) -> Outcome:
-    expected = [present(exact) for exact in expectation.exact[: len(results)]]
+    expected = defined([present(exact) for exact in expectation.exact[: len(results)]], undefined)
     if any(map(grows, case.model.blocks)):
         late = Reading.LATE_INITIALISER in expectation.readings
         results = [_with_empty_shapes(*step, late) for step in zip(expected, results, strict=True)]
@@ -126,7 +141,8 @@ def _first_excess(
     step: int, expected: Tensors, results: Tensors, budgets: Tensors
 ) -> Outcome | None:
     for name, budget in budgets.items():
-        wanted = expected[name]
+        if (wanted := expected.get(name)) is None:
+            continue
         if (wrong := beyond_budget(results[name], wanted, budget)).any():
             with np.errstate(invalid="ignore"):  # Uninitialised memory holds signalling NaNs.
                 actual = results[name].astype(np.float64)

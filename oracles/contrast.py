@@ -2,8 +2,9 @@
 
 from collections.abc import Callable, Sequence
 
-from seqfuzz.oracles.differential import Runner, Target
+from seqfuzz.oracles.differential import Runner
 from seqfuzz.oracles.pool import WorkerSettings
+from seqfuzz.oracles.target import Target
 from seqfuzz.oracles.verdict import Outcome, Verdict
 from seqfuzz.strategies.case import Case
 

@@ -8,11 +8,12 @@ from typing import Self
 
 import attrs
 
+from seqfuzz.oracles.arithmetic import with_half_arithmetic
 from seqfuzz.oracles.builder import Builder
-from seqfuzz.oracles.compare import compare
+from seqfuzz.oracles.compare import compare, defined
 from seqfuzz.oracles.contract import as_converted
 from seqfuzz.oracles.explain import Observation
-from seqfuzz.oracles.footprint import LANE_MEMORY, footprint
+from seqfuzz.oracles.footprint import footprint, lane_memory
 from seqfuzz.oracles.metamorphic.passes import compare_passes
 from seqfuzz.oracles.meter import Meter, Work
 from seqfuzz.oracles.pool import MIB, POISON, Execution, Worker, WorkerSettings
@@ -25,6 +26,7 @@ from seqfuzz.oracles.shortage import (
     require_temporary_space,
 )
 from seqfuzz.oracles.stage import Device, Stage
+from seqfuzz.oracles.target import Target
 from seqfuzz.oracles.verdict import HarnessFault, Outcome, Verdict, Wrong
 from seqfuzz.oracles.zygote import Imports, Zygote
 from seqfuzz.strategies.case import Case
@@ -42,14 +44,6 @@ ENDINGS = {
     "memory": (Verdict.CRASH, Wrong.MEMORY),
     "timeout": (Verdict.TIMEOUT, None),
 }
-
-
-@attrs.frozen
-class Target:
-    """Where a case runs."""
-
-    route: Route
-    device: Device = Device.CPU
 
 
 def judge(program: Program, builder: Builder, route: Route, execution: Execution) -> Outcome:
@@ -81,7 +75,7 @@ def _judge(program: Program, builder: Builder, route: Route, execution: Executio
             return ending
     # A wrong result comes before an error, which it may have caused.
     case = as_converted(builder.case, route.runtime, results)
-    outcome = compare(case, results, builder.present_all)
+    outcome = compare(case, results, builder.present_all, program.undefined)
     if program.relation and outcome.verdict is not Verdict.MISMATCH:
         outcome = compare_passes(program.relation, results, second) or outcome
     if execution.failed is None or outcome.verdict is Verdict.MISMATCH:
@@ -90,7 +84,11 @@ def _judge(program: Program, builder: Builder, route: Route, execution: Executio
         raise HarnessFault(f"a program of ours failed: {execution.message}")
     if ending.verdict is Verdict.ERROR and F.EMPTY in features_of(case):
         return outcome  # A runtime may refuse a zero-sized axis, if it does so cleanly.
-    return attrs.evolve(ending, message=root_cause(ending.message, stage))
+    # The runtime's words are the same for every kernel that does not compile.
+    complaint = (
+        execution.complaint and f"{ending.message.partition(': ')[0]}: {execution.complaint}"
+    )
+    return attrs.evolve(ending, message=complaint or root_cause(ending.message, stage))
 
 
 def root_cause(message: str, stage: Stage) -> str:
@@ -120,6 +118,7 @@ class Runner:
         self.meter = Meter()
         self._zygotes: dict[Imports, Zygote] = {}
         self._workers: dict[Target, Worker] = {}  # The one used last comes last.
+        self._compiled: dict[Target, Program] = {}  # The last to run, whose model may serve again.
         self._history: dict[Target, collections.deque[Case]] = collections.defaultdict(
             lambda: collections.deque(maxlen=HISTORY_LENGTH + 1)
         )
@@ -143,23 +142,24 @@ class Runner:
             return
         for target in idle:
             self._workers.pop(target).discard_process()
-        wanted = {self.settings.imports(target.route, target.device) for target in targets}
+        wanted = {self.settings.imports(target) for target in targets}
         for imports in self._zygotes.keys() - wanted:
             self._zygotes.pop(imports).close()
 
     def _start(self, target: Target) -> Worker:
-        imports = self.settings.imports(target.route, target.device)
+        imports = self.settings.imports(target)
         if imports in self._zygotes and self._zygotes[imports].is_lost:
             lost = self._zygotes.pop(imports)
             self._workers = {t: w for t, w in self._workers.items() if w.zygote is not lost}
             lost.close()
         wanted = footprint([target.route]) // (2 if imports in self._zygotes else 1)
-        while self._workers and self._resident() + wanted > LANE_MEMORY:
+        room = lane_memory(t.device for t in (*self._workers, target))
+        while self._workers and self._resident() + wanted > room:
             self.keep_only([*list(self._workers)[1:], target])
         if imports not in self._zygotes:
             self._zygotes[imports] = Zygote(imports, self.out_of_time)
         zygote = self._zygotes[imports]
-        return Worker(target.route, zygote, self.settings, self.out_of_time, self.meter)
+        return Worker(target, zygote, self.settings, self.out_of_time, self.meter)
 
     def _resident(self) -> int:
         zygotes = sum(zygote.resident for zygote in self._zygotes.values())
@@ -172,7 +172,7 @@ class Runner:
         if reason := target.route.refusal(features_of(case), target.device):
             return Observation(case, Outcome(Verdict.UNSUPPORTED, message=reason))
         observation = self._observe(case, target, timeout)
-        may_use_gpu = target.device is Device.GPU or target.route.runtime.presence
+        may_use_gpu = target.device is not Device.CPU or target.route.runtime.presence
         if not (may_use_gpu and lacks_gpu_memory(observation.outcome.message)):
             return observation
         # Lanes share the card. Only a case that fails alone on a roomy one is the runtime's fault.
@@ -196,16 +196,37 @@ class Runner:
         if worker.is_fresh:
             history.clear()
         history.append(case)
+        runtime = target.route.runtime
+        if target.device is Device.GPU and (runtime.needs_cuda or runtime.half_arithmetic):
+            case = with_half_arithmetic(case)
         with self.meter.on(Work.BUILD):
             program, builder = write_program(case, target.route, target.device)
-        execution = worker.run(program.segments, program.arrays, timeout, shared=len(program.head))
+        execution = self._execute(program, target, timeout)
+        if target.device is not Device.CPU and F.MISUSE in features_of(case):
+            worker.discard_process()  # A refused call is an error, though the program goes on.
         results = execution.results[len(target.route.stages) :][: len(case.script)]
+        results = defined(results, program.undefined)
         as_run = as_converted(case, target.route.runtime, results)
         if execution.failed:
             require_temporary_space()
         with self.meter.on(Work.REFERENCE):
             outcome = judge(program, builder, target.route, execution)
         return Observation(as_run, outcome, results, builder.present_all)
+
+    def _execute(self, program: Program, target: Target, timeout: float | None) -> Execution:
+        worker, earlier = self.worker(target), self._compiled.pop(target, None)
+        continues = bool(earlier and not worker.is_fresh and program.can_follow(earlier))
+        segments = (program.continued if continues else program).segments
+        lasting, shared = bool(program.reopen), len(program.head)
+        execution = worker.run(segments, program.arrays, timeout, lasting, shared, continues)
+        if lasting and not execution.failed:
+            self._compiled[target] = program
+        return execution
+
+    def ask(self, target: Target, code: str) -> Execution:
+        """Run code that calls functions from the runtime's files."""
+        self._compiled.pop(target, None)
+        return self.worker(target).call(code)
 
     def check_fresh(self, case: Case, target: Target, history: Sequence[Case] = ()) -> Outcome:
         """Check the case in a new process, which has run nothing but `history`."""

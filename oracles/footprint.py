@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 
 from seqfuzz.oracles.route import Route
+from seqfuzz.oracles.stage import Device
 
 # Resident MiB for one lane's zygotes and workers. Pages that they share count once for each, so
 # the true use is about half of this.
@@ -11,6 +12,11 @@ LANE_MEMORY = 2500
 # Rough resident MiB after importing. A package on the left includes whatever it imports itself.
 _IMPORTED = {"tensorflow": 800, "torch": 260, "keras": 280, "openvino": 80}
 _ANY_PROCESS = 70
+
+
+def lane_memory(devices: Iterable[Device]) -> int:
+    """Beside a device's workers, a lane keeps those that try its failures on the CPU."""
+    return LANE_MEMORY * (2 if Device.GPU in set(devices) else 1)
 
 
 def footprint(routes: Iterable[Route]) -> int:

@@ -14,7 +14,12 @@ class Work(StrEnum):
     TRANSPORT = auto()  # With all bookkeeping.
     RUNTIME = auto()
     IMPORT = auto()
-    SHRINK = auto()  # All that a failure costs, whichever of the above it takes.
+    # What a failure costs, whichever of the above it takes: until it is known to be new, and after.
+    ATTRIBUTE = auto()
+    SHRINK = auto()
+
+
+_OF_FAILURES = (Work.ATTRIBUTE, Work.SHRINK)
 
 
 class Meter:
@@ -25,7 +30,7 @@ class Meter:
     @contextlib.contextmanager
     def on(self, work: Work) -> Iterator[None]:
         outer = self._work
-        self._switch(outer if outer is Work.SHRINK else work)
+        self._switch(outer if outer in _OF_FAILURES else work)
         try:
             yield
         finally:
@@ -33,7 +38,7 @@ class Meter:
 
     def add(self, work: Work, seconds: float) -> None:
         """Time that another process spent."""
-        self._seconds[Work.SHRINK if self._work is Work.SHRINK else work] += seconds
+        self._seconds[self._work if self._work in _OF_FAILURES else work] += seconds
 
     def take(self) -> dict[Work, float]:
         """The seconds since the last call."""

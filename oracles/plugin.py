@@ -14,7 +14,7 @@ from seqfuzz.oracles.builders.onnx import OnnxBuilder
 from seqfuzz.oracles.builders.torch import TorchBuilder
 from seqfuzz.oracles.route import Route
 from seqfuzz.oracles.runtimes import onnx_file
-from seqfuzz.oracles.stage import Device, Limit, Runtime, Stage, lacks
+from seqfuzz.oracles.stage import CHOOSABLE, Device, Limit, Runtime, Stage, lacks
 from seqfuzz.strategies.features import F, Feature
 from seqfuzz.strategies.spelling import suggestion
 
@@ -49,7 +49,7 @@ def plugin_route(source: str) -> Route:
     devices = _devices(declared.get("DEVICES", ["CPU"]))
     _require_definitions(tree, devices)
     builder, drawn, supplied = _FORMATS[format_name]
-    absent = [Limit(frozenset(), f"it has no {d} code", d) for d in Device if d not in devices]
+    absent = [Limit(frozenset(), f"it has no {d} code", d) for d in CHOOSABLE if d not in devices]
     stage = Stage(
         name,
         modules=tuple(dict.fromkeys(_packages(tree))),
@@ -90,7 +90,7 @@ def _value(name: str, statement: ast.Assign | ast.AnnAssign) -> Any:
 
 
 def _devices(names: list[str]) -> set[Device]:
-    if not names or not {name.upper() for name in names} <= Device.__members__.keys():
+    if not names or not {name.upper() for name in names} <= set(CHOOSABLE):
         raise BadPlugin('DEVICES lists "CPU", "GPU" or both')
     return {Device[name.upper()] for name in names}
 

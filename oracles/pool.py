@@ -9,7 +9,7 @@ from pathlib import Path
 
 import attrs
 
-from seqfuzz.oracles import worker
+from seqfuzz.oracles import emulation, worker
 from seqfuzz.oracles.child import Child
 from seqfuzz.oracles.meter import Meter, Work
 from seqfuzz.oracles.paste import paste
@@ -17,6 +17,7 @@ from seqfuzz.oracles.patience import Patience
 from seqfuzz.oracles.reference import Tensors
 from seqfuzz.oracles.route import Route
 from seqfuzz.oracles.stage import Device
+from seqfuzz.oracles.target import Target
 from seqfuzz.oracles.verdict import HarnessFault
 from seqfuzz.oracles.zygote import IMPORT_SECONDS, POLL_SECONDS, Imports, OutOfTime, Zygote
 
@@ -27,6 +28,9 @@ RECYCLE_AFTER_GROWTH = 384 * MIB
 # does so visibly, and whatever ran before it.
 POISON = 165
 
+EMULATED_PATIENCE = 6  # Times the timeout. A software device compiles for seconds, at any step.
+NO_EMULATOR = "the emulated GPUs are not set up, or out of date: seqfuzz env create emulated"
+
 
 @attrs.frozen
 class WorkerSettings:
@@ -35,13 +39,24 @@ class WorkerSettings:
     memory_limit: int = 4096  # MiB, resident.
     legacy_python: str | None = None  # For the routes that need it, in place of `python`.
     folder: Path | None = None  # Where files that programs save are kept.
+    tensorflow_python: str | None = None  # For TensorFlow on a GPU.
+    emulator: Path | None = None  # Where the software GPUs are installed.
 
     def python_for(self, route: Route) -> str:
         return self.legacy_python or self.python if route.legacy else self.python
 
-    def imports(self, route: Route, device: Device) -> Imports:
-        environment = frozenset(route.environment(device).items())
-        return Imports(self.python_for(route), route.modules, environment)
+    def imports(self, target: Target) -> Imports:
+        route, python = target.route, self.python_for(target.route)
+        environment = route.environment(target.device)
+        if target.emulated:
+            if self.emulator is None:
+                raise HarnessFault(NO_EMULATOR)
+            environment |= emulation.variables(self.emulator)
+        elif target.device is Device.GPU:
+            environment |= emulation.HARDWARE_ONLY
+            if "tensorflow" in route.runtime.stage.modules:
+                python = self.tensorflow_python or python
+        return Imports(python, route.modules, frozenset(environment.items()))
 
 
 @attrs.frozen(eq=False)
@@ -52,18 +67,20 @@ class Execution:
     failed: str | None = None  # error, harness, unsupported, crash, memory or timeout
     message: str = ""
     in_loading: bool = False  # Of a supplied model, whose segments are all steps.
+    complaint: str = ""  # Of an emulated device's compiler.
 
 
 class Worker:
     def __init__(
         self,
-        route: Route,
+        target: Target,
         zygote: Zygote,
         settings: WorkerSettings,
         out_of_time: Callable[[], bool],
         meter: Meter | None = None,
     ) -> None:
-        self._route, self._settings, self._out_of_time = route, settings, out_of_time
+        self._target, self._route = target, target.route
+        self._settings, self._out_of_time = settings, out_of_time
         self.zygote, self._meter = zygote, meter or Meter()
         self.poison = POISON
         self._child: Child | None = None
@@ -90,10 +107,11 @@ class Worker:
         timeout: float | None = None,
         lasting: bool = False,
         shared: int = 0,
+        continues: bool = False,
     ) -> Execution:
         """`timeout` is for the steps, in place of the settings' own.
 
-        What a `lasting` program defines is there for the next one, unless the child is replaced.
+        What a `lasting` program defines is there for one that `continues`, in the same child.
         The first `shared` characters are whole statements that many programs begin with.
         """
         child = self._child or self._fork()
@@ -102,6 +120,7 @@ class Worker:
         request = {
             "segments": segments,
             "lasting": lasting,
+            "continues": continues,
             "shared": shared,
             "poison": self.poison,
             "cleanup": self._route.runtime.cleanup,
@@ -119,6 +138,10 @@ class Worker:
             return attrs.evolve(
                 execution, message=f"used more than {self._settings.memory_limit} MiB"
             )
+        if execution.failed in ("error", "harness") and self._target.device is not Device.CPU:
+            # A device's errors can stick to the process, and would fail every later case.
+            execution = attrs.evolve(execution, complaint=self.zygote.complaint())
+            self.discard_process()
         if self._child:
             self._recycle_if_grown(lasting)
         return execution
@@ -149,8 +172,9 @@ class Worker:
         return child
 
     def _await(self, child: Child, timeout: float | None) -> Execution:
-        for_setup = max(timeout or 0, self._settings.timeout * self._route.patience)
-        for_step = (timeout or self._settings.timeout) * self._route.step_patience
+        slowness = EMULATED_PATIENCE if self._target.emulated else 1
+        for_setup = max(timeout or 0, self._settings.timeout * self._route.patience) * slowness
+        for_step = (timeout or self._settings.timeout) * self._route.step_patience * slowness
         results: list[Tensors] = []
         ending: tuple[str | None, str] = (None, "")
         patience = None

@@ -1,5 +1,7 @@
 """The program for a case on a route. A worker executes it, and a reproducer prints it."""
 
+import hashlib
+
 import attrs
 
 from seqfuzz.oracles.builder import Builder, mapping
@@ -10,7 +12,8 @@ from seqfuzz.oracles.reference import Tensors
 from seqfuzz.oracles.route import Route
 from seqfuzz.oracles.runtimes import carried
 from seqfuzz.oracles.stage import Device
-from seqfuzz.oracles.steps import StepWriter
+from seqfuzz.oracles.steps import StepWriter, unwritten_states
+from seqfuzz.oracles.worker import pack
 from seqfuzz.strategies.case import Case
 from seqfuzz.strategies.features import F
 
@@ -28,6 +31,18 @@ class Program:
     steps: tuple[str, ...]
     relation: Relation | None
     second_pass: tuple[str, ...]  # The relation's: code that opens a session, and then each step.
+    undefined: tuple[frozenset[str], ...] = ()  # For each step, the results that may be anything.
+    reopen: str = ""  # In place of all up to `open`, after a program that `compiles` the same.
+    compiles: bytes = b""
+
+    def can_follow(self, earlier: "Program") -> bool:
+        return bool(self.reopen) and self.compiles == earlier.compiles
+
+    @property
+    def continued(self) -> "Program":
+        """The program for a process that still has the compiled model."""
+        skipped = ("",) * len(self.conversions)
+        return attrs.evolve(self, build="", conversions=skipped, open=self.reopen)
 
     @property
     def head(self) -> str:
@@ -51,6 +66,10 @@ def write_program(case: Case, route: Route, device: Device) -> tuple[Program, Bu
         builder, builder.carried and not any(c.holds_state for c in route.converters)
     )
     opening = _wrapped(route.runtime.open(builder, device), route, writer)
+    reopening, compiles = "", b""
+    if device is Device.GPU and route.runtime.reopen and (again := route.runtime.reopen(builder)):
+        reopening = _wrapped(again, route, writer)
+        compiles = _digest("\n".join([build, *conversions, opening]), builder.arrays)
     relation, script = relation_for(writer), list(enumerate(case.script))
     steps = [(relation.first if relation else writer.step)(*step) for step in script]
     second_pass = []
@@ -67,7 +86,7 @@ def write_program(case: Case, route: Route, device: Device) -> tuple[Program, Bu
         (second_pass or steps)[-1] += f"\n{route.runtime.close}"
 
     # The wrapper answers the script's calls by itself, except for infer.
-    openings = "\n".join([opening, *second_pass[:1]])
+    openings = "\n".join([opening, reopening, *second_pass[:1]])
     calls = "\n".join([openings, *steps, *second_pass[1:]])
     direct = "\n".join([openings, "infer(", route.runtime.close]) if writer.wrapped else calls
     pasted = [
@@ -76,6 +95,7 @@ def write_program(case: Case, route: Route, device: Device) -> tuple[Program, Bu
     ]
     imports = ("import numpy as np", *builder.imports, *(i for p in pasted for i in p.imports))
     definitions = [definition for part in pasted for definition in part.definitions]
+    has_undefined = route.runtime.undefined_when_reset and not writer.wrapped
     program = Program(
         imports=tuple(dict.fromkeys(imports)),
         definitions=(*definitions, *filter(None, [route.runtime.stage.code])),
@@ -86,10 +106,17 @@ def write_program(case: Case, route: Route, device: Device) -> tuple[Program, Bu
         steps=tuple(steps),
         relation=relation,
         second_pass=tuple(second_pass),
+        undefined=tuple(unwritten_states(builder)) if has_undefined else (),
+        reopen=reopening,
+        compiles=compiles,
     )
     if plugin := route.runtime.stage.code:
         refuse_shared_names(plugin, [*imports, *definitions, build, calls], builder.arrays)
     return program, builder
+
+
+def _digest(code: str, arrays: Tensors) -> bytes:
+    return hashlib.sha256(pack({"code": code}, arrays)).digest()
 
 
 def _wrapped(opening: str, route: Route, writer: StepWriter) -> str:

@@ -42,6 +42,15 @@ class Route:
         return {*(stage.name for stage in self.stages), self.runtime.wraps} - {""}
 
     @functools.cached_property
+    def twin(self) -> "Route":
+        """The route that runs the same models on the CPU."""
+        on_cpu = self.runtime.on_cpu
+        return Route(self.builder, self.converters, on_cpu) if on_cpu else self
+
+    def device_for(self, asked: Device) -> Device:
+        return self.runtime.device or asked
+
+    @functools.cached_property
     def modules(self) -> tuple[str, ...]:
         return tuple(dict.fromkeys(module for stage in self.stages for module in stage.modules))
 
@@ -61,6 +70,11 @@ class Route:
     @property
     def cpu_only(self) -> bool:
         return any(stage.cpu_only for stage in self.stages)
+
+    @property
+    def gpu_only(self) -> bool:
+        """Whether only --device GPU selects it. One whose name says where it runs needs no flag."""
+        return self.runtime.device is Device.GPU and not self.label
 
     @functools.cached_property
     def patience(self) -> int:
@@ -91,7 +105,7 @@ class Route:
         return {**shared, **self.runtime.device_environment.get(device, {})}
 
     def limits(self, device: Device) -> list[Limit]:
-        return [limit for limit in self._limits if limit.device in (None, device)]
+        return [limit for limit in self._limits if limit.device in (None, self.device_for(device))]
 
     @functools.cached_property
     def _limits(self) -> tuple[Limit, ...]:

@@ -8,6 +8,7 @@ from seqfuzz.oracles.builders.onnx import OnnxBuilder
 from seqfuzz.oracles.builders.openvino import OpenVinoBuilder
 from seqfuzz.oracles.builders.returnn import ReturnnBuilder
 from seqfuzz.oracles.builders.torch import TorchBuilder, TorchFactoryBuilder
+from seqfuzz.oracles.builders.unrolled import UnrolledBuilder
 from seqfuzz.oracles.converters import from_keras, from_onnx, from_openvino, from_torch
 from seqfuzz.oracles.route import Route
 from seqfuzz.oracles.runtimes import (
@@ -25,6 +26,7 @@ from seqfuzz.oracles.runtimes import (
     returnn,
     tflite_micro,
     torch,
+    webgpu,
 )
 from seqfuzz.oracles.stage import Converter, Runtime
 
@@ -41,8 +43,10 @@ ROUTES = {
         _route(OnnxBuilder, onnxruntime.FROM_ONNX),
         _route(OpenVinoBuilder, openvino.RUNTIME),
         _route(OnnxBuilder, openvino.WITH_GROUP_QUERY),
+        _route(OnnxBuilder, webgpu.FROM_ONNX),
         _route(TorchBuilder, torch.RUNTIME),
         _route(FlatbufferBuilder, litert.RUNTIME),
+        _route(UnrolledBuilder, litert.RUNTIME),
         _route(FlatbufferBuilder, tflite_micro.RUNTIME),
         _route(KerasBuilder, keras.RUNTIME),
         _route(OnnxBuilder, onnx_reference.RUNTIME),
@@ -57,6 +61,7 @@ ROUTES = {
         _route(TorchBuilder, torch.RUNTIME, from_torch.JIT_SCRIPT),
         _route(TorchBuilder, torch.RUNTIME, from_torch.QUANTIZE_DYNAMIC),
         _route(TorchBuilder, onnxruntime.RUNTIME, from_torch.ONNX_TORCHSCRIPT),
+        _route(TorchBuilder, webgpu.RUNTIME, from_torch.ONNX_TORCHSCRIPT),
         _route(TorchBuilder, openvino.FROM_ONNX, from_torch.ONNX_TORCHSCRIPT),
         _route(TorchBuilder, openvino.RUNTIME, from_torch.OV_CONVERT),
         _route(KerasBuilder, keras_jax.RUNTIME),

@@ -16,6 +16,10 @@ if TYPE_CHECKING:
 class Device(StrEnum):
     CPU = "CPU"
     GPU = "GPU"
+    OTHER = "OTHER"  # Such as an NPU. Only a route's name can choose one.
+
+
+CHOOSABLE = (Device.CPU, Device.GPU)
 
 
 @attrs.frozen
@@ -72,14 +76,21 @@ class Converter:
 
 @attrs.frozen
 class Runtime:
-    """Unless it is `cpu_only`, its sources define `find_gpu()`, which names the GPU or raises."""
+    """The last stage, which runs the model."""
 
     stage: Stage
     open: Callable[["Builder", Device], str]  # Code that binds `session`, given `model`.
     device_environment: Mapping[Device, Mapping[str, str]] = attrs.field(factory=dict, hash=False)
     # Code that binds `session` anew, on the model that `open` has loaded. None opens it again.
     another: Callable[["Builder"], str] | None = None
+    # The same for another script, so that a GPU compiles a model once. "" if the case cannot.
+    reopen: Callable[["Builder"], str] | None = None
+    find_gpu: str = "find_gpu()"  # An expression that names the GPU, or raises.
     needs_cuda: bool = True
+    device: Device | None = None  # If it runs on this one alone, whichever is asked for.
+    on_cpu: "Runtime | None" = None  # What runs its models on the CPU, if it does not itself.
+    half_arithmetic: bool = False  # Whether its GPU kernels may sum in a half type, as CUDA's may.
+    undefined_when_reset: bool = False  # Whether a state may read as anything until it is written.
     kernels: tuple[Kernels, ...] = ()  # Those that `ROUTE@NAME` can choose.
     converts_dtypes: bool = False  # Whether it documents converting an input of another type.
     wraps: str = ""  # The runtime that does its work, and whose bugs it shows.

@@ -1,5 +1,7 @@
 """The code for a script's steps."""
 
+from collections.abc import Iterator
+
 import attrs
 
 from seqfuzz.oracles.builder import Builder, mapping
@@ -37,3 +39,21 @@ class StepWriter:
                 return "session.reset_all()"
             case Misuse(mistake):
                 return write_misuse(builder, index, mistake, state_is_input=self.wrapped)
+
+
+def unwritten_states(builder: Builder) -> Iterator[frozenset[str]]:
+    """For each step, the states that it reads although nothing wrote them since their reset."""
+    states = builder.case.model.states
+    unwritten = set(states)
+    for step in builder.case.script:
+        match step:
+            case Infer():
+                unwritten = set()
+            case Set(state, _):
+                unwritten.discard(state)
+            case Reset(state):
+                unwritten.add(state)
+            case ResetAll():
+                unwritten = set(states)
+        read = unwritten if isinstance(step, Query) else ()
+        yield frozenset(name for state in read for name in builder.initial(states[state]))

@@ -9,7 +9,7 @@ from seqfuzz.oracles.kernels import Kernels
 from seqfuzz.oracles.route import Route
 from seqfuzz.oracles.routes import ROUTES
 from seqfuzz.oracles.runtimes import onnxruntime, openvino, polygraphy
-from seqfuzz.oracles.stage import Runtime
+from seqfuzz.oracles.stage import Device, Runtime
 
 MARK = "@"
 FORMS = (
@@ -50,10 +50,12 @@ def _with_kernels(runtime: Runtime, kernels: Kernels) -> Runtime:
 
 
 def _variant(base: str, place: str) -> Route | None:
+    device = Device.CPU
     if base == "onnx/polygraphy":
         place = place.lower()
         route = Route(OnnxBuilder, (), polygraphy.on_named(place))
         runtime = route.runtime
+        device = polygraphy.RUNNER_DEVICES.get(place, Device.OTHER)
     elif (route := ROUTES.get(base)) is None:  # type: ignore[assignment]
         return None
     elif kernels := _kernels(route, place):
@@ -61,13 +63,16 @@ def _variant(base: str, place: str) -> Route | None:
     elif route.runtime.stage.name == "onnxruntime":
         place = place.removesuffix(_PROVIDER) + _PROVIDER
         runtime = attrs.evolve(onnxruntime.on_named(route.runtime, place), wraps="onnxruntime")
+        device = onnxruntime.device_of(place)
     elif route.runtime.stage.name == "openvino":
         place = place.upper()
         runtime = attrs.evolve(openvino.on_named(route.runtime, place), wraps="openvino")
+        device = Device.__members__.get(place.partition(".")[0], Device.OTHER)
     else:
         return None
     # Its name says where it runs, so --device has no say.
-    stage = attrs.evolve(runtime.stage, name=f"{runtime.stage.name}{MARK}{place}", cpu_only=True)
-    return Route(
-        route.builder, route.converters, attrs.evolve(runtime, stage=stage), base + MARK + place
-    )
+    name = f"{runtime.stage.name}{MARK}{place}"
+    stage = attrs.evolve(runtime.stage, name=name, cpu_only=device is not Device.GPU)
+    on_cpu = ROUTES.get(base, ROUTES["onnx/onnxruntime"]).runtime if device is Device.GPU else None
+    runtime = attrs.evolve(runtime, stage=stage, device=device, on_cpu=on_cpu)
+    return Route(route.builder, route.converters, runtime, base + MARK + place)

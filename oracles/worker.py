@@ -114,7 +114,9 @@ class _Child:
             while True:
                 request, arrays = receive(self._connection)
                 self._spent = dict.fromkeys(("compiling", "building", "running"), 0.0)
-                if not request["lasting"] or "program" not in sys.modules:
+                if "program" in sys.modules and not request["continues"]:
+                    self._timed("running", self._clean_up, request["cleanup"])
+                if "program" not in sys.modules:
                     sys.modules["program"] = types.ModuleType("program")
                 namespace = vars(sys.modules["program"])
                 namespace.update(arrays)

@@ -16,7 +16,7 @@ from typing import Any
 import attrs
 import psutil
 
-from seqfuzz.oracles import worker
+from seqfuzz.oracles import emulation, worker
 from seqfuzz.oracles.child import Child, Replies, resident
 from seqfuzz.oracles.verdict import HarnessFault
 
@@ -74,7 +74,8 @@ class Zygote:
                 stdout=self._output,
                 stderr=self._output,
                 pass_fds=[theirs.fileno()],
-                env=environment | dict(imports.environment),
+                env=environment
+                | emulation.in_scratch(dict(imports.environment), self._scratch.name),
                 start_new_session=True,  # Ctrl-C is for the coordinator alone.
             )
 
@@ -103,6 +104,7 @@ class Zygote:
     def fork(self, folder: Path | None) -> Child:
         """Start a child whose programs save their files in `folder`, if they are to last."""
         self.versions()
+        emulation.forget_old_kernels(Path(self._scratch.name))
         if folder:
             folder.mkdir(parents=True, exist_ok=True)
         (ours, theirs), replies = socket.socketpair(), Replies()
@@ -134,9 +136,16 @@ class Zygote:
         self._output.truncate(self._output.seek(0))  # The workers share this offset.
 
     def last_output(self) -> str:
+        return " ".join(line.strip() for line in self._last_lines()[-2:])
+
+    def complaint(self) -> str:
+        """Why an emulated device could not compile a kernel, if it could not."""
+        said = (line for line in self._last_lines() if line.startswith(emulation.COMPLAINT))
+        return next(said, "")
+
+    def _last_lines(self) -> list[str]:
         self._output.seek(max(0, os.fstat(self._output.fileno()).st_size - 2000))
-        lines = self._output.read().decode(errors="replace").strip().splitlines()
-        return " ".join(line.strip() for line in lines[-2:])
+        return self._output.read().decode(errors="replace").strip().splitlines()
 
     def _answer(self, patient: bool = True) -> dict[str, Any]:
         give_up = time.monotonic() + IMPORT_SECONDS

@@ -1,25 +1,31 @@
 """Drawing a whole case from a series of choices, and making those choices from a key."""
 
+import contextlib
 import hashlib
+from collections.abc import Iterator
 
 import attrs
 
 from seqfuzz.strategies import edits
 from seqfuzz.strategies.case import Case
 from seqfuzz.strategies.choices import choose_features
-from seqfuzz.strategies.features import OPTIONS, F, Features
+from seqfuzz.strategies.features import OPTIONS, F, Features, ordered
 from seqfuzz.strategies.models import draw_model
 from seqfuzz.strategies.recurrent_blocks import prune
 from seqfuzz.strategies.refit import refit_to_model
 from seqfuzz.strategies.scope import Scope
+from seqfuzz.strategies.script import Infer
 from seqfuzz.strategies.scripts import draw_script
 from seqfuzz.strategies.swarm import Choose, Rejected, Swarm
 from seqfuzz.strategies.tensors import Values
 from seqfuzz.strategies.traits import features_of
+from seqfuzz.strategies.validate import is_valid
 
 ATTEMPTS = 5000
 PROBE_ATTEMPTS = 250  # A scope in which these find no case is too narrow to fuzz.
 _BYTES_PER_CASE = 2048
+_SCRIPT_ATTEMPTS = 20
+_OF_INPUTS = frozenset({F.PADDING, F.LENGTHS, F.BEAMS})
 
 
 def draw_case(choose: Choose, scope: Scope) -> Case:
@@ -34,6 +40,23 @@ def draw_case(choose: Choose, scope: Scope) -> Case:
     if not scope.contains(features_of(case)):
         raise Rejected
     return case
+
+
+def draw_other_script(choose: Choose, scope: Scope, case: Case) -> Case:
+    """The same model with the same inputs and options, so that it need not be compiled again."""
+    swarm = Swarm(choose, scope)
+    for feature in ordered(features_of(case) & _OF_INPUTS):
+        swarm.take(feature)
+    script = tuple(draw_script(swarm, Values(swarm, case.model.dtype), case))
+    if scope.costly:  # A converter takes the first inference for its example.
+        first = next(index for index, step in enumerate(script) if isinstance(step, Infer))
+        script = (*script[:first], case.infers[0], *script[first + 1 :])
+    other = refit_to_model(attrs.evolve(case, script=script))
+    if other.options != case.options or not scope.contains(features_of(other)):
+        raise Rejected
+    if not is_valid(other):
+        raise Rejected
+    return other
 
 
 def hashed(key: str, attempt: int) -> bytes:
@@ -75,3 +98,12 @@ class CaseSource:
             except Rejected:
                 continue
         return None
+
+    def other_scripts(self, key: str, case: Case, count: int) -> Iterator[Case]:
+        """Up to `count` further cases of the same model."""
+        for number in range(count):
+            for attempt in range(_SCRIPT_ATTEMPTS):
+                with contextlib.suppress(Rejected):
+                    choose = choices_in(hashed(f"{key}/script {number}", attempt))
+                    yield draw_other_script(choose, self.scope, case)
+                    break

@@ -4,9 +4,9 @@ import hypothesis
 import pytest
 
 from seqfuzz.oracles.availability import absence, find_gpus, survey
-from seqfuzz.oracles.differential import Target
 from seqfuzz.oracles.routes import ROUTES
 from seqfuzz.oracles.stage import Device
+from seqfuzz.oracles.target import Target
 from seqfuzz.oracles.variants import MARK, route_named
 from tests.support import ROOT
 
@@ -36,20 +36,21 @@ def installation(settings):
 
 
 @pytest.fixture(scope="session")
-def gpus(installation, runner):
-    return find_gpus(list(ROUTES.values()), installation, runner)
+def gpus(installation, runner, emulated):
+    return find_gpus(list(ROUTES.values()), installation, runner, emulated)
 
 
 @pytest.fixture(scope="session")
-def target(installation, runner, request):
+def target(installation, runner, emulated, request):
     """Returns the named route on a device, or skips the test with the reason."""
 
     def find(name, device=Device.CPU):
         route = route_named(name)
+        device = Device.GPU if route.gpu_only else device
         if missing := installation.missing(route) or absence(route, runner):
             pytest.skip(missing)
         if device is Device.GPU and (why_not := request.getfixturevalue("gpus")[name].why_not):
             pytest.skip(f"no GPU: {why_not}")
-        return Target(route, device)
+        return Target(route, device, emulated)
 
     return find

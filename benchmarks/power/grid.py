@@ -12,9 +12,10 @@ from seqfuzz.fuzz.investigate import Investigator
 from seqfuzz.fuzz.known import Failure
 from seqfuzz.fuzz.lanes import cpu_seconds
 from seqfuzz.fuzz.store import BUNDLED, load_corpus
-from seqfuzz.oracles.differential import Runner, Target
+from seqfuzz.oracles.differential import Runner
 from seqfuzz.oracles.pool import WorkerSettings
 from seqfuzz.oracles.routes import ROUTES
+from seqfuzz.oracles.target import Target
 from seqfuzz.strategies.arrays import Array, DType
 from seqfuzz.strategies.case import Case, Model
 from seqfuzz.strategies.features import F

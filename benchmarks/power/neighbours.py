@@ -14,10 +14,11 @@ from seqfuzz.fuzz.entry import Entry
 from seqfuzz.fuzz.pair_counts import pack
 from seqfuzz.fuzz.steering import Lore, Recipe, Steer, Steering
 from seqfuzz.fuzz.store import BUNDLED, known_bugs, load_corpus
-from seqfuzz.oracles.differential import Runner, Target
+from seqfuzz.oracles.differential import Runner
 from seqfuzz.oracles.pool import WorkerSettings
 from seqfuzz.oracles.routes import ROUTES
 from seqfuzz.oracles.stage import Device
+from seqfuzz.oracles.target import Target
 from seqfuzz.strategies.cases import CaseSource
 from seqfuzz.strategies.scope import Scope
 

@@ -18,9 +18,10 @@ from seqfuzz.fuzz.plan import Request
 from seqfuzz.fuzz.steering import Steer
 from seqfuzz.fuzz.store import BUNDLED, load_corpus
 from seqfuzz.fuzz.tally import Tally
-from seqfuzz.oracles.differential import Runner, Target
+from seqfuzz.oracles.differential import Runner
 from seqfuzz.oracles.pool import WorkerSettings
 from seqfuzz.oracles.routes import ROUTES
+from seqfuzz.oracles.target import Target
 from seqfuzz.strategies.case import flat_values
 
 LOOK_EVERY = 0.5  # Seconds. Adding up the processes' CPU time costs milliseconds.

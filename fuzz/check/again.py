@@ -41,12 +41,12 @@ def set_up_again(entry: Entry, places: Places, runner: Runner) -> Iterator[Again
         raise CannotRun(f"this seqfuzz has no route {entry.route}; a plugin's needs --plugin")
     if missing := places.installation.missing(home.like):
         raise CannotRun(missing)
-    place = places.for_route(subject.like, runner, entry.gpu_only)
+    place = places.of(entry, runner, subject.like)
     loading = Loading(source, case.interface, places.allow_pickle, os.getcwd())
     with Hosts(runner.settings, runner.out_of_time) as hosts:
         started = [hosts.start(home, loading)]
         if (subject.name, place.target.device) != (home.name, Device.CPU):
-            started.append(hosts.start(subject, loading, place.target.device))
+            started.append(hosts.start(subject, loading, place.target))
         with Judge(hosts, started[0], started[1:]) as judge:
             judge.demanded = entry.features
             if refused := judge.refusals([judge.home]):

@@ -8,10 +8,12 @@ from seqfuzz.fuzz.entry import Entry
 from seqfuzz.fuzz.investigate import Investigator
 from seqfuzz.fuzz.known import Failure
 from seqfuzz.fuzz.store import BUNDLED, known_bugs
-from seqfuzz.oracles.differential import Runner, Target
+from seqfuzz.oracles.differential import Runner
+from seqfuzz.oracles.stage import Device
 from seqfuzz.oracles.supplied.graphs import cutting, editing
 from seqfuzz.oracles.supplied.graphs.lifting import lift
 from seqfuzz.oracles.supplied.graphs.twins import RECURRENT
+from seqfuzz.oracles.target import Target
 from seqfuzz.oracles.verdict import Verdict
 from seqfuzz.strategies.case import Case
 
@@ -28,7 +30,7 @@ def arbitrate(locator: Locator, cut: Cut, gpu: str | None) -> Ruling | None:
     if cut.node.op_type not in RECURRENT or (case := _lifted(locator, cut)) is None:
         return None
     hosts = dict.fromkeys([trial.subject, trial.judge.home])
-    targets = [Target(host.route.like, host.device) for host in hosts]
+    targets = [host.target for host in hosts]
     with Runner(trial.judge.hosts.settings, trial.judge.hosts.out_of_time) as runner:
         outcomes = {target: runner.check_fresh(case, target) for target in targets}
         wrong = [t for t, o in outcomes.items() if o.verdict is cut.failing.outcome.verdict]
@@ -49,7 +51,13 @@ def arbitrate(locator: Locator, cut: Cut, gpu: str | None) -> Ruling | None:
 def _investigator(trial: Trial, runner: Runner, target: Target, gpu: str | None) -> Investigator:
     routes = [host.route.like for host in (trial.judge.home, trial.subject)]
     return Investigator(
-        runner, target, gpu, routes, known_bugs([BUNDLED]), trial.must_hurry, routes
+        runner,
+        target,
+        gpu if target.device is not Device.CPU else None,
+        routes,
+        known_bugs([BUNDLED]),
+        trial.must_hurry,
+        routes,
     )
 
 

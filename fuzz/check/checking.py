@@ -94,7 +94,7 @@ def _load(plan: CheckPlan, judge: Judge) -> None:
         judge.others.remove(host)
         host.close()
     if plan.request.device is Device.GPU and not judge.others:
-        raise no_gpu(plan.left_out)
+        raise no_gpu(plan.left_out, plan.request.emulated)
 
 
 @attrs.define(eq=False)
@@ -178,7 +178,7 @@ class _Loop:
         tally, request = self.tally, self.tally.plan.request
         path = request.out / "failures" / f"{label.replace('/', '_')}.json"
         stored = attrs.evolve(failing.case, source=for_storing(failing.case.source))
-        where = {"route": host.route.name, "device": host.device}
+        where = {"route": host.route.name, "device": host.device, "gpu": tally.plan.gpus.get(host)}
         write_document(path, {**where, "failure": storable(failing.outcome), "case": stored})
         self.observer.investigating(tally.plan.label(host), failing)
         patience = Deadline(WRITE_UP_SECONDS)

@@ -85,7 +85,7 @@ class Trial:
         hosts, home = self.judge.hosts, self.judge.home
         loading = attrs.evolve(home.loading, source=case.source, interface=case.interface)
         started = [
-            hosts.start(h.route, loading, h.device) for h in dict.fromkeys([home, self.subject])
+            hosts.start(h.route, loading, h.target) for h in dict.fromkeys([home, self.subject])
         ]
         with Judge(hosts, started[0], started[1:], self.judge.workers) as judge:
             judge.demanded = self.judge.demanded

@@ -12,7 +12,7 @@ from seqfuzz.fuzz.check.sources import load_advice
 from seqfuzz.fuzz.check.understand import Understood, example_of, first_reading, understand
 from seqfuzz.fuzz.errors import BadInput, CannotRun
 from seqfuzz.fuzz.places import Places
-from seqfuzz.fuzz.plan import CampaignOptions, refusal
+from seqfuzz.fuzz.plan import NEEDS_GPU, CampaignOptions, refusal
 from seqfuzz.fuzz.selection import add_variants, match_names
 from seqfuzz.fuzz.text import clipped, listed, one_line
 from seqfuzz.oracles.differential import Runner
@@ -61,7 +61,8 @@ def make_check_plan(request: CheckRequest, hosts: Hosts) -> CheckPlan:
         raise BadInput("--anonymise rewrites ONNX models only. Export the model, and check that.")
     add_variants(request.routes)
     on_cpu = Places(request.settings)
-    places = on_cpu if request.device is Device.CPU else Places(request.settings, request.device)
+    on_gpu = request.device is Device.GPU
+    places = Places(request.settings, Device.GPU, request.emulated) if on_gpu else on_cpu
     with Runner(request.settings) as runner:
 
         def missing(route: SuppliedRoute) -> str:
@@ -71,22 +72,31 @@ def make_check_plan(request: CheckRequest, hosts: Hosts) -> CheckPlan:
         routes = routes_for(source.format)
         chosen = match_names(request.routes, routes)
         loading = _loading(request, source, first_reading(description, request.hints))
-        home = _load_home(hosts, loading, [r for r in routes.values() if r.by_default], missing)
+        home = _load_home(hosts, loading, [*filter(_may_be_home, routes.values())], missing)
         understood = understand(home, description, request.hints)
         home.loading = loading = attrs.evolve(loading, interface=understood.interface)
         plan = CheckPlan(request, home, understood, {name for name, full in chosen.items() if full})
         for route in (routes[n] for n in chosen if routes[n].by_default or n in plan.named):
+            if route.like.gpu_only and not on_gpu:
+                if route.name in plan.named:
+                    plan.leave_out(route.name, NEEDS_GPU)
+                continue
             try:
-                place = (on_cpu if MARK in route.name else places).for_route(route.like, runner)
+                elsewhere = MARK in route.name and route.like.cpu_only
+                place = (on_cpu if elsewhere else places).for_route(route.like, runner)
             except CannotRun as reason:
                 plan.leave_out(route.name, str(reason))
                 continue
             if reason_not := route.cannot(understood.interface):
                 plan.leave_out(route.name, reason_not)
             elif (route.name, place.target.device) != (home.route.name, Device.CPU):
-                plan.others.append(hosts.start(route, loading, place.target.device))
+                plan.others.append(hosts.start(route, loading, place.target))
                 plan.gpus[plan.others[-1]] = place.gpu
     return plan
+
+
+def _may_be_home(route: SuppliedRoute) -> bool:
+    return route.by_default and route.like.device_for(Device.CPU) is Device.CPU
 
 
 def _loading(request: CheckRequest, source: Source, interface: Interface) -> Loading:

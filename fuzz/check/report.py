@@ -36,7 +36,7 @@ class CheckProgress:
     def started(self, tally: CheckTally) -> None:
         plan, (home, *others) = tally.plan, tally.verdicts
         against = f"{listed(others)} against {home}" if others else f"{home} against itself"
-        self._out.print(f"\nChecking {against} on {plan.request.device}, seed {plan.request.seed}")
+        self._out.print(f"\nChecking {against} on {tally.where}, seed {plan.request.seed}")
         report.print_left_out(self._out, plan.left_out)
 
     def progressed(self, tally: CheckTally) -> None:
@@ -63,7 +63,7 @@ def print_check_summary(out: Console, tally: CheckTally) -> None:
     first = f", the first after {tally.first_result:.1f} s" if tally.first_result else ""
     out.print(
         f"\n{'Interrupted after' if tally.interrupted else 'Done in'} {clock(tally.seconds)}: "
-        f"{counted(tally.cases, 'case')} on {request.device}{first}, seed {request.seed}\n"
+        f"{counted(tally.cases, 'case')} on {tally.where}{first}, seed {request.seed}\n"
     )
     out.print(report.verdict_table(tally.verdicts), soft_wrap=False)
     report.print_left_out(out, tally.plan.left_out)

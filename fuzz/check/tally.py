@@ -30,6 +30,10 @@ class CheckTally(Counts):
     first_result: float | None = None
 
     @property
+    def gpus(self) -> dict[str, str]:
+        return {host.route.name: gpu for host, gpu in self.plan.gpus.items() if gpu}
+
+    @property
     def title(self) -> str:
         return f"seqfuzz check of {Path(self.plan.request.source.path).name}"
 

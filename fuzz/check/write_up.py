@@ -16,6 +16,7 @@ from seqfuzz.fuzz.check.failing import Failing, Trial, storable
 from seqfuzz.fuzz.check.locate import Cut, Locator
 from seqfuzz.fuzz.check.sources import find_source, for_storing
 from seqfuzz.fuzz.entry import UNDECIDED, Entry, Origin, Status, this_hardware
+from seqfuzz.fuzz.lies_in import by_symptom
 from seqfuzz.fuzz.signature import Signature, Symptom
 from seqfuzz.oracles.stage import Device
 from seqfuzz.oracles.supplied.graphs import editing
@@ -85,7 +86,7 @@ class WriteUp:
 
     def _fails_on_cpu(self) -> bool:
         judge, subject = self.trial.judge, self.trial.subject
-        on_cpu = judge.hosts.start(subject.route, subject.loading)
+        on_cpu = judge.hosts.start(subject.route.twin, subject.loading)
         with contextlib.closing(on_cpu):
             return (
                 Symptom.of(Trial(judge, on_cpu).outcome(self.failing.case)) == self.failing.symptom
@@ -172,6 +173,7 @@ class WriteUp:
             route=subject.route.name,
             device=subject.device,
             gpu_only=self._gpu_only,
+            lies_in=by_symptom(failing.outcome) if self._gpu_only else None,
             shrunk=self._finished,
             features=frozenset(filter(None, [failing.case.relation])),
             routes=self._verdicts | {subject.route.name: failing.outcome.verdict},

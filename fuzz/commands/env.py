@@ -20,14 +20,39 @@ def env() -> None:
 def create(name: str, packages: tuple[str, ...], python: str | None) -> None:
     """Install the packages over those of seqfuzz's own environment.
 
-    The name `legacy` needs no packages. It is the Python 3.8 for Caffe2 and pytorch-to-returnn.
+    Three names need no packages. `emulated` is the software GPUs for --emulate. `legacy` is the
+    Python 3.8 for Caffe2 and pytorch-to-returnn. `tensorflow-cuda` is TensorFlow's own CUDA.
     """
     from seqfuzz.fuzz import environments
 
     made = environments.create(name, packages, python and os.path.expanduser(python))
-    use = "Campaigns and replay use it by themselves."
-    use = use if name == environments.LEGACY else f"Next: seqfuzz run --python {name}"
+    use = f"Next: seqfuzz run --python {name}"
+    if made.is_emulator:
+        use = "Campaigns use it with --device GPU --emulate."
+    elif name in (environments.LEGACY, environments.TENSORFLOW_CUDA):
+        use = "Campaigns and replay use it by themselves."
     click.echo(f"{name} is ready in {made.folder}\n{use}")
+
+
+@env.command(name="emulate", context_settings={"ignore_unknown_options": True})
+@click.argument("command", nargs=-1, required=True, type=click.UNPROCESSED)
+def emulate(command: tuple[str, ...]) -> int:
+    """Run a command, such as `python repro.py`, with the emulated GPUs as its only ones."""
+    import subprocess
+    import tempfile
+
+    from seqfuzz.fuzz.errors import BadInput
+    from seqfuzz.fuzz.selection import parse_interpreter, require_emulator
+    from seqfuzz.oracles import emulation
+
+    variables = emulation.variables(require_emulator(parse_interpreter(None)))
+    with tempfile.TemporaryDirectory(prefix="seqfuzz-") as scratch:
+        environment = os.environ | emulation.in_scratch(variables, scratch)
+        try:
+            code = subprocess.call(command, env=environment)
+        except OSError as error:
+            raise BadInput(f"{command[0]} cannot be run: {error.strerror}") from None
+    return code if code >= 0 else 128 - code
 
 
 @env.command(name="list")
@@ -38,7 +63,10 @@ def list_environments(as_json: bool) -> None:
 
     found = [made for made in map(environments.load, environments.names()) if made]
     if as_json:
-        described = {e.name: {"python": str(e.python), "packages": e.packages} for e in found}
+        described = {
+            e.name: {"python": None if e.is_emulator else str(e.python), "packages": e.packages}
+            for e in found
+        }
         click.echo(json.dumps({"format": environments.FORMAT, "environments": described}))
         return
     width = max((len(made.name) for made in found), default=0)

@@ -78,6 +78,9 @@ corpus_option = click.option(
 bundled_option = click.option(
     "--bundled", is_flag=True, help="Use the corpus that comes with seqfuzz."
 )
+emulate_option = click.option(
+    "--emulate", is_flag=True, help="Use the software GPUs of `seqfuzz env create emulated`."
+)
 workers_option = click.option(
     "--workers", type=click.IntRange(1, 1024), metavar="N", help="Default: one for each core."
 )
@@ -95,6 +98,7 @@ campaign_options = together(
     ),
     click.option("--cases", type=_POSITIVE, metavar="N", help="Stop after this many cases."),
     click.option("--device", metavar="CPU|GPU", default="CPU", help="It never falls back [CPU]."),
+    emulate_option,
     click.option(
         "--routes", metavar="GLOB,...", multiple=True, help="Which routes [all that are installed]."
     ),
@@ -133,7 +137,8 @@ def campaign_fields(given: Given, python: str | None) -> dict[str, Any]:
     return {
         "duration": None if duration is None else inputs.parse_duration(duration),
         "cases": given["cases"],
-        "device": inputs.parse_device(given["device"]),
+        "device": device_of(given),
+        "emulated": given["emulate"],
         "seed": seed,
         "workers": workers_of(given),
         "required": inputs.parse_features(",".join(given["required"])),
@@ -142,6 +147,17 @@ def campaign_fields(given: Given, python: str | None) -> dict[str, Any]:
         "corpus": given["corpus"],
         "out": given["out"] or claim_run_folder(seed),
     }
+
+
+def device_of(given: Given) -> "Device":
+    from seqfuzz.fuzz.errors import BadInput
+    from seqfuzz.fuzz.inputs import parse_device
+    from seqfuzz.oracles.stage import Device
+
+    device = parse_device(given["device"])
+    if given["emulate"] and device is not Device.GPU:
+        raise BadInput("--emulate (EMULATE=1) is for GPUs: add --device GPU (DEVICE=GPU)")
+    return device
 
 
 def claim_run_folder(label: int | str) -> Path:
@@ -174,7 +190,7 @@ def places_of(given: Given, device: "Device | None" = None) -> "Places":
     """From --python, the limits, --model and --allow-pickle."""
     from seqfuzz.fuzz.places import Places
 
-    places = Places(settings_of(given, given.get("python")), device)
+    places = Places(settings_of(given, given.get("python")), device, given.get("emulate", False))
     return places.with_models(given["models"], given["allow_pickle"])
 
 

@@ -102,7 +102,7 @@ def diff(pythons: tuple[str, ...], **given: Any) -> ExitCode:
     def places(python: str) -> Places:
         pin = PIN.fullmatch(python)
         named = environment_for(pin[1], pin[2]).name if pin else python
-        return Places(options.settings_of(given, named), request.device)
+        return Places(options.settings_of(given, named), request.device, request.emulated)
 
     say = functools.partial(click.echo, err=True)
     comparison = Comparison(request, places(pythons[0]), places(pythons[1]), say)

@@ -13,8 +13,9 @@ from seqfuzz.fuzz.errors import BadInput, ExitCode
 @click.argument("paths", nargs=-1, type=options.PATH, metavar="[FILE_OR_DIR]...")
 @options.bundled_option
 @click.option("--device", metavar="CPU|GPU", help="[CPU, and GPU for GPU-only entries]")
+@options.emulate_option
 @options.python_option
-@click.option("--require", is_flag=True, help="Fail where a runtime or device is missing.")
+@click.option("--require", is_flag=True, help="Fail where a runtime, or that device, is missing.")
 @click.option("--strict", is_flag=True, help="Fail on entries that nobody has triaged.")
 @click.option("--junit", type=options.PATH, metavar="FILE", help="Write JUnit XML.")
 @click.option("--summary", type=options.PATH, metavar="FILE", help="Append a Markdown summary.")
@@ -25,11 +26,11 @@ from seqfuzz.fuzz.errors import BadInput, ExitCode
 @options.json_option
 def replay(**given: Any) -> ExitCode:
     """Run corpus entries again [all under corpus/]."""
-    from seqfuzz.fuzz import atomic, inputs, report, store
+    from seqfuzz.fuzz import atomic, report, store
     from seqfuzz.fuzz.replay import Replayer
     from seqfuzz.fuzz.replay_report import ReplayReport, bug_line, result_line
 
-    device = None if given["device"] is None else inputs.parse_device(given["device"])
+    device = None if given["device"] is None else options.device_of(given)
     paths = [*given["paths"], *[store.BUNDLED] * given["bundled"]]
     if not paths and not Path("corpus").exists():
         raise BadInput("corpus does not exist. Name a folder, or use --bundled for seqfuzz's own.")

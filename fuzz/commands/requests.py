@@ -21,7 +21,17 @@ from seqfuzz.fuzz.steering import parse_steering
 from seqfuzz.fuzz.text import one_line
 from seqfuzz.oracles.variants import route_named
 
-_DRAWING = ("seed", "routes", "cases", "device", "steer", "required", "unwanted", "shard")
+_DRAWING = (
+    "seed",
+    "routes",
+    "cases",
+    "device",
+    "emulate",
+    "steer",
+    "required",
+    "unwanted",
+    "shard",
+)
 
 
 def new(given: options.Given) -> Request:
@@ -41,7 +51,7 @@ def _repeated(given: options.Given) -> Request:
         click.echo(f"That run kept only its first {len(recording.jobs):,} cases.", err=True)
     drawing = recording.drawing
     recorded = {"seed": drawing.seed, "routes": recording.routes, "cases": len(recording.jobs)}
-    recorded["device"] = drawing.device
+    recorded |= {"device": drawing.device, "emulate": drawing.emulated}
     return attrs.evolve(
         _request_of(given | recorded, _launch_of(given)),
         required=drawing.required,
@@ -68,6 +78,7 @@ def resumed(given: options.Given) -> tuple[Request, EarlierRun]:
         defaults["corpus"] = _nearest(Path(terms.corpus))
     recorded = {name: value for name, value in defaults.items() if not _was_given(name)}
     recorded |= {"seed": drawing.seed, "device": drawing.device, "out": folder}
+    recorded["emulate"] = drawing.emulated
     request = attrs.evolve(
         _request_of(given | recorded, launch),
         routes={r: named for name, named in terms.routes.items() if (r := route_named(name))},

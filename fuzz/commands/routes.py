@@ -11,6 +11,7 @@ from seqfuzz.fuzz.errors import BadInput, ExitCode
 @click.command()
 @click.option("--verify", metavar="NAME", help="Run the conformance suite on a route or a plugin.")
 @click.option("--device", metavar="CPU|GPU", default="CPU", help="For --verify [CPU].")
+@options.emulate_option
 @options.corpus_option
 @options.python_option
 @options.limit_options
@@ -25,7 +26,7 @@ def routes(**given: Any) -> ExitCode:
 
     if given["verify"] is not None:
         return _verify(given)
-    report = check_routes(parse_interpreter(given["python"]))
+    report = check_routes(parse_interpreter(given["python"]), given["emulate"])
     if given["as_json"]:
         options.print_json({"routes": {name: attrs.asdict(r) for name, r in report.items()}})
     else:
@@ -36,7 +37,6 @@ def routes(**given: Any) -> ExitCode:
 def _verify(given: options.Given) -> ExitCode:
     from seqfuzz.fuzz.conformance import Suite
     from seqfuzz.fuzz.errors import CannotRun
-    from seqfuzz.fuzz.inputs import parse_device
     from seqfuzz.fuzz.places import Places
     from seqfuzz.fuzz.selection import parse_route
     from seqfuzz.fuzz.store import BUNDLED, known_bugs
@@ -48,7 +48,8 @@ def _verify(given: options.Given) -> ExitCode:
 
     route = parse_route(given["verify"])
     known = known_bugs([BUNDLED, *filter(lambda folder: folder.exists(), [given["corpus"]])])
-    places = Places(options.settings_of(given, given["python"]), parse_device(given["device"]))
+    settings = options.settings_of(given, given["python"])
+    places = Places(settings, options.device_of(given), given["emulate"])
     with Runner(places.settings) as runner:
         try:
             target = places.for_route(route, runner).target

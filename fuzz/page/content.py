@@ -30,7 +30,7 @@ def run_content(tally: Counts) -> dict[str, Any]:
     ignored = sum(finding.entry.status is Status.IGNORED for finding in found)
     return {
         "title": one_line(tally.title),
-        "subtitle": f"{ending} {clock(tally.seconds)} on {request.device}, seed {request.seed}",
+        "subtitle": f"{ending} {clock(tally.seconds)} on {tally.where}, seed {request.seed}",
         "figures": [
             [tally.now.new, "new findings"],
             [tally.now.known, "known ones" + (f", {ignored} ignored" if ignored else "")],

@@ -135,10 +135,12 @@ class Bisector:
             python = str(environment_for(self.package.name, str(version), base).python)
         except BadInput as error:
             return None, f"it cannot be installed: {str(error).splitlines()[-1]}"
-        settings = attrs.evolve(self.settings, python=python, legacy_python=None)
+        settings = attrs.evolve(
+            self.settings, python=python, legacy_python=None, tensorflow_python=None
+        )
         with Runner(settings) as runner:
             places = Places(settings)
-            target = places.for_route(route_of(entry), runner, entry.gpu_only).target
+            target = places.of(entry, runner, route_of(entry)).target
             imported = runner.worker(target).versions().get(self.package.module, "")
             if (found := parse_version(imported)) and found.release[:2] != version.release[:2]:
                 return None, f"its environment imports version {imported}"

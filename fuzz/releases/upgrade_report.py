@@ -41,6 +41,8 @@ def upgrade_lines(upgrade: Upgrade) -> Iterator[str]:
     unchanged = counted(len(upgrade.having(Change.UNCHANGED)), "entry", "entries")
     yield f"\nUnchanged: {unchanged}."
     yield f"The new one ran {new} cases on {routes}, and the old one {same}."
+    if upgrade.on_new and upgrade.on_new.gpus:
+        yield f"They ran on {upgrade.on_new.where}."
     if upgrade.on_new and upgrade.on_new.not_reached:
         yield f"Not reached, so nothing was fuzzed on: {', '.join(upgrade.on_new.not_reached)}"
     for path in unconfirmed(upgrade)[:3]:
@@ -87,6 +89,8 @@ def upgrade_json(upgrade: Upgrade, request: Request) -> dict[str, Any]:
 
     return {
         "seed": request.seed,
+        "emulated": request.emulated,
+        "gpus": upgrade.on_new.gpus if upgrade.on_new else {},
         "versions": {name: {"old": o, "new": n} for name, (o, n) in upgrade.versions.items()},
         **{change.value: list(map(described, upgrade.having(change))) for change in Change},
         "lost_routes": upgrade.lost,

@@ -11,6 +11,7 @@ from seqfuzz.fuzz.check.words import call_words, source_words
 from seqfuzz.fuzz.entry import Bisection, Entry, Status
 from seqfuzz.fuzz.text import clipped, counted, one_line, versions_words
 from seqfuzz.fuzz.triage.describe import model_words, step_words
+from seqfuzz.oracles.stage import Device
 from seqfuzz.oracles.variants import route_named, with_default_kernels
 from seqfuzz.oracles.verdict import Outcome, Verdict, Wrong, beyond_budget, digits, excess_of
 from seqfuzz.strategies.case import Case
@@ -36,6 +37,7 @@ def facts_of(entry: Entry) -> Facts:
         "Fails on": _routes(entry, [r for r, v in entry.routes.items() if v.is_failure]),
         "Agrees on": _routes(entry, [r for r, v in entry.routes.items() if v is Verdict.AGREE]),
         "Seen with": [f"{versions_words(entry.versions)}, on {device_words(entry)}"],
+        "Device": [entry.lies_in.words(entry.hardware.emulated)] if entry.lies_in else [],
         "Releases": [releases_words(*item) for item in (entry.releases or {}).items()],
         "Caution": [*_cautions(entry)],
         "Spec": [entry.spec] if entry.spec else [],
@@ -55,13 +57,14 @@ def status_words(entry: Entry) -> str:
 
 def device_words(entry: Entry) -> str:
     hardware = entry.hardware
-    if place := entry.route.partition("@")[2]:
+    if (place := entry.route.partition("@")[2]) and not hardware.gpu:
         route = route_named(entry.route)
         where = "kernels (on" if route and with_default_kernels(route) else "(beside"
         return f"{place} {where} {hardware.cpu or hardware.architecture})"
     if hardware.gpu:
         on_cpu = "but not on the CPU" if entry.gpu_only else "and on the CPU too"
-        return f"{entry.device} ({hardware.gpu}), {on_cpu}"
+        named = f"{place or entry.device} ({hardware.gpu})"
+        return f"{named}, {on_cpu}" if entry.device is Device.GPU else named
     return f"{entry.device} ({hardware.cpu or hardware.architecture})"
 
 

@@ -7,7 +7,7 @@ from typing import Any
 
 import attrs
 
-from seqfuzz.fuzz.entry import Entry, Kind, Status
+from seqfuzz.fuzz.entry import Entry, Kind, Status, device_json
 from seqfuzz.fuzz.text import counted
 from seqfuzz.oracles.stage import Device
 from seqfuzz.strategies.features import Features, closure, ordered
@@ -66,6 +66,7 @@ def summary_json(path: Path, entry: Entry) -> dict[str, Any]:
         "route": entry.route,
         "device": entry.device.value,
         "gpu_only": entry.gpu_only,
+        **device_json(entry),
         "features": list(ordered(entry.features)),
         "diagnosis": entry.diagnosis and attrs.asdict(entry.diagnosis),
         "origin": entry.origin and attrs.asdict(entry.origin),

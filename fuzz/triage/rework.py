@@ -1,5 +1,6 @@
 """Run a stored entry again to improve it: a smaller case, a diagnosis, more routes."""
 
+import contextlib
 import itertools
 import time
 from collections.abc import Mapping, Sequence
@@ -20,9 +21,11 @@ from seqfuzz.fuzz.signature import Symptom, names_a_cause
 from seqfuzz.fuzz.simpler import complexity
 from seqfuzz.fuzz.store import load_corpus, update_entry
 from seqfuzz.fuzz.text import one_line
-from seqfuzz.oracles.differential import Runner, Target
+from seqfuzz.oracles.differential import Runner
 from seqfuzz.oracles.route import Route
 from seqfuzz.oracles.stage import Device
+from seqfuzz.oracles.target import Target
+from seqfuzz.oracles.variants import route_named
 from seqfuzz.oracles.verdict import HarnessFault
 from seqfuzz.strategies.case import Case
 from seqfuzz.strategies.supplied.case import SuppliedCase
@@ -75,6 +78,7 @@ def ask_routes(
     questions = [
         (route.name, (path, route))
         for route in routes
+        if not route.gpu_only
         for path, entry in entries.items()
         if route.name != entry.route
         and isinstance(entry.case, Case)
@@ -91,6 +95,12 @@ def reduce_entry(path: Path, entry: Entry, folder: Path, places: Places, seconds
 
         return reduce_supplied(path, entry, places, lambda: time.monotonic() > give_up)
     others = load_corpus([folder] if folder.is_dir() else []).entries.values()
+
+    def is_there(route: Route) -> bool:
+        with contextlib.suppress(CannotRun):
+            return bool(places.of(entry, runner, route))
+        return False
+
     with Runner(places.settings) as runner:
         try:
             place, failure = _repeated(entry, places, runner)
@@ -100,7 +110,7 @@ def reduce_entry(path: Path, entry: Entry, folder: Path, places: Places, seconds
             runner,
             place.target,
             place.gpu,
-            [route for route in places.installed if route.name in entry.routes],
+            [route for name in entry.routes if (route := route_named(name)) and is_there(route)],
             {
                 e.id: e.signature
                 for e in others

@@ -57,7 +57,7 @@ def to_onnx(model: Any) -> Any:
         return onnx.load(file.name)
 
 
-def _stage(name: str, modules: tuple[str, ...], *limits: Limit) -> Stage:
+def _stage(name: str, modules: tuple[str, ...], *limits: Limit, cpu_only: bool = False) -> Stage:
     return Stage(
         name,
         ("tensorflow", *modules),
@@ -66,7 +66,7 @@ def _stage(name: str, modules: tuple[str, ...], *limits: Limit) -> Stage:
         sources=(__file__,),
         cause=keras_session.CAUSE,
         patience=3,
-        cpu_only=True,
+        cpu_only=cpu_only,
     )
 
 
@@ -80,6 +80,7 @@ TFLITE = Converter(
         ("ai_edge_litert.schema_py_generated",),
         *_FROZEN,
         *lacks("without TensorFlow's own operators, TFLite needs static shapes", F.DYNAMIC_AXES),
+        cpu_only=True,  # LiteRT's GPU accelerator refuses both WHILE and the fused LSTM.
     ),
     write=lambda _: f"model = to_tflite(model)\n{_REMARK}",
 )

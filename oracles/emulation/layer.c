@@ -76,18 +76,27 @@ static int has(const char *from, const char *to, const char *word) {
     return memmem(from, to - from, word, strlen(word)) != NULL;
 }
 
+/* Whether the block that opens at `brace` is the body of a `for`, or of a macro that ends so. */
+static int is_loop(const char *brace) {
+    while (isspace(*--brace));
+    if (*brace != ')') return 0;
+    for (int depth = 0; (depth += (*brace == ')') - (*brace == '(')); brace--);
+    while (isspace(*--brace));
+    return !strncmp(brace - 2, "for", 3);
+}
+
 /* On a GPU the items of a small work group run in lockstep, so a kernel may pass values through
  * local memory with no barrier. A processor runs each item to its end. So in such a kernel, a
- * barrier goes after each of the outermost blocks. One that returns early could not take it. */
+ * barrier goes after each of the outermost loops. One that returns early could not take it. */
 static void in_lockstep(const char *text, FILE *out) {
     const char *open, *end;
     while ((open = strstr(text, "\nKERNEL")) && (open = strchr(open, '{')) && (end = end_of(open))) {
         int needs = has(open, end, "__local ") && !has(open, end, "barrier") &&
                     !has(open, end, "return");
         for (const char *at = open + 1; needs && (at = memchr(at, '{', end - at));) {
-            const char *after = at = end_of(at);
-            while (isspace(*after)) after++;
-            if (*after == ';' || !strncmp(after, "else", 4) || !strncmp(after, "while", 5)) continue;
+            int loop = is_loop(at);
+            at = end_of(at);
+            if (!loop) continue;
             fprintf(out, "%.*s barrier(CLK_LOCAL_MEM_FENCE);", (int)(at - text), text);
             text = at;
         }
@@ -117,6 +126,23 @@ static cl_program create_program(cl_context context, cl_uint count, const char *
     return program;
 }
 
+/* OpenVINO drops the compiler's log. Its first error tells this device's limit from a bad kernel. */
+static cl_int build_program(cl_program program, cl_uint count, const cl_device_id *devices,
+                            const char *options, void (*notify)(cl_program, void *), void *data) {
+    cl_int status = next->clBuildProgram(program, count, devices, options, notify, data);
+    if (status != CL_BUILD_PROGRAM_FAILURE) return status;
+    cl_device_id device;
+    size_t size = 0;
+    next->clGetProgramInfo(program, CL_PROGRAM_DEVICES, sizeof device, &device, NULL);
+    next->clGetProgramBuildInfo(program, device, CL_PROGRAM_BUILD_LOG, 0, NULL, &size);
+    char *log = calloc(size + 1, 1);
+    next->clGetProgramBuildInfo(program, device, CL_PROGRAM_BUILD_LOG, size, log, NULL);
+    const char *error = strcasestr(log, "error") ?: log;
+    fprintf(stderr, "\nemulated device: %.*s\n", (int)strcspn(error, "\n"), error);
+    free(log);
+    return status;
+}
+
 cl_int clGetLayerInfo(cl_layer_info what, size_t room, void *value, size_t *size) {
     if (what != CL_LAYER_API_VERSION) return CL_INVALID_VALUE;
     return ANSWER(cl_layer_api_version, CL_LAYER_API_VERSION_100);
@@ -128,6 +154,7 @@ cl_int clInitLayer(cl_uint below_count, const struct _cl_icd_dispatch *below, cl
     ours.clGetDeviceIDs = list_devices;
     ours.clGetDeviceInfo = describe;
     ours.clCreateProgramWithSource = create_program;
+    ours.clBuildProgram = build_program;
     *count = sizeof ours / sizeof(void *);
     *table = &ours;
     return CL_SUCCESS;

@@ -34,12 +34,17 @@ def on_gpu(model: Any, more: dict[str, Any]) -> Any:
     return compiled
 
 
-def find_gpu() -> str:
+def find_gpu(device: str = "GPU") -> str:
     core = ov.Core()
     devices = core.available_devices
-    if not any(name.startswith("GPU") for name in devices):
+    if not any(name.startswith(device.partition(".")[0]) for name in devices):
         raise RuntimeError("its devices are: " + ", ".join(devices))
-    return str(core.get_property("GPU", "FULL_DEVICE_NAME"))
+    name = str(core.get_property(device, "FULL_DEVICE_NAME"))
+    # The plugin lists any vendor's OpenCL device, and supports only Intel's.
+    on_card = device.startswith("GPU") and not name.startswith("emulated")
+    if on_card and "vendor=0x8086" not in core.get_property(device, "DEVICE_ARCHITECTURE"):
+        raise RuntimeError(f"its GPU plugin does not support {name}")
+    return name
 
 
 def find_device(name: str) -> None:
@@ -116,9 +121,14 @@ def open_session(builder: Builder, device: Device, model: str = "model", named: 
         copying = "lambda feeds, compiled=compiled: compiled(feeds, share_inputs=False)"
         run = "compiled" if builder.has(F.SHARED_INPUTS) else copying
         return compiling + "session = " + call("Session", "compiled", run, builder.outputs)
+    return compiling + first_request(builder)
+
+
+def first_request(builder: Builder) -> str:
+    if builder.has(F.COMPILED_MODEL):
+        return ""  # It keeps one request of its own, with the last script's state.
     sharing = "lambda feeds, request=request: request.infer(feeds, share_inputs=True)"
-    run = sharing if builder.has(F.SHARED_INPUTS) else "request.infer"
-    return compiling + _on_new_request(builder, run)
+    return _on_new_request(builder, sharing if builder.has(F.SHARED_INPUTS) else "request.infer")
 
 
 def another_session(builder: Builder) -> str:
@@ -158,7 +168,9 @@ RUNTIME = Runtime(
     ),
     open=open_session,
     another=another_session,
+    reopen=first_request,
     needs_cuda=False,
+    undefined_when_reset=True,
     # With only oneDNN held back, as in older releases, the plugin's own kernels crash.
     kernels=tuple(
         attrs.evolve(kernels.also(OV_CPU_MAX_ISA=kernels.name), versions=("openvino>=2026.5.1",))
@@ -192,4 +204,5 @@ def on_named(runtime: Runtime, device: str) -> Runtime:
         runtime,
         open=functools.partial(runtime.open, named=device),  # type: ignore[call-arg]
         presence=f'find_device("{device}")',
+        find_gpu=f'find_gpu("{device}")',
     )

@@ -137,6 +137,9 @@ TF = Runtime(
 )
 
 
+RUNNER_DEVICES = {"onnxrt": Device.CPU, "pluginref": Device.CPU, "trt": Device.GPU}
+
+
 def on_named(option: str) -> Runtime:
     """The runner that `polygraphy run --OPTION` uses for an ONNX model."""
     opening = f'session = runner = on_runner({{}}, "{option}")'
@@ -152,6 +155,8 @@ def on_named(option: str) -> Runtime:
         open=lambda *_: opening.format("saved(model)"),
         close="runner.close()",
         wraps=ONNXRT.wraps if option == "onnxrt" else "",
+        find_gpu=f'"the device of the runner {option}"',
+        needs_cuda=option == "trt",
         presence=f'try_runner("{option}").close()',
         open_supplied=opening.format("path"),
     )

@@ -15,6 +15,7 @@ from seqfuzz.oracles.pool import Execution, Worker, WorkerSettings
 from seqfuzz.oracles.stage import Device
 from seqfuzz.oracles.supplied.program import Code, Loading, preamble, write_setup
 from seqfuzz.oracles.supplied.routes import SuppliedRoute
+from seqfuzz.oracles.target import Target
 from seqfuzz.oracles.zygote import Imports, Zygote
 
 LOADING_PATIENCE = 20  # Times the timeout, as for the slowest converter.
@@ -34,17 +35,23 @@ class CannotLoad(Exception):
 @attrs.define(eq=False)
 class Host:
     route: SuppliedRoute
-    device: Device
+    target: Target  # Of the drawn route that it is like.
     loading: Loading
     worker: Worker
     timeout: float
     _patience: float | None = None
 
+    @property
+    def device(self) -> Device:
+        return self.target.device
+
     def run(self, script: Code) -> Execution:
         """The results have at least one axis."""
         if self.worker.is_fresh:
             self._load(write_setup(self.loading, self.route, self.device))
-        execution = self.worker.run(script.segments, script.arrays, self._patience, lasting=True)
+        execution = self.worker.run(
+            script.segments, script.arrays, self._patience, lasting=True, continues=True
+        )
         if execution.failed == "timeout" and self._patience is None:
             self._patience = self.timeout * SLOW_PATIENCE
             return self.run(script)
@@ -102,11 +109,12 @@ class Hosts:
     def __exit__(self, *_: object) -> None:
         self._stack.close()
 
-    def start(self, route: SuppliedRoute, loading: Loading, device: Device = Device.CPU) -> Host:
+    def start(self, route: SuppliedRoute, loading: Loading, target: Target | None = None) -> Host:
         """Importing begins at once, and loading with the first script."""
-        imports = self.settings.imports(route.like, device)
+        target = target or Target(route.like)
+        imports = self.settings.imports(target)
         if imports not in self._zygotes:
             self._zygotes[imports] = Zygote(imports, self.out_of_time)
             self._stack.callback(self._zygotes[imports].close)
-        worker = Worker(route.like, self._zygotes[imports], self.settings, self.out_of_time)
-        return Host(route, device, loading, worker, self.settings.timeout)
+        worker = Worker(target, self._zygotes[imports], self.settings, self.out_of_time)
+        return Host(route, target, loading, worker, self.settings.timeout)

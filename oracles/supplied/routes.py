@@ -7,7 +7,7 @@ import attrs
 from seqfuzz.oracles.converters import from_keras, from_torch
 from seqfuzz.oracles.route import Route
 from seqfuzz.oracles.routes import ROUTES
-from seqfuzz.oracles.runtimes import litert, onnxruntime, openvino, tflite_micro
+from seqfuzz.oracles.runtimes import litert, onnxruntime, openvino, tflite_micro, webgpu
 from seqfuzz.oracles.stage import Device
 from seqfuzz.oracles.supplied.loaders import openvino_ir, tflite
 from seqfuzz.oracles.variants import MARK, route_named, with_default_kernels
@@ -24,6 +24,13 @@ class SuppliedRoute:
     sources: tuple[str, ...]
     by_default: bool = True
     cannot: Callable[[Interface], str] = lambda _: ""
+
+    @property
+    def twin(self) -> "SuppliedRoute":
+        """The route that runs the same model on the CPU."""
+        if self.like.twin is self.like:
+            return self
+        return next(r for rs in _BY_FORMAT.values() for r in rs if r.like == self.like.twin)
 
     @property
     def is_converted(self) -> bool:
@@ -44,6 +51,10 @@ def _ort(source: str) -> _Code:
         return f'loaded = on_provider({source}, "{provider}", threads=1)', "Session(loaded)"
 
     return code
+
+
+def _webgpu(source: str) -> _Code:
+    return _fixed(f"loaded = on_webgpu({source})", "Session(loaded)")
 
 
 def _openvino(model: str, named: str = "") -> _Code:
@@ -98,6 +109,11 @@ def _after(setup: str, code: _Code) -> _Code:
 _ONNX = (
     _route("onnx/onnxruntime", _ort("path"), onnxruntime.__file__),
     _route("onnx/openvino", _openvino("read_ir(path)"), *_ON_OPENVINO),
+    _route(
+        "onnx/onnxruntime-webgpu",
+        _webgpu("path"),
+        *webgpu.RUNTIME.stage.sources,
+    ),
     # Nobody deploys on it, and it ignores attributes, so it would mostly report its own bugs.
     _route(
         "onnx/reference",
@@ -261,7 +277,7 @@ def noisy_route(kind: Format) -> SuppliedRoute:
 def plain_route(kind: Format, dtype: str) -> SuppliedRoute | None:
     """One implementation that can run in either float type. An ONNX file has that type already."""
     if kind is Format.ONNX:
-        return _ONNX[2]
+        return _ONNX[-1]
     if _BY_FORMAT[kind] is _TORCH:
         code = _fixed("model = load()", f"Altered(model, 0, torch.{dtype})")
         return attrs.evolve(_TORCH[0], code=code)

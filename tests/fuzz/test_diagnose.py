@@ -11,10 +11,11 @@ from seqfuzz.fuzz.investigate import Investigator
 from seqfuzz.fuzz.known import Failure
 from seqfuzz.fuzz.store import load_corpus, load_entry
 from seqfuzz.oracles.compare import compare
-from seqfuzz.oracles.differential import Runner, Target
+from seqfuzz.oracles.differential import Runner
 from seqfuzz.oracles.explain import explanations
 from seqfuzz.oracles.pool import WorkerSettings
 from seqfuzz.oracles.routes import ROUTES
+from seqfuzz.oracles.target import Target
 from seqfuzz.oracles.trace import trace_of
 from seqfuzz.oracles.verdict import Verdict
 from seqfuzz.strategies import edits

@@ -10,9 +10,10 @@ from seqfuzz.fuzz.investigate import Investigator
 from seqfuzz.fuzz.known import Failure
 from seqfuzz.fuzz.repro import reproducer
 from seqfuzz.fuzz.store import load_entry
-from seqfuzz.oracles.differential import Runner, Target
+from seqfuzz.oracles.differential import Runner
 from seqfuzz.oracles.pool import WorkerSettings
 from seqfuzz.oracles.routes import ROUTES
+from seqfuzz.oracles.target import Target
 from seqfuzz.strategies.layers import Cell
 from tests.support import (
     ROOT,

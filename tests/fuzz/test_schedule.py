@@ -3,9 +3,10 @@ import collections
 import pytest
 
 from seqfuzz.fuzz.schedule import Schedule, split_evenly
-from seqfuzz.oracles.differential import Runner, Target
+from seqfuzz.oracles.differential import Runner
 from seqfuzz.oracles.footprint import LANE_MEMORY, footprint, teams
 from seqfuzz.oracles.routes import ROUTES
+from seqfuzz.oracles.target import Target
 
 COSTS = {"cheap": 0.02, "dear": 1.0, "converter": 5.0, "compiler": 20.0}
 TEAMS = [["cheap", "dear"], ["converter"], ["compiler"]]

@@ -8,9 +8,9 @@ from seqfuzz.fuzz import plan
 from seqfuzz.fuzz.investigate import Investigator
 from seqfuzz.fuzz.known import Failure
 from seqfuzz.oracles.availability import Gpu, find_gpus
-from seqfuzz.oracles.differential import Target
 from seqfuzz.oracles.routes import ROUTES
 from seqfuzz.oracles.stage import Device
+from seqfuzz.oracles.target import Target
 from seqfuzz.oracles.verdict import HarnessFault, Verdict
 from seqfuzz.strategies.arrays import DType
 from seqfuzz.strategies.features import F

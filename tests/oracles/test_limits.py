@@ -12,10 +12,11 @@ import pytest
 
 from seqfuzz.fuzz.machine import lanes_that_fit
 from seqfuzz.oracles import differential
-from seqfuzz.oracles.differential import Runner, Target
+from seqfuzz.oracles.differential import Runner
 from seqfuzz.oracles.pool import WorkerSettings
 from seqfuzz.oracles.routes import ROUTES
 from seqfuzz.oracles.stage import Device
+from seqfuzz.oracles.target import Target
 from seqfuzz.oracles.variants import route_named
 from seqfuzz.oracles.verdict import HarnessFault, Verdict
 from seqfuzz.strategies.layers import Cell

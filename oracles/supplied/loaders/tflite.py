@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import TYPE_CHECKING, Any
 
 from seqfuzz.oracles.reference import Tensors
+from seqfuzz.oracles.runtimes.litert import OnGpu
 from seqfuzz.oracles.runtimes.tflite_micro import explained
 from seqfuzz.oracles.supplied.loaders.streams import weight_shaker
 
@@ -37,6 +38,35 @@ class Lite:
         self.loaded.invoke()
         ends = zip(self.outputs, self.loaded.get_output_details())
         return {name: self.loaded.get_tensor(end["index"]) for name, end in ends}
+
+
+class LiteOnGpu:
+    def __init__(self, model: bytes, compiled: Any, inputs: list[str], outputs: list[str]) -> None:
+        parsed = schema.ModelT.InitFromPackedBuf(model)
+        graph, owners = parsed.subgraphs[0], [s.subgraphIndex for s in parsed.signatureDefs or []]
+        if owners and 0 not in owners:
+            raise NotImplementedError(
+                "a compiled model runs signatures, and the main graph has none"
+            )
+        signature = owners.index(0) if owners else 0
+        key = compiled.get_signature_by_index(signature)["key"]
+        self.ports = compiled.get_input_tensor_details(key)
+        # A signature has its own names for the graph's tensors, in an order of its own.
+        given = {port["index"]: name for name, port in self.ports.items()}
+        taken = {end["index"]: n for n, end in compiled.get_output_tensor_details(key).items()}
+        if set(graph.inputs) - set(given) or set(graph.outputs) - set(taken):
+            raise NotImplementedError("the signature leaves out an input or output of the graph")
+        self.inputs = {name: given[index] for name, index in zip(inputs, graph.inputs)}
+        self.outputs = {name: taken[index] for name, index in zip(outputs, graph.outputs)}
+        self.session = OnGpu(compiled, list(self.outputs.values()), signature)
+
+    def infer(self, feeds: Tensors) -> Tensors:
+        renamed = {port: feeds[name] for name, port in self.inputs.items()}
+        # A buffer would take a smaller array without a word.
+        if any(list(renamed[name].shape) != port["shape"] for name, port in self.ports.items()):
+            raise NotImplementedError("the GPU accelerator compiles a model for static shapes")
+        results = self.session.infer(renamed)
+        return {name: results[end] for name, end in self.outputs.items()}
 
 
 class Micro:
