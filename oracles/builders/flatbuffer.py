@@ -45,6 +45,7 @@ class FlatbufferBuilder(Builder):
         ),
         switches=(F.BATCH_FIRST,),
         offers=(F.INT8,),
+        cpu_only=True,  # LiteRT's GPU accelerator refuses variable tensors.
     )
     imports = ()
     holds_state = True

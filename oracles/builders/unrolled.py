@@ -26,9 +26,11 @@ from seqfuzz.strategies.layers import Block, Memory, Recurrent, Topology
 from seqfuzz.strategies.mixers import Convolution, Mixer, StateSpace
 from seqfuzz.strategies.script import Infer
 
+_SWAP = "flow = net.transpose(flow, [1, 0, 2])"
+
 
 class UnrolledBuilder(Builder):
-    """Each block rebinds `flow`. A state is always an input, as no converter folds it here."""
+    """Each block rebinds `flow`. A state is always an input, even if it is never carried."""
 
     stage = Stage(
         "unrolled",
@@ -51,7 +53,7 @@ class UnrolledBuilder(Builder):
         self._declare_inputs()
         for index, block, given in model.walk():
             if self.swaps_before(index):
-                self.lines.append("flow = net.transpose(flow, [1, 0, 2])")
+                self.lines.append(_SWAP)
             if index in model.shortcuts:
                 self.lines.append(f"shortcut{index} = flow")
             self._block(index, block, given)
@@ -164,12 +166,13 @@ class UnrolledBuilder(Builder):
         ]
 
     def _convolution(self, index: int, block: Convolution, given: Shape) -> None:
-        """Time is the height of an image, and the batch is its width or the number of images."""
+        """Each row is an image of its own, as XNNPACK lets a NaN reach the pixels beside it."""
         (steps, batch, width), axis, channels = given, self._time_axis, len(block.taps)
         self._flow(f"net.join([r{index}, flow], {axis})")
         self.lines.append(f"r{index}_out = net.cut(flow, {axis}, {steps}, {block.history})")
-        height = block.history + steps
-        image = [batch, height, 1, width] if self.batch_first else [1, height, batch, width]
+        swap = [] if self.batch_first else [_SWAP]
+        self.lines += swap
+        image = [batch, block.history + steps, 1, width]
         order = (1, 2, 0) if block.depthwise else (0, 2, 1)
         taps = self._weights(f"W{index}", block.taps.transpose(order)[:, :, None])
         offset = np.zeros(channels) if block.offset is None else block.offset
@@ -177,8 +180,8 @@ class UnrolledBuilder(Builder):
         self._flow(
             call("net.convolve", *operands, dilation=block.dilation, depthwise=block.depthwise)
         )
-        ends = [batch, steps] if self.batch_first else [steps, batch]
-        self._flow(call("net.reshape", "flow", [*ends, channels]))
+        self._flow(call("net.reshape", "flow", [batch, steps, channels]))
+        self.lines += swap
         if block.silu:
             self._flow(each("MUL", "flow", each("LOGISTIC", "flow")))
 
