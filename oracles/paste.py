@@ -12,6 +12,9 @@ import attrs
 
 from seqfuzz.oracles.verdict import HarnessFault
 
+# What may hold an object of a pasted class, whose methods are then pasted when they are used.
+_OURS = ("self", "self.session", "self.loaded", "loaded")
+
 
 @attrs.frozen
 class Pasted:
@@ -114,7 +117,7 @@ def _function(node: ast.FunctionDef, lines: list[str], needs: set[str]) -> _Piec
     uses = {child.id for child in inner if isinstance(child, ast.Name)} | {
         child.attr
         for child in inner
-        if isinstance(child, ast.Attribute) and ast.unparse(child.value) in ("self", "self.session")
+        if isinstance(child, ast.Attribute) and ast.unparse(child.value) in _OURS
     }
     bare = list(lines)
     for child in inner:
