@@ -6,7 +6,7 @@ from collections.abc import Callable, Mapping, Sequence
 
 import attrs
 
-from seqfuzz.fuzz.blame import Ask, Blame, blame, blame_on_gpu
+from seqfuzz.fuzz.blame import Ask, Blame, alike, blame, blame_on_gpu
 from seqfuzz.fuzz.diagnose import WrongValues, contradicts, study, wrong_tensor
 from seqfuzz.fuzz.entry import Entry, Status, this_hardware
 from seqfuzz.fuzz.known import Failure, attribute, attribute_aftermath, attribute_inconsistency
@@ -25,7 +25,8 @@ from seqfuzz.oracles.target import Target
 from seqfuzz.oracles.verdict import HarnessFault, Outcome, Verdict, Wrong
 from seqfuzz.oracles.zygote import OutOfTime
 from seqfuzz.strategies.case import Case, flat_values
-from seqfuzz.strategies.features import Features
+from seqfuzz.strategies.features import Features, most_specific
+from seqfuzz.strategies.switch_off import switch_off
 from seqfuzz.strategies.traits import features_of
 
 # Values in a case. On a larger one, the catalogue of misreadings takes seconds.
@@ -81,7 +82,16 @@ class Investigator:
         if self._on_gpu and (known := known_by_words(failure.symptom, self.target, self.known)):
             return known
         investigator, theirs = self.responsible(failure)
-        return investigator._attribute(theirs)
+        found = investigator._attribute(theirs)
+        if investigator is self or not isinstance(found, str):
+            return found
+        if alike(failure.outcome, theirs.outcome):
+            return found
+        # They fail in different ways. A failure that outlasts the known bug belongs to the GPU.
+        features = most_specific(self.known[found].trigger)
+        spared = filter(None, (switch_off(failure.case, feature) for feature in features))
+        own = next(filter(None, map(self._probe.run, spared)), None)
+        return self.attribute(own) if own else found
 
     def _attribute(self, failure: Failure) -> str | Failure:
         if failure.outcome.wrong is Wrong.INCONSISTENT:

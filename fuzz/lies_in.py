@@ -1,6 +1,7 @@
 """Where a fault of the GPU alone lies, and so whether a software device can show it for good."""
 
 import itertools
+import re
 from collections.abc import Callable
 from enum import StrEnum, auto
 
@@ -10,6 +11,8 @@ from seqfuzz.strategies import edits
 from seqfuzz.strategies.case import Case
 from seqfuzz.strategies.features import RELATIONS
 from seqfuzz.strategies.script import Infer, Query
+
+_FROM_DEVICE = re.compile(rf"{COMPLAINT}|\b(?:CL|VK|CUDNN|CUBLAS)_[A-Z_]+|CUDA (?:error|failure)")
 
 
 class LiesIn(StrEnum):
@@ -21,14 +24,16 @@ class LiesIn(StrEnum):
     def words(self, emulated: bool) -> str:
         if self is LiesIn.KERNEL:
             return "It may lie in a kernel" + ", so it needs hardware to confirm" * emulated + "."
-        part = {LiesIn.COMPILING: "compiling the graph"}.get(self, f"the handling of {self}")
+        part = {LiesIn.COMPILING: "compiling the graph or preparing a call"}.get(
+            self, f"the handling of {self}"
+        )
         return f"It lies in {part}, so it holds on any device."
 
 
 def by_symptom(outcome: Outcome) -> LiesIn:
     """A runtime raises from its host code, unless it passes on what the device said."""
-    if outcome.verdict is Verdict.ERROR and COMPLAINT not in outcome.message:
-        return LiesIn.COMPILING if outcome.step is None else LiesIn.SHAPES
+    if outcome.verdict is Verdict.ERROR and not _FROM_DEVICE.search(outcome.message):
+        return LiesIn.SHAPES if "shape" in outcome.message.lower() else LiesIn.COMPILING
     of_form = (Wrong.SHAPE, Wrong.DTYPE, Wrong.NAMES, Wrong.ACCEPTED)
     return LiesIn.SHAPES if outcome.wrong in of_form else LiesIn.KERNEL
 

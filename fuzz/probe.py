@@ -2,7 +2,6 @@
 
 import attrs
 
-from seqfuzz.fuzz.blame import alike
 from seqfuzz.fuzz.known import Failure
 from seqfuzz.oracles.differential import Runner
 from seqfuzz.oracles.stage import Device
@@ -23,18 +22,18 @@ class Probe:
         return self._own(Failure(case, outcome, self.runner.history(self.target)))
 
     def on_cpu(self, failure: Failure) -> Failure | None:
-        """The same failure on the CPU, if this one is a GPU's and the CPU shares it."""
+        """How the case of a GPU's failure fails on the CPU, if it does."""
         if self.target.device is not Device.GPU:
             return None
         twin = self.target.on_cpu
         # Not `check`, which in a comparison hides what fails on both sides.
         outcome = self.runner.observe(failure.case, twin).outcome
-        if not alike(failure.outcome, outcome):
+        if not outcome.verdict.is_failure:
             return None
         return Failure(failure.case, outcome, self.runner.history(twin))
 
     def _own(self, failure: Failure) -> Failure | None:
-        """What the CPU shares does not count, or shrinking would slip to the CPU's bugs."""
+        """A case that fails on the CPU too does not count, or shrinking would slip to its bugs."""
         return failure if failure.outcome.verdict.is_failure and not self.on_cpu(failure) else None
 
     def again(self, failure: Failure) -> Failure | None:

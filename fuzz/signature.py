@@ -47,7 +47,7 @@ _VARIABLE_PARTS = [
     (r"[\w.+-]*(?:/[\w.+-]+){2,}", "PATH"),
     (r"\[[-\d?,.\s]*\]|\([-\d?,\sNone]*\)|\{[-\d?,\s]*\}", "SHAPE"),
     (f"(?i)'(?:{_FUNCTIONS})'", "FUNCTION"),
-    (r"(?i)(?<=activation)\b(?: function)?:? (?:" + _FUNCTIONS + r")\b", " FUNCTION"),
+    (rf"(?i)(\bactivation\b[^:]*:? )(?:{_FUNCTIONS})\b", r"\1FUNCTION"),
     (r"\bDT_[A-Z]+", "TYPE"),
     (r"(?<![a-z])(?:alpha|beta)(?![a-z])", "PARAMETER"),
     (r"(?i)simple_?rnn|lstm|gru|rnn", "CELL"),

@@ -64,7 +64,7 @@ class _HalfArithmeticCase(Case):
 @functools.lru_cache(maxsize=2)  # Reference runs are shared by the identity of their case.
 def with_half_arithmetic(case: Case) -> Case:
     """The case as it is judged on a device that may compute in its half type throughout."""
-    if precision_of(case) not in HALF_ARITHMETIC:
+    if case.model.dtype not in PRECISIONS or precision_of(case) not in HALF_ARITHMETIC:
         return case
     return _HalfArithmeticCase(**attrs.asdict(case, recurse=False))
 

@@ -9,8 +9,8 @@ import attrs
 from seqfuzz.oracles.runtimes import onnxruntime, vulkan
 from seqfuzz.oracles.runtimes.onnxruntime import Proven
 from seqfuzz.oracles.runtimes.vulkan import vulkan_gpu
-from seqfuzz.oracles.stage import Device, Runtime, lacks
-from seqfuzz.strategies.features import F
+from seqfuzz.oracles.stage import Device, Runtime, lacks, lacks_together
+from seqfuzz.strategies.features import F, Feature
 
 if TYPE_CHECKING:
     import onnxruntime as ort
@@ -41,7 +41,10 @@ def find_webgpu() -> str:
     return name
 
 
-def _on_webgpu(on_cpu: Runtime) -> Runtime:
+_LEFT = "the WebGPU provider leaves this to the CPU"
+
+
+def _on_webgpu(on_cpu: Runtime, *loops: Feature) -> Runtime:
     stage = attrs.evolve(
         on_cpu.stage,
         name="onnxruntime-webgpu",
@@ -49,7 +52,8 @@ def _on_webgpu(on_cpu: Runtime) -> Runtime:
         sources=(onnxruntime.__file__, __file__, vulkan.__file__),
         limits=(
             *(limit for limit in on_cpu.stage.limits if limit.device is None),
-            *lacks("the WebGPU provider leaves this to the CPU", F.RNN, F.LOOP),
+            *lacks(_LEFT, F.RNN, *loops),
+            *lacks_together(_LEFT, F.RECURRENT, F.FLOAT16),
         ),
         switches=tuple(f for f in on_cpu.stage.switches if f is not F.ASYNCHRONOUS),
     )
@@ -66,4 +70,4 @@ def _on_webgpu(on_cpu: Runtime) -> Runtime:
 
 
 RUNTIME = _on_webgpu(onnxruntime.RUNTIME)
-FROM_ONNX = _on_webgpu(onnxruntime.FROM_ONNX)
+FROM_ONNX = _on_webgpu(onnxruntime.FROM_ONNX, F.LOOP, F.SCAN, F.STATE_SPACE)  # Exporters unroll.
