@@ -55,6 +55,7 @@ class Command:
 
 def start_tests(folder: Path, emulate: bool) -> Command:
     arguments = ["pytest", "-m", "gpu", "-v", "-p", "no:cacheprovider", *["--emulate"] * emulate]
+    arguments += ["-p", "benchmarks.gpu_check.order"]
     return Command([*arguments, f"--junitxml={folder / 'tests.xml'}"], folder / "tests")
 
 
