@@ -94,7 +94,7 @@ class UnrolledBuilder(Builder):
 
     def _declare_inputs(self) -> None:
         self.fed = {} if self.carried else self.all_initial
-        inputs = self.feeds(self.case.infers[0]) | self.all_initial
+        inputs = self.feeds(Infer(np.zeros(self.case.model.input_shape))) | self.all_initial
         self.lines.append("net = Net()")
         for name, values in inputs.items():
             port = call("net.tensor", list(values.shape), repr(values.dtype.name), None)

@@ -71,7 +71,7 @@ def on_gpu(model: bytes) -> Any:
             compiled = accelerated.CompiledModel.from_buffer(model, options=options)
         except RuntimeError as error:
             log.seek(0)
-            raise not_compiled(log.read() or str(error)) from None
+            raise not_compiled(log.read(), str(error)) from None
         finally:
             os.dup2(stderr, 2)
             os.close(stderr)
@@ -80,12 +80,15 @@ def on_gpu(model: bytes) -> Any:
     return compiled
 
 
-def not_compiled(log: str) -> Exception:
-    refused = re.search("not supported by GPU delegate:\n(.+)", log)
+def not_compiled(log: str, message: str) -> Exception:
+    refused = re.search(r"not supported by GPU delegate:\n(.+)", log)
     if refused:
         return NotImplementedError("the GPU accelerator leaves a node to the CPU: " + refused[1])
-    errors = re.findall(r"^ERROR: (.+)", log, re.MULTILINE)
-    return RuntimeError(errors[0] if errors else log)
+    limit = re.search(r"[\w ]+(not yet supported|only supports static-sized tensors)", log)
+    if limit:
+        return NotImplementedError(limit[0].strip())
+    errors = re.findall(r"^ERROR: (?:\[.*?\] )?(.+)", log, re.MULTILINE)
+    return RuntimeError(errors[0] if errors else " ".join(message.split()))
 
 
 class OnGpu:
