@@ -41,7 +41,7 @@ def reloaded(model: Any, library: Any) -> Any:
     return library.load(io.BytesIO(file.getvalue()))
 
 
-def compiled(model: Any) -> Any:
+def with_inductor(model: Any) -> Any:
     # Without these two settings, recurrent modules run eagerly and nothing says so.
     torch._dynamo.config.allow_rnn = True
     torch._dynamo.reset()
@@ -152,7 +152,7 @@ COMPILE = _converter(
         programs=("g++",),
         patience=20,
     ),
-    "compiled(model)",
+    "with_inductor(model)",
     deferred=True,
 )
 QUANTIZE_DYNAMIC = _converter(

@@ -142,8 +142,9 @@ def _on_new_request(builder: Builder, run: str) -> str:
     return f"request = compiled.create_infer_request()\nsession = {session}"
 
 
-# Each layer that an exception passes puts a line in front, and a conversion adds a summary.
-CAUSE = r"(?m)^([^\n]*\S)\s*(?:\nSummary:(?s:.*))?\Z"
+# Each layer that an exception passes puts a line in front, and a conversion adds a summary. The
+# GPU plugin adds a dump in braces.
+CAUSE = r"(?m)^([^\n]*\S)\s*(?:\n(?:Summary:|\{\n)(?s:.*))?\Z"
 
 RUNTIME = Runtime(
     Stage(
