@@ -18,7 +18,7 @@ from seqfuzz.fuzz.job import Job
 from seqfuzz.fuzz.known import Failure
 from seqfuzz.fuzz.lanes import Lanes
 from seqfuzz.fuzz.machine import Machine
-from seqfuzz.fuzz.signature import Symptom
+from seqfuzz.fuzz.shrink_queue import MOST_WAITING, ShrinkQueue
 from seqfuzz.fuzz.tally import Tally
 from seqfuzz.oracles.meter import Work
 from seqfuzz.oracles.routes import ROUTES
@@ -27,15 +27,9 @@ from seqfuzz.oracles.verdict import Verdict
 
 FRUITLESS_TURNS = 25  # In a row, before a route is given up.
 MOST_LOSSES = 3  # Of lanes that had one job or failure in hand. It may be what kills them.
-MOST_WAITING = 50  # Failures of one runtime that look alike.
 CROWDED = f"over {MOST_WAITING} failures that look alike waited, so further ones were only counted"
 
 _NO_CASE = (None, Verdict.UNSUPPORTED)
-_Group = tuple[str, Symptom]
-
-
-def _group(route: str, failure: Failure) -> _Group:
-    return ROUTES[route].runtime.stage.name, failure.symptom
 
 
 class Observer(Protocol):
@@ -50,7 +44,6 @@ class _Seat:
 
     machine: Machine
     work: events.Fuzz | Waiting | None = None
-    failures: list[Waiting] = attrs.field(factory=list)  # Its own, for which its workers are warm.
     has_just_shrunk: bool = False
     signatures_sent: int = 0
 
@@ -66,12 +59,7 @@ class Coordinator:
     must_save: bool = False  # Whether something happened that running a job again may not repeat.
     _seats: dict[str, _Seat] = attrs.field(factory=dict)
     _idle: dict[str, _Seat] = attrs.field(factory=dict)
-    # Failures for any lane: their own is gone, or had no time for them.
-    _orphans: list[Waiting] = attrs.field(init=False)
-    _allowance: Allowance = attrs.field(init=False)
-    _shrinks: collections.Counter[_Group] = attrs.field(factory=collections.Counter)
-    _groups: dict[Waiting, _Group] = attrs.field(factory=dict)
-    _has_entry: set[_Group] = attrs.field(factory=set)  # An unfinished one, or it is being made.
+    _queue: ShrinkQueue = attrs.field(init=False)
     _offered: set[str] = attrs.field(factory=set)  # The unfinished entries that were taken up.
     _losses: collections.Counter[Job | Waiting] = attrs.field(factory=collections.Counter)
     _fruitless: collections.Counter[str] = attrs.field(factory=collections.Counter)
@@ -79,9 +67,9 @@ class Coordinator:
     _last_busy: float = attrs.field(factory=time.monotonic)
 
     def __attrs_post_init__(self) -> None:
-        self._orphans = list(self.backlog.waiting)
-        self._offered = {item.finishes for item in self._orphans}
-        self._allowance = Allowance(self.tally.plan.request.duration, self.tally.spent[Work.SHRINK])
+        allowance = Allowance(self.tally.plan.request.duration, self.tally.spent[Work.SHRINK])
+        self._queue = ShrinkQueue(self.backlog, allowance)
+        self._offered = {item.finishes for item in self.backlog.waiting}
 
     def step(self) -> bool:
         """Take in the lanes' news, and give the idle ones work. Return whether there is more."""
@@ -93,7 +81,7 @@ class Coordinator:
             self._last_busy = time.monotonic()
             return not self.deadline.passed(KILL_LANES)
         may_wait = time.monotonic() - self._last_busy < self.lanes.patience
-        has_work = self._orphans or self.dispatcher.routes_with_work
+        has_work = self._queue.for_any_lane or self.dispatcher.routes_with_work
         return bool(has_work) and may_wait and not self.deadline.passed()
 
     def closing_faults(self) -> list[str]:
@@ -109,20 +97,18 @@ class Coordinator:
             stranded = self.dispatcher.routes_with_work
             faults += [f"{route}: no machine is left that can run it" for route in stranded]
         machines = [seat.machine for seat in self._seats.values()]
-        for item in self._orphans:
+        for item in self._queue.for_any_lane:
             if not any(machine.can_confirm(item.route, item.kind) for machine in machines):
                 faults.append(f"{item.route}: a failure still needs a machine with {item.kind}")
         return list(dict.fromkeys(faults))
 
     def _assign(self, lane: str, seat: _Seat) -> None:
         work: events.Fuzz | events.Shrink | None
-        seconds = self._allowance.offer(self.tally.seconds, len(self._seats))
-        if item := self._failure_for(seat, seconds):
+        if turn := self._failure_for(lane, seat):
+            item, seconds = turn
             team = self.dispatcher.schedule.team_with(lane, item.route)
             failure, seat.work = self.backlog.waiting[item], item
             work = events.Shrink(item.route, failure, team, seconds, item.finishes)
-            self._allowance.begin(lane, seconds)
-            self._shrinks[self._group_of(item)] += 1
             self.tally.shrinking.append(item.route)
         elif self.deadline.passed():
             return
@@ -137,63 +123,38 @@ class Coordinator:
         seat.signatures_sent = len(signatures)
         del self._idle[lane]
 
-    def _failure_for(self, seat: _Seat, seconds: float) -> Waiting | None:
+    def _failure_for(self, lane: str, seat: _Seat) -> tuple[Waiting, float] | None:
         # Past the deadline only the failure in hand: the next is likely the same bug, and neither
         # would be shrunk far enough to tell.
         if self.deadline.passed(0 if seat.has_just_shrunk else STOP_SHRINKING):
             return None
-        if not seconds:
-            self._orphans += seat.failures
-            seat.failures.clear()
-            if not (self._allowance.is_last_call(self.tally.seconds) or self.deadline.passed()):
-                return None
-        ready = [item for item in self._orphans if seat.machine.can_confirm(item.route, item.kind)]
-        busy = {self._group_of(s.work) for s in self._seats.values() if isinstance(s.work, Waiting)}
-        if not seconds:  # One of each kind is stored as it is, so that none is lost.
-            stored = self._has_entry | busy
-            ready = [i for i in ready if not i.finishes and self._group_of(i) not in stored]
-        elif self._allowance.duration:  # Two lanes would spend the allowance on one bug.
-            self._orphans += [item for item in seat.failures if self._group_of(item) in busy]
-            seat.failures = [item for item in seat.failures if self._group_of(item) not in busy]
-            ready = [item for item in ready if self._group_of(item) not in busy]
-        item = min([*seat.failures, *ready], key=self._rank, default=None)
-        if item:
-            (seat.failures if item in seat.failures else self._orphans).remove(item)
-        return item
+        moment = (self.tally.seconds, self.deadline.passed())
+        return self._queue.begin(lane, seat.machine, len(self._seats), *moment)
 
-    def _rank(self, item: Waiting) -> int:
-        return self._shrinks[self._group_of(item)]
-
-    def _group_of(self, item: Waiting) -> _Group:
-        if item not in self._groups:
-            self._groups[item] = _group(item.route, self.backlog.waiting[item])
-        return self._groups[item]
-
-    def _put_by(self, seat: _Seat, job: Job, route: str, failure: Failure) -> None:
-        group = _group(route, failure)
-        if sum(self._group_of(item) == group for item in self._orphans) < MOST_WAITING:
-            seat.failures.append(self.backlog.add(job, route, failure, seat.machine))
+    def _put_by(self, lane: str, job: Job, route: str, failure: Failure) -> None:
+        if self._queue.has_room_for(route, failure):
+            self._queue.add(self.backlog.add(job, route, failure, self._seats[lane].machine), lane)
             self.must_save = True
-        elif (crowded := f"{group[0]}: {CROWDED}") not in self.tally.notices:
+        elif (crowded := f"{route}: {CROWDED}") not in self.tally.notices:
             self.tally.notice(crowded)
 
     def _close_known_errors(self, machine: Machine) -> None:
         """Errors that waited while their bug got its entry need no lane."""
         request, findings = self.tally.plan.request, self.tally.findings
         known = dict(findings.signatures)
-        for item in [item for item in self._orphans if not item.is_counted]:
-            symptom, target = self._group_of(item)[1], Target(ROUTES[item.route], request.device)
-            if symptom.error and (identifier := known_by_words(symptom, target, known)):
+        for item, symptom in self._queue.errors():
+            target = Target(ROUTES[item.route], request.device)
+            if identifier := known_by_words(symptom, target, known):
                 versions = machine.versions.get(item.route, {})
                 finding = findings.count_hit(identifier, item.route, symptom.verdict, versions)
-                self._orphans.remove(item)
+                self._queue.remove(item)
                 self.backlog.close(item, finding.entry.id)
 
     def _take_up(self, entry: Entry, machine: Machine) -> None:
         route, asked = ROUTES.get(entry.route), self.tally.plan.request.device
         if route and route.name in machine.gpus and route.device_for(asked) is entry.device:
             self._offered.add(entry.id)
-            self._orphans.append(self.backlog.add_unfinished(entry, machine))
+            self._queue.add(self.backlog.add_unfinished(entry, machine))
 
     def _take(self, lane: str, event: events.Event) -> None:
         match event:
@@ -210,7 +171,7 @@ class Coordinator:
                 self.tally.count_time(event.spent)
                 if isinstance(event, events.Shrunk):
                     assert isinstance(work, Waiting)
-                    self._allowance.end(lane)
+                    self._queue.end(lane)
                     self._take_shrunk(seat, work, event)
                     self._close_known_errors(seat.machine)
                     return
@@ -235,16 +196,16 @@ class Coordinator:
         seat = self._seats.pop(lane)
         self._idle.pop(lane, None)
         self.tally.lanes = len(self._seats)
-        self._orphans += seat.failures
+        self._queue.release(lane)
         if not with_machine:
             self.tally.count_fault("a lane's process died; the system may be out of memory")
         if isinstance(item := seat.work, Waiting):
             self.tally.shrinking.remove(item.route)
-            self._allowance.end(lane)
+            self._queue.end(lane)
             if self._is_lost_too_often(item):
                 self.backlog.give_up(item)
             else:
-                self._orphans.append(item)
+                self._queue.add(item)
         for job in seat.work.jobs if isinstance(seat.work, events.Fuzz) else ():
             if self._is_lost_too_often(job):
                 self.dispatcher.finish(lane, job, ())
@@ -276,7 +237,7 @@ class Coordinator:
                 case events.Hit(identifier, verdict, versions):
                     tally.findings.count_hit(identifier, route, verdict, versions)
                 case Failure() as failure:
-                    self._put_by(seat, job, route, failure)
+                    self._put_by(lane, job, route, failure)
             if trial.verdict is not Verdict.UNSUPPORTED:
                 self._fruitless[route] = 0
             elif trial is own:
@@ -309,7 +270,7 @@ class Coordinator:
             return
         finding.routes[item.route] -= item.is_counted and finding.routes[item.route] > 1
         if not finding.entry.shrunk:
-            self._has_entry.add(self._group_of(item))
+            self._queue.note_unfinished(item.route, self.backlog.waiting[item])
             if finding.entry.id not in self._offered:
                 self._take_up(finding.entry, seat.machine)
         self.backlog.close(item, finding.entry.id)

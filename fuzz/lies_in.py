@@ -27,7 +27,7 @@ class LiesIn(StrEnum):
         part = {LiesIn.COMPILING: "compiling the graph or preparing a call"}.get(
             self, f"the handling of {self}"
         )
-        return f"It lies in {part}, so it holds on any device."
+        return f"It lies in {part}, so it holds on any GPU that takes the same path."
 
 
 def by_symptom(outcome: Outcome) -> LiesIn:

@@ -94,7 +94,7 @@ def refusal(headline: str, reasons: Mapping[str, str], way_out: str) -> BadInput
 
 def no_gpu(reasons: Mapping[str, str], emulated: bool = False) -> BadInput:
     if emulated:
-        way_out = "To set them up anew: seqfuzz env remove emulated && seqfuzz env create emulated"
+        way_out = "See `seqfuzz routes --emulate`."
         return refusal("no route can run on the emulated GPUs", reasons, way_out)
     way_out = (
         "See `seqfuzz routes`, or fuzz the GPU back ends on software devices: "

@@ -145,8 +145,19 @@ def _lite(model: str, kernels: str = "AUTO") -> _Code:
     return _fixed(f"model = {model}", f'Lite(model, "{kernels}", inputs, outputs)')
 
 
+def _lite_anywhere(device: Device) -> tuple[str, str]:
+    if device is Device.CPU:
+        return _lite("load()")(device)
+    return "model = load()\ncompiled = on_gpu(model)", "LiteOnGpu(model, compiled, inputs, outputs)"
+
+
 _TFLITE = (
-    _route("flatbuffer/litert", _lite("load()"), tflite.__file__),
+    _route(
+        "flatbuffer/litert",
+        _lite_anywhere,
+        *(*litert.RUNTIME.stage.sources, tflite.__file__),
+        like="unrolled/litert",  # The drawn route of LiteRT that has a GPU.
+    ),
     _route(
         "flatbuffer/litert-reference",
         _lite("load()", "BUILTIN_REF"),

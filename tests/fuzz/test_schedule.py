@@ -63,6 +63,6 @@ def test_the_worker_that_was_idle_longest_makes_room(settings, monkeypatch):
         runner.worker(second)
         held = sum(worker.resident + worker.zygote.resident for worker in workers) // 2**20
         room = held + footprint([third.route]) - 20
-        monkeypatch.setattr("seqfuzz.oracles.differential.LANE_MEMORY", room)
+        monkeypatch.setattr("seqfuzz.oracles.footprint.LANE_MEMORY", room)
         runner.worker(third)
         assert [worker.zygote.is_lost for worker in workers] == [False, True]

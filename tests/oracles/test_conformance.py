@@ -19,7 +19,9 @@ KNOWN = {entry.id: entry.signature for entry in load_corpus([ROOT / "corpus"]).e
 PLACES = [
     pytest.param(name, device, marks=[pytest.mark.route(name), *[pytest.mark.gpu] * on_gpu])
     for name, route in ROUTES.items()
-    for device, on_gpu in [(Device.CPU, False), (Device.GPU, True)][: 2 - route.cpu_only]
+    for device, on_gpu in [(Device.CPU, False), (Device.GPU, True)][
+        route.gpu_only : 2 - route.cpu_only
+    ]
 ]
 
 
@@ -73,7 +75,8 @@ def test_a_mask_that_a_masking_layer_cannot_express_is_not_blamed_on_keras(runne
 @pytest.mark.parametrize("dtype", [DType.FLOAT32, DType.INT32, DType.FLOAT16])
 @pytest.mark.parametrize("shape", [(10,), (10, 10), (10, 10, 10), (2, 10, 10, 10)], ids=str)
 @pytest.mark.parametrize("mode", ["set", "reset_state", "reset_request", "accumulate"])
-def test_the_openvino_memory_grid(runner, target, caller, dtype, shape, mode):
+@pytest.mark.parametrize("device", [Device.CPU, pytest.param(Device.GPU, marks=pytest.mark.gpu)])
+def test_the_openvino_memory_grid(runner, target, device, caller, dtype, shape, mode):
     before = {
         "set": [Set("m0", np.full(shape, 5.0))],
         "reset_state": [Reset("m0")],
@@ -83,5 +86,5 @@ def test_the_openvino_memory_grid(runner, target, caller, dtype, shape, mode):
     script = [*before, Infer(np.ones(shape)), Query()] * 9
     options = [F.STATEFUL, *([F.COMPILED_MODEL] if caller == "CompiledModel" else [])]
     case = case_of([Memory(Topology.ACCUMULATE)], *script, options=options, dtype=dtype)
-    outcome = runner.check(case, target("openvino"))
+    outcome = runner.check(case, target("openvino", device))
     assert outcome.verdict is Verdict.AGREE, outcome.message

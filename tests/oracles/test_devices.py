@@ -1,5 +1,7 @@
 """Selecting a GPU, and proving that a result came from it. Only the marked tests need one."""
 
+import shutil
+
 import attrs
 import numpy as np
 import pytest
@@ -9,7 +11,7 @@ from seqfuzz.fuzz.investigate import Investigator
 from seqfuzz.fuzz.known import Failure
 from seqfuzz.oracles.availability import Gpu, find_gpus
 from seqfuzz.oracles.routes import ROUTES
-from seqfuzz.oracles.stage import Device
+from seqfuzz.oracles.stage import CHOOSABLE, Device
 from seqfuzz.oracles.target import Target
 from seqfuzz.oracles.verdict import HarnessFault, Verdict
 from seqfuzz.strategies.arrays import DType
@@ -17,14 +19,24 @@ from seqfuzz.strategies.features import F
 from seqfuzz.strategies.layers import Cell, Recurrent, Weights
 from seqfuzz.strategies.script import Infer
 from seqfuzz.strategies.traits import features_of
-from tests.support import campaign, case_of, folders, infer, layer, on_routes, run_altered, seqfuzz
+from tests.support import (
+    ROOT,
+    campaign,
+    case_of,
+    folders,
+    infer,
+    layer,
+    on_routes,
+    run_altered,
+    seqfuzz,
+)
 
 PLAIN = case_of([layer(Cell.LSTM)], infer(1, 2))
 
 
-@pytest.fixture
-def without_gpu(gpus):
-    if any(gpu.name for gpu in gpus.values()):
+@pytest.fixture(scope="module")
+def without_gpu(installation, runner):
+    if any(gpu.name for gpu in find_gpus(list(ROUTES.values()), installation, runner).values()):
         pytest.skip("this machine has a GPU")
 
 
@@ -32,7 +44,9 @@ def without_gpu(gpus):
 def test_without_any_gpu_it_exits_2_and_says_why_for_each_route(without_gpu, tmp_path, command):
     done = seqfuzz(command, "--device", "gpu", *(folders(tmp_path) if command == "run" else []))
     assert done.returncode == 2
-    assert [line.split()[0] for line in done.stderr.splitlines()[1:-1]] == list(ROUTES)
+    _, *reasons, way_out = done.stderr.splitlines()
+    assert [line.split()[0] for line in reasons] == list(ROUTES)
+    assert "make fuzz DEVICE=GPU EMULATE=1" in way_out
     assert not list(tmp_path.iterdir())
 
 
@@ -46,11 +60,13 @@ def test_a_driver_alone_is_no_gpu(without_gpu, installation, runner):
 
 
 @pytest.mark.parametrize(
-    "name", on_routes(*(n for n, r in ROUTES.items() if not r.cpu_only and not r.converters))
+    "name", on_routes(*(n for n, r in ROUTES.items() if not (r.cpu_only or r.converters)))
 )
-def test_a_gpu_program_never_falls_back_to_the_cpu(without_gpu, runner, target, name):
+def test_a_gpu_program_never_falls_back_to_the_cpu(without_gpu, installation, runner, name):
+    if missing := installation.missing(ROUTES[name]):
+        pytest.skip(missing)
     try:
-        outcome = runner.check(PLAIN, Target(target(name).route, Device.GPU))
+        outcome = runner.check(PLAIN, Target(ROUTES[name], Device.GPU))
     except HarnessFault as fault:
         assert "AssertionError" in str(fault)
     else:
@@ -100,22 +116,23 @@ def test_routes_without_a_gpu_are_left_out_with_the_reason(monkeypatch, tmp_path
 
 def test_a_limit_of_one_device_does_not_bind_the_other():
     clipped = features_of(case_of([layer(Cell.LSTM, clip=1.0)], infer(1)))
-    refusals = [ROUTES["onnx/onnxruntime"].refusal(clipped, device) for device in Device]
+    refusals = [ROUTES["onnx/onnxruntime"].refusal(clipped, device) for device in CHOOSABLE]
     assert refusals == [None, "the CUDA provider leaves this to the CPU"]
 
 
-@pytest.mark.parametrize("faulty", [{Device.GPU}, set(Device)], ids=["gpu-only", "both"])
-def test_a_finding_says_whether_it_is_gpu_only(runner, faulty):
+@pytest.mark.parametrize("faulty", [{Device.GPU}, set(CHOOSABLE)], ids=["gpu-only", "both"])
+def test_a_finding_is_the_gpus_only_if_the_cpu_does_not_share_it(runner, faulty):
     def open_session(builder, device):
         fault = "\nraise RuntimeError('planted')" if device in faulty else ""
         return "session = Session(on_cpu(model, 1))" + fault
 
     real = ROUTES["onnx/onnxruntime"]
-    route = attrs.evolve(real, runtime=attrs.evolve(real.runtime, open=open_session))
+    route = attrs.evolve(real, runtime=attrs.evolve(real.runtime, open=open_session, reopen=None))
     where = Target(route, Device.GPU)
     investigator = Investigator(runner, where, "a card", [route], {}, lambda: False)
     entry = investigator.write_up(Failure(PLAIN, runner.check(PLAIN, where)))
-    assert (entry.device, entry.hardware.gpu) == (Device.GPU, "a card")
+    owner = (Device.CPU, None) if Device.CPU in faulty else (Device.GPU, "a card")
+    assert (entry.device, entry.hardware.gpu) == owner
     assert entry.gpu_only == ("on GPU only" in entry.title) == (faulty == {Device.GPU})
 
 
@@ -135,11 +152,15 @@ def test_tf32_is_caught(runner, target):
 
 
 @pytest.mark.gpu
-def test_a_campaign_runs_on_every_route_that_has_a_gpu(gpus, tmp_path):
+def test_a_campaign_runs_on_every_runtime_that_has_a_gpu(gpus, emulated, tmp_path):
     if not (ready := {name for name, gpu in gpus.items() if gpu.name}):
         pytest.skip("no route has a GPU")
+    direct = [name for name in ready if not ROUTES[name].converters]
+    shutil.copytree(ROOT / "corpus", tmp_path / "corpus")
     code, summary = campaign(
-        tmp_path, "--device=GPU", f"--cases={3 * len(ready)}", f"--without={F.EMPTY}"
+        *(tmp_path, "--device=GPU", *["--emulate"] * emulated, f"--routes={','.join(direct)}"),
+        *(f"--cases={len(direct)}", "--duration=100s", "--with=lstm", f"--without={F.EMPTY}"),
     )
-    assert code in (0, 1)
-    assert {name for name, counts in summary["routes"].items() if counts["agree"]} == ready
+    assert (code in (0, 1), summary["emulated"]) == (True, emulated)
+    assert summary["gpus"] == {name: gpus[name].name for name in direct}
+    assert not summary["not_reached"]
