@@ -25,6 +25,7 @@ def blame(route: Route, ours: Outcome, witnesses: Sequence[Route], ask: Ask) -> 
     def answers(routes: Iterable[Route]) -> Iterator[Outcome]:
         return filter(None, (ask(other) for other in routes if other != route))
 
+    witnesses = [other for other in witnesses if not other.gpu_only]
     builder, runtime = route.builder.stage.name, route.runtime.wraps or route.runtime.stage.name
     plain = [other for other in witnesses if not other.converters]
     # The framework that built the model fails by itself. What it cannot run, nothing can convert.

@@ -191,12 +191,12 @@ class Investigator:
         facts.values = WrongValues(self._probe.reads_uninitialised(failure))
         if not finished and self.must_hurry():
             return
-        if self._on_gpu:
-            facts.lies_in = by_experiment(failure.case, failure.outcome, self._agrees)
         if finished:
             facts.needed = self.shrinker.generalise(failure)
         if failure.outcome.verdict is not Verdict.TIMEOUT:
             facts.flaky = not all(self._probe.again(failure) for _ in range(FRESH_TRIES))
+        if self._on_gpu and not facts.flaky:
+            facts.lies_in = by_experiment(failure.case, failure.outcome, self._agrees)
 
         def ask(route: Route) -> Outcome | None:
             if route != self.target.route and route not in facts.elsewhere:
@@ -219,10 +219,10 @@ class Investigator:
     def _blame(self, outcome: Outcome, ask: Ask) -> Blame:
         if self._on_gpu:
             return blame_on_gpu(self.target.route, outcome, [*self.routes, *self.witnesses], ask)
-        on_cpu = [route for route in self.witnesses if not route.gpu_only]
-        return blame(self.target.route, outcome, on_cpu, ask)
+        return blame(self.target.route, outcome, self.witnesses, ask)
 
     def _agrees(self, case: Case) -> bool:
+        self.runner.restart(self.target)  # What an earlier run left in a buffer can be right.
         return self.runner.observe(case, self.target).outcome.verdict is Verdict.AGREE
 
     def _differs(self, failure: Failure, identifier: str) -> bool:

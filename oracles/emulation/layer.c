@@ -76,7 +76,7 @@ static int has(const char *from, const char *to, const char *word) {
     return memmem(from, to - from, word, strlen(word)) != NULL;
 }
 
-/* Whether the block that opens at `brace` is the body of a `for`, or of a macro that ends so. */
+/* Whether the block that opens at `brace` is the body of a `for`. */
 static int is_loop(const char *brace) {
     while (isspace(*--brace));
     if (*brace != ')') return 0;
@@ -143,6 +143,22 @@ static cl_int build_program(cl_program program, cl_uint count, const cl_device_i
     return status;
 }
 
+/* In an out-of-order queue, PoCL now and then runs a kernel ahead of a barrier. Running the
+ * commands in their order is one of the things that such a queue may do. */
+static cl_command_queue create_queue(cl_context context, cl_device_id device,
+                                     cl_command_queue_properties flags, cl_int *error) {
+    flags &= ~CL_QUEUE_OUT_OF_ORDER_EXEC_MODE_ENABLE;
+    return next->clCreateCommandQueue(context, device, flags, error);
+}
+
+static cl_command_queue create_queue_with(cl_context context, cl_device_id device,
+                                          const cl_queue_properties *given, cl_int *error) {
+    cl_command_queue_properties flags = 0;
+    for (; given && *given; given += 2)
+        if (*given == CL_QUEUE_PROPERTIES) flags = given[1];
+    return create_queue(context, device, flags, error);
+}
+
 cl_int clGetLayerInfo(cl_layer_info what, size_t room, void *value, size_t *size) {
     if (what != CL_LAYER_API_VERSION) return CL_INVALID_VALUE;
     return ANSWER(cl_layer_api_version, CL_LAYER_API_VERSION_100);
@@ -155,6 +171,8 @@ cl_int clInitLayer(cl_uint below_count, const struct _cl_icd_dispatch *below, cl
     ours.clGetDeviceInfo = describe;
     ours.clCreateProgramWithSource = create_program;
     ours.clBuildProgram = build_program;
+    ours.clCreateCommandQueue = create_queue;
+    ours.clCreateCommandQueueWithProperties = create_queue_with;
     *count = sizeof ours / sizeof(void *);
     *table = &ours;
     return CL_SUCCESS;

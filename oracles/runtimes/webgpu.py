@@ -55,6 +55,8 @@ def _on_webgpu(on_cpu: Runtime, *loops: Feature) -> Runtime:
             *lacks(_LEFT, F.RNN, *loops),
             *lacks_together(_LEFT, F.RECURRENT, F.FLOAT16),
         ),
+        # One refusal comes wrapped in other words when loading than when running.
+        cause=r"(?:.*\.(?:cc|h):\d+ .*?\)(?: const)? )?(.+)",
         switches=tuple(f for f in on_cpu.stage.switches if f is not F.ASYNCHRONOUS),
     )
     return attrs.evolve(
