@@ -29,7 +29,9 @@ def test_some_entry_can_run(places):
     "path",
     [
         pytest.param(
-            path, marks=pytest.mark.route(entry.route), id=f"{path.parent.name}/{path.stem}"
+            path,
+            marks=[pytest.mark.route(entry.route), *[pytest.mark.slow] * entry.gpu_only],
+            id=f"{path.parent.name}/{path.stem}",
         )
         for path, entry in CORPUS.entries.items()
     ],

@@ -28,12 +28,12 @@ jobs:
             3.8
             3.11
       - name: Install the pinned runtimes
-        run: make setup legacy
+        run: make setup legacy devices EMULATE=1
         env:
           PIP_NO_CACHE_DIR: "1"
       - name: Replay
         run: >-
-          .venv/bin/seqfuzz replay --require --strict
+          .venv/bin/seqfuzz replay --emulate --require --strict
           --junit replay.xml --summary "$GITHUB_STEP_SUMMARY"
       - uses: actions/upload-artifact@v4
         if: ${{ !cancelled() }}

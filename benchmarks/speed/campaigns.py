@@ -15,7 +15,7 @@ from seqfuzz.oracles.meter import Work
 ORT = "onnx/onnxruntime"
 CORE = f"torch,keras,openvino,{ORT},onnx/openvino"
 OURS = (Work.DRAW, Work.REFERENCE, Work.BUILD, Work.TRANSPORT)
-COLUMNS = tuple(work for work in Work if work is not Work.IMPORT)
+COLUMNS = tuple(work for work in Work if work not in (Work.IMPORT, Work.ATTRIBUTE))
 
 Summary = dict[str, Any]
 
@@ -48,7 +48,9 @@ def own_share(summary: Summary) -> float:
 
 
 def row(name: str, summary: Summary) -> str:
-    split = (f"{1000 * summary['cpu_split'][work] / summary['cases']:,.1f}" for work in COLUMNS)
+    seconds = dict(summary["cpu_split"])
+    seconds[Work.SHRINK] += seconds[Work.ATTRIBUTE]
+    split = (f"{1000 * seconds[work] / summary['cases']:,.1f}" for work in COLUMNS)
     return f"| {name} | {rate(summary):.3g} | {' | '.join(split)} | {own_share(summary):.0%} |"
 
 
