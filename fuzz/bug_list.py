@@ -58,6 +58,11 @@ def page() -> str:
     return "\n\n".join(parts) + "\n"
 
 
+def _on_gpu(entry: Entry) -> str:
+    where = entry.lies_in.words(entry.hardware.emulated) if entry.lies_in else ""
+    return f"{entry.hardware.gpu}. {where}".strip()
+
+
 def _lines(path: Path, entry: Entry) -> Iterator[str]:
     link = quote(f"../corpus/{path.relative_to(BUNDLED).as_posix()}")
     yield f"### {markdown.text(entry.title)}\n"
@@ -67,6 +72,7 @@ def _lines(path: Path, entry: Entry) -> Iterator[str]:
     facts = {
         "Trigger": listed(entry.signature.named_features) or "any model",
         "Versions": "; ".join([f"seen with {versions_words(entry.versions)}", *bisected]),
+        **({"GPU only": _on_gpu(entry)} if entry.gpu_only else {}),
         "Expected by": entry.spec or "not audited yet",
     }
     yield from (f"- {label}: {markdown.text(text)}" for label, text in facts.items())

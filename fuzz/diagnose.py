@@ -40,11 +40,11 @@ def study(failure: Failure, probe: Probe) -> WrongValues:
 
     def observe(case: Case) -> Observation:
         if failure.history or case is failure.case:
-            probe.runner.restart(probe.target, failure.history)
+            probe.runner.restart(probe.target, failure.with_case(case).history)
         return probe.runner.observe(case, probe.target)
 
     def follows_fill(case: Case) -> bool:
-        fresh = probe.again(attrs.evolve(failure, case=case))
+        fresh = probe.again(failure.with_case(case))
         return fresh is not None and probe.reads_uninitialised(fresh)
 
     uninitialised, seen = probe.reads_uninitialised(failure), observe(failure.case)

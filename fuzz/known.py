@@ -9,6 +9,7 @@ from seqfuzz.fuzz.signature import Signature, Symptom
 from seqfuzz.oracles.verdict import Outcome, Wrong
 from seqfuzz.strategies import edits
 from seqfuzz.strategies.case import Case
+from seqfuzz.strategies.codec import digest
 from seqfuzz.strategies.features import RELATIONS, F, Features, most_specific
 from seqfuzz.strategies.switch_off import switch_off
 from seqfuzz.strategies.traits import features_of
@@ -26,6 +27,16 @@ class Failure:
     @property
     def symptom(self) -> Symptom:
         return Symptom.of(self.outcome)
+
+    @property
+    def is_second_run(self) -> bool:
+        """Whether all that it needs is a first run of its own case, on the same compiled model."""
+        return len(self.history) == 1 and digest(self.history[0]) == digest(self.case)
+
+    def with_case(self, case: Case) -> "Failure":
+        return attrs.evolve(
+            self, case=case, history=(case,) if self.is_second_run else self.history
+        )
 
 
 def attribute(

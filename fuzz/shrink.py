@@ -42,12 +42,15 @@ class Shrinker:
 
         if should_stop():
             return failure, False
+        if failure.history and self.probe.target.reuses_models:
+            # Edits of the model would part it from the earlier script's, and the leak with it.
+            failure = self.probe.again(attrs.evolve(failure, history=(failure.case,))) or failure
         # One warm process is quickest, but what earlier tries left in it can mislead.
         repeats_when_warm = hangs or self._still_fails(failure, fresh=False)(failure.case)
         for fresh in (False, True) if repeats_when_warm else (True,):
             case = reduce(failure.case, self._still_fails(failure, fresh), should_stop, passes)
-            smallest = attrs.evolve(failure, case=case)
-            for position in range(len(failure.history)):
+            smallest = failure.with_case(case)
+            for position in range(0 if failure.is_second_run else len(failure.history)):
                 smallest = self._shrink_earlier(smallest, position, should_stop)
             finished = not should_stop()
             for _ in range(FRESH_TRIES):
@@ -100,7 +103,7 @@ class Shrinker:
             if any(trigger <= features_of(case) for trigger in others):
                 return False
             if fresh or failure.history:
-                found = self.probe.again(attrs.evolve(failure, case=case))
+                found = self.probe.again(failure.with_case(case))
             else:
                 found = self.probe.run(case, timeout)
             if found is None or found.symptom != symptom:

@@ -9,6 +9,7 @@ import numpy as np
 
 from seqfuzz.fuzz.check.words import call_words, source_words
 from seqfuzz.fuzz.entry import Bisection, Entry, Status
+from seqfuzz.fuzz.known import Failure
 from seqfuzz.fuzz.text import clipped, counted, one_line, versions_words
 from seqfuzz.fuzz.triage.describe import model_words, step_words
 from seqfuzz.oracles.stage import Device
@@ -84,7 +85,9 @@ def releases_words(package: str, releases: Bisection) -> str:
 def _script(entry: Entry) -> Iterator[str]:
     """The steps that lead up to the failure."""
     script, failed = entry.case.script, entry.failure.step
-    if entry.history:
+    if entry.history and Failure(entry.drawn, entry.failure, entry.history).is_second_run:
+        yield "after the same script, in another session on the same compiled model:"
+    elif entry.history:
         yield f"after {counted(len(entry.history), 'other model')} in the same process:"
     end = len(script) if failed is None else min(failed + 1, len(script))
     start = 0 if end <= SHOWN_STEPS or failed is None else end - SHOWN_STEPS + 1

@@ -152,7 +152,7 @@ def _shrunk(failure: Failure, investigator: Investigator) -> Sequence[Failure]:
     for case in itertools.islice(variants(found[0].case), RESTARTS):
         if investigator.must_hurry():
             break
-        if start := shrinker.probe.again(attrs.evolve(found[0], case=case)):
+        if start := shrinker.probe.again(found[0].with_case(case)):
             found.append(shrinker.shrink(start)[0])
     return found
 
