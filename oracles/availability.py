@@ -7,6 +7,7 @@ import subprocess
 from collections.abc import Iterable, Sequence
 
 import attrs
+import numpy as np
 from packaging.requirements import Requirement
 
 from seqfuzz.oracles import emulation
@@ -15,7 +16,10 @@ from seqfuzz.oracles.pool import WorkerSettings
 from seqfuzz.oracles.route import Route
 from seqfuzz.oracles.stage import Device
 from seqfuzz.oracles.target import Target
-from seqfuzz.oracles.verdict import HarnessFault
+from seqfuzz.oracles.verdict import HarnessFault, Verdict
+from seqfuzz.strategies.case import Case, Model
+from seqfuzz.strategies.layers import Cell, Recurrent, Weights
+from seqfuzz.strategies.script import Infer
 
 _SURVEY = """
 import sys
@@ -152,8 +156,21 @@ def _ask(target: Target, runner: Runner) -> Gpu:
     if execution.failed:
         return Gpu(None, execution.message.partition(": ")[2] or execution.message)
     name = str(execution.results[0]["name"])
+    if target.route.runtime.needs_cuda and (problem := _why_no_lstm(target, runner)):
+        return Gpu(None, f"{name} cannot run a small LSTM: {problem}")
     if target.emulated:
         return Gpu(emulation.MARK + name.removeprefix(emulation.MARK))
     if name.startswith(emulation.MARK):
         return Gpu(None, f"its only GPU is {name}")
     return Gpu(name)
+
+
+def _why_no_lstm(target: Target, runner: Runner) -> str:
+    """A build lists a card that it has no kernels for, and every case would then be a finding."""
+    weights = Weights(np.ones((4, 1, 1)), np.ones((4, 1, 1)))
+    case = Case(Model((2, 1, 1), (Recurrent(Cell.LSTM, weights),)), (Infer(np.ones((2, 1, 1))),))
+    try:
+        outcome = runner.check(case, target)
+    except HarnessFault as fault:
+        return str(fault)
+    return outcome.message if outcome.verdict in (Verdict.ERROR, Verdict.CRASH) else ""

@@ -96,16 +96,10 @@ def on_gpu(model: Any, threads: int) -> Any:
 
 
 def find_gpu() -> str:
-    """An LSTM, since a card that a build has no kernels for still loads the provider."""
-    import numpy
     import onnx
 
-    text = """<ir_version: 8, opset_import: ["": 14]>
-    g (float[1, 1, 1] x) => (float[1, 1, 1, 1] y) <float[1, 4, 1] w = {1, 1, 1, 1}> {
-        y = LSTM <hidden_size = 1> (x, w, w)
-    }"""
-    loaded = on_gpu(onnx.parser.parse_model(text), threads=1)
-    loaded.run(["y"], {"x": numpy.ones((1, 1, 1), "float32")})
+    text = '<ir_version: 8, opset_import: ["": 14]> g (float[1] x) => (float[1] y) {y = Relu(x)}'
+    on_gpu(onnx.parser.parse_model(text), threads=1)
     return f"CUDA device 0 ({cuda_words()})"
 
 

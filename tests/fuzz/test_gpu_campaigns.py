@@ -17,6 +17,7 @@ from seqfuzz.fuzz.known import Failure
 from seqfuzz.fuzz.lies_in import LiesIn, by_experiment, by_symptom
 from seqfuzz.fuzz.signature import Signature, Symptom
 from seqfuzz.fuzz.store import load_corpus
+from seqfuzz.oracles.availability import find_gpus
 from seqfuzz.oracles.differential import root_cause
 from seqfuzz.oracles.program import write_program
 from seqfuzz.oracles.routes import ROUTES
@@ -76,6 +77,17 @@ def test_an_error_that_sticks_to_its_process_does_not_fail_the_next_case(runner)
     )
     verdicts = [runner.check(case, where).verdict for case in (PLAIN, CLIPPED, PLAIN)]
     assert verdicts == [Verdict.AGREE, Verdict.ERROR, Verdict.AGREE]
+
+
+@pytest.mark.parametrize("fault", ["", "raise OSError('no kernel image')"])
+def test_a_card_that_a_cuda_build_has_no_kernels_for_is_left_out(runner, installation, fault):
+    route = mock_card(fault).route
+    runtime = attrs.evolve(route.runtime, needs_cuda=True, find_gpu="'a card'")
+    with_driver = attrs.evolve(installation, has_cuda_driver=True)
+    [gpu] = find_gpus([attrs.evolve(route, runtime=runtime)], with_driver, runner).values()
+    assert (gpu.name, "no kernel image" in gpu.why_not) == (
+        (None, True) if fault else ("a card", False)
+    )
 
 
 def test_a_failure_that_the_cpu_shares_is_its_known_bug_whatever_the_gpus_words(runner):
