@@ -8,6 +8,7 @@ from pathlib import Path
 
 import attrs
 
+from seqfuzz.fuzz.known import Failure
 from seqfuzz.fuzz.lies_in import LiesIn
 from seqfuzz.fuzz.signature import Signature, Symptom
 from seqfuzz.oracles.emulation import is_emulated
@@ -191,6 +192,8 @@ class Entry:
             self.also,
             diagnosis,
             of_converter=self.stage in self.route.split("/")[1:-1],
+            needs_used_model=bool(self.gpu_only and self.history)
+            and Failure(self.drawn, self.failure, self.history).follows_own_model,
         )
 
     def with_triage_of(self, old: "Entry") -> "Entry":

@@ -94,12 +94,16 @@ class Investigator:
         return self.attribute(own) if own else found
 
     def _attribute(self, failure: Failure) -> str | Failure:
-        if failure.outcome.wrong is Wrong.INCONSISTENT:
-            failure = next(filter(None, map(self._probe.run, plainer_forms(failure.case))), failure)
+        inconsistent = failure.outcome.wrong is Wrong.INCONSISTENT
+        # An edited model is compiled anew, and that alone must not pass for a cure.
+        used = self.target.reuses_models and (inconsistent or failure.follows_own_model)
+        run = self._probe.run_on_used_model if used else self._probe.run
+        if inconsistent:
+            failure = next(filter(None, map(run, plainer_forms(failure.case))), failure)
         suspects = self._suspects
-        found = attribute(failure, suspects, self._probe.run, self._differs)
+        found = attribute(failure, suspects, run, self._differs)
         if isinstance(found, Failure) and found.outcome.wrong is Wrong.INCONSISTENT:
-            return attribute_inconsistency(found, suspects, self._probe.run)
+            return attribute_inconsistency(found, suspects, run)
         return found
 
     def confirm(self, failure: Failure) -> Failure | None:
@@ -155,7 +159,12 @@ class Investigator:
         outcomes = {route: failure.outcome, **facts.elsewhere}
         trigger = trigger_of(facts.needed)
         signature = Signature(
-            facts.blamed.stage, failure.symptom, trigger, self._on_gpu, facts.blamed.via
+            facts.blamed.stage,
+            failure.symptom,
+            trigger,
+            self._on_gpu,
+            facts.blamed.via,
+            needs_used_model=self._on_gpu and failure.follows_own_model,
         )
         present = write_program(failure.case, route, device)[1].present_all
         details = (*failure.outcome.details, *gate_table(failure.case, failure.outcome, present))
@@ -203,7 +212,7 @@ class Investigator:
                 # A broken route reports itself when its own turn comes.
                 with contextlib.suppress(HarnessFault):
                     target = self.target.beside(route)
-                    self.runner.restart(target)
+                    self.runner.restart(target, failure.history)
                     # Not `check`, which in a comparison hides what fails on both sides.
                     facts.elsewhere[route] = self.runner.observe(failure.case, target).outcome
             return facts.elsewhere.get(route)
@@ -215,6 +224,8 @@ class Investigator:
         facts.shrunk = finished  # Until it is blamed, a later campaign can do better.
         if not self.must_hurry():
             facts.values = study(failure, self._probe)
+        if failure.is_second_run:  # What the first run left would pass for a flipped sign.
+            facts.values = attrs.evolve(facts.values, diagnosis=None)
 
     def _blame(self, outcome: Outcome, ask: Ask) -> Blame:
         if self._on_gpu:

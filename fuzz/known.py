@@ -29,14 +29,24 @@ class Failure:
         return Symptom.of(self.outcome)
 
     @property
+    def follows_own_model(self) -> bool:
+        """Whether it may have run on a compiled model that another script had used."""
+        blocks = self.case.model.blocks
+        return bool(self.history) and digest(self.history[-1].model.blocks) == digest(blocks)
+
+    @property
     def is_second_run(self) -> bool:
-        """Whether all that it needs is a first run of its own case, on the same compiled model."""
-        return len(self.history) == 1 and digest(self.history[0]) == digest(self.case)
+        """Whether all that it needs is a first run of its own script, on other inputs."""
+        return len(self.history) == 1 and digest(self.history[0]) == digest(
+            edits.with_other_inputs(self.case)
+        )
+
+    def as_second_run(self) -> "Failure":
+        return attrs.evolve(self, history=(edits.with_other_inputs(self.case),))
 
     def with_case(self, case: Case) -> "Failure":
-        return attrs.evolve(
-            self, case=case, history=(case,) if self.is_second_run else self.history
-        )
+        edited = attrs.evolve(self, case=case)
+        return edited.as_second_run() if self.is_second_run else edited
 
 
 def attribute(
@@ -114,6 +124,8 @@ def _suspect(failure: Failure, known: Mapping[str, Signature]) -> str | None:
     # What shows only after a converter comes last, since nearly any case may trigger it.
     for identifier, signature in sorted(known.items(), key=lambda item: bool(item[1].via)):
         undiagnosed = attrs.evolve(signature, symptom=symptom, trigger=features, diagnosis="")
+        if signature.needs_used_model and not failure.follows_own_model:
+            continue
         if signature.covers(undiagnosed):
             return identifier
     return None

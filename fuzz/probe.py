@@ -7,6 +7,7 @@ from seqfuzz.oracles.differential import Runner
 from seqfuzz.oracles.stage import Device
 from seqfuzz.oracles.target import Target
 from seqfuzz.oracles.verdict import Wrong
+from seqfuzz.strategies import edits
 from seqfuzz.strategies.case import Case
 
 FRESH_TRIES = 3
@@ -20,6 +21,10 @@ class Probe:
     def run(self, case: Case, timeout: float | None = None) -> Failure | None:
         outcome = self.runner.check(case, self.target, timeout)
         return self._own(Failure(case, outcome, self.runner.history(self.target)))
+
+    def run_on_used_model(self, case: Case) -> Failure | None:
+        """Also as a compiled model's second script, since some faults spare the first."""
+        return self.run(case) or self.run(edits.with_other_inputs(case))
 
     def on_cpu(self, failure: Failure) -> Failure | None:
         """How the case of a GPU's failure fails on the CPU, if it does."""

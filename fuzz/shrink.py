@@ -44,7 +44,7 @@ class Shrinker:
             return failure, False
         if failure.history and self.probe.target.reuses_models:
             # Edits of the model would part it from the earlier script's, and the leak with it.
-            failure = self.probe.again(attrs.evolve(failure, history=(failure.case,))) or failure
+            failure = self.probe.again(failure.as_second_run()) or failure
         # One warm process is quickest, but what earlier tries left in it can mislead.
         repeats_when_warm = hangs or self._still_fails(failure, fresh=False)(failure.case)
         for fresh in (False, True) if repeats_when_warm else (True,):

@@ -119,6 +119,7 @@ class Signature:
     also: frozenset[Verdict] = attrs.field(default=frozenset(), eq=False)
     diagnosis: str = attrs.field(default="", eq=False)
     of_converter: bool = attrs.field(default=False, eq=False)
+    needs_used_model: bool = attrs.field(default=False, eq=False)  # A first session is right.
 
     def shows_as(self, symptom: Symptom) -> bool:
         """A bug that corrupts memory, state or a model may also raise, crash or hang."""
@@ -129,6 +130,8 @@ class Signature:
 
     def covers(self, other: "Signature") -> bool:
         """Whether `other` is this bug again. An error is known by its message or its trigger."""
+        if self.needs_used_model and not other.needs_used_model:
+            return False
         via = self.via and other.via  # A bug that needs no converter shows after any.
         alike = attrs.evolve(other, symptom=self.symptom, trigger=self.trigger, via=via) == self
         # A feature can be in a trigger only because the smallest case's sizes of 1 hid the bug.
@@ -181,7 +184,7 @@ class Signature:
             symptom.wrong,
             self.gpu_only,
             *detail,
-            *filter(None, [self.via]),
+            *filter(None, [self.via, self.needs_used_model]),
         ]
         return hashlib.sha256("\n".join(map(str, parts)).encode()).hexdigest()[:8]
 

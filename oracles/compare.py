@@ -17,7 +17,7 @@ LARGE_CASE, GROSS_EXCESS = 4096, 1000  # Stored numbers, and budgets.
 
 # Turns the reference's tensors into a route's names and layout.
 Present = Callable[[Tensors], Tensors]
-Undefined = Sequence[Collection[str]]  # For each step, the results that may be anything.
+Undefined = Sequence[Collection[str]]  # For each step, the states that were left unread.
 
 
 def expectation_of(case: Case, readings: Readings) -> Expectation:
@@ -33,7 +33,7 @@ def _expectations(case: Case) -> dict[Readings, Expectation]:
     return {}
 
 
-def defined(steps: Sequence[Tensors], undefined: Undefined) -> list[Tensors]:
+def _defined(steps: Sequence[Tensors], undefined: Undefined) -> list[Tensors]:
     left_out = itertools.chain(undefined, itertools.repeat(()))
     return [
         {name: values for name, values in tensors.items() if name not in names}
@@ -45,7 +45,6 @@ def compare(
     case: Case, results: Sequence[Tensors], present: Present, undefined: Undefined = ()
 ) -> Outcome:
     """Judge the results of the script's first steps. Any one reading of the specs may pass."""
-    results = defined(results, undefined)
     choices, efforts = list(possible_readings(case)), list(Effort)
     # The last effort is dear, and not worth spending on one reading while another may pass.
     for tried in [efforts[:-1], efforts] if len(choices) > 1 else [efforts]:
@@ -75,7 +74,7 @@ def _compare(
     efforts: Sequence[Effort],
     undefined: Undefined,
 ) -> Outcome:
-    expected = defined([present(exact) for exact in expectation.exact[: len(results)]], undefined)
+    expected = _defined([present(exact) for exact in expectation.exact[: len(results)]], undefined)
     if any(map(grows, case.model.blocks)):
         late = Reading.LATE_INITIALISER in expectation.readings
         results = [_with_empty_shapes(*step, late) for step in zip(expected, results, strict=True)]

@@ -10,7 +10,7 @@ import attrs
 
 from seqfuzz.oracles.arithmetic import with_half_arithmetic
 from seqfuzz.oracles.builder import Builder
-from seqfuzz.oracles.compare import compare, defined
+from seqfuzz.oracles.compare import compare
 from seqfuzz.oracles.contract import as_converted
 from seqfuzz.oracles.explain import Observation
 from seqfuzz.oracles.footprint import footprint, lane_memory
@@ -205,7 +205,6 @@ class Runner:
         if target.device is not Device.CPU and F.MISUSE in features_of(case):
             worker.discard_process()  # A refused call is an error, though the program goes on.
         results = execution.results[len(target.route.stages) :][: len(case.script)]
-        results = defined(results, program.undefined)
         as_run = as_converted(case, target.route.runtime, results)
         if execution.failed:
             require_temporary_space()

@@ -31,7 +31,7 @@ class Program:
     steps: tuple[str, ...]
     relation: Relation | None
     second_pass: tuple[str, ...]  # The relation's: code that opens a session, and then each step.
-    undefined: tuple[frozenset[str], ...] = ()  # For each step, the results that may be anything.
+    undefined: tuple[frozenset[str], ...] = ()  # For each step, the states that are left unread.
     reopen: str = ""  # In place of all up to `open`, after a program that `compiles` the same.
     compiles: bytes = b""
 
@@ -62,9 +62,10 @@ def write_program(case: Case, route: Route, device: Device) -> tuple[Program, Bu
     builder.write()
     build = "\n".join(builder.lines)
     conversions = tuple(converter.write(builder) for converter in route.converters)
-    writer = StepWriter(
-        builder, builder.carried and not any(c.holds_state for c in route.converters)
-    )
+    wrapped = builder.carried and not any(c.holds_state for c in route.converters)
+    has_undefined = route.runtime.undefined_when_reset and not wrapped
+    undefined = tuple(unwritten_states(builder)) if has_undefined else ()
+    writer = StepWriter(builder, wrapped, undefined)
     opening = _wrapped(route.runtime.open(builder, device), route, writer)
     reopening, compiles = "", b""
     if device is Device.GPU and route.runtime.reopen and (again := route.runtime.reopen(builder)):
@@ -95,7 +96,6 @@ def write_program(case: Case, route: Route, device: Device) -> tuple[Program, Bu
     ]
     imports = ("import numpy as np", *builder.imports, *(i for p in pasted for i in p.imports))
     definitions = [definition for part in pasted for definition in part.definitions]
-    has_undefined = route.runtime.undefined_when_reset and not writer.wrapped
     program = Program(
         imports=tuple(dict.fromkeys(imports)),
         definitions=(*definitions, *filter(None, [route.runtime.stage.code])),
@@ -106,7 +106,7 @@ def write_program(case: Case, route: Route, device: Device) -> tuple[Program, Bu
         steps=tuple(steps),
         relation=relation,
         second_pass=tuple(second_pass),
-        undefined=tuple(unwritten_states(builder)) if has_undefined else (),
+        undefined=undefined,
         reopen=reopening,
         compiles=compiles,
     )

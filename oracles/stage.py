@@ -90,7 +90,7 @@ class Runtime:
     device: Device | None = None  # If it runs on this one alone, whichever is asked for.
     on_cpu: "Runtime | None" = None  # What runs its models on the CPU, if it does not itself.
     half_arithmetic: bool = False  # Whether its GPU kernels may sum in a half type, as CUDA's may.
-    undefined_when_reset: bool = False  # Whether a state may read as anything until it is written.
+    undefined_when_reset: bool = False  # Whether a state must not be read until it is written.
     kernels: tuple[Kernels, ...] = ()  # Those that `ROUTE@NAME` can choose.
     converts_dtypes: bool = False  # Whether it documents converting an input of another type.
     wraps: str = ""  # The runtime that does its work, and whose bugs it shows.

@@ -1,6 +1,7 @@
 """The code for a script's steps."""
 
-from collections.abc import Iterator
+import json
+from collections.abc import Iterator, Sequence
 
 import attrs
 
@@ -14,6 +15,7 @@ from seqfuzz.strategies.script import Infer, Misuse, Query, Reset, ResetAll, Set
 class StepWriter:
     builder: Builder
     wrapped: bool  # Whether the state is carried around the runtime's session.
+    undefined: Sequence[frozenset[str]] = ()  # For each step, the states that it must not read.
 
     def feeds(self, label: object, infer: Infer) -> str:
         """A dict of the inference's inputs, whose variables have `label` in their names."""
@@ -28,7 +30,8 @@ class StepWriter:
             case Infer():
                 return f"seen = session.infer({self.feeds(index, step)})"
             case Query():
-                return "seen = session.query()"
+                unread = sorted(self.undefined[index]) if self.undefined else []
+                return f"seen = session.query({', '.join(map(json.dumps, unread))})"
             case Set(state, value):
                 parts = builder.named(f"{{}}_{index}", builder.state_values(state, value))
                 return "\n".join(f'session.set("{name}", {held})' for name, held in parts.items())

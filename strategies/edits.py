@@ -98,6 +98,14 @@ def map_infers(case: Case, change: Callable[[Infer], Infer]) -> Case:
     return with_script(case, (change(s) if isinstance(s, Infer) else s for s in case.script))
 
 
+def with_other_inputs(case: Case) -> Case:
+    """The same model and steps, with inputs whose results cannot stand in for the case's own."""
+    if embedding := case.model.embedding:
+        tokens = len(embedding.table)
+        return map_infers(case, lambda step: attrs.evolve(step, x=(step.x + 1) % tokens))
+    return map_infers(case, lambda step: attrs.evolve(step, x=0 - step.x))
+
+
 def map_activations(case: Case, change: Callable[[int, Activation], Activation | None]) -> Case:
     """`change` gets each departure from the default, with its slot. None restores the default."""
 

@@ -86,7 +86,7 @@ def _script(entry: Entry) -> Iterator[str]:
     """The steps that lead up to the failure."""
     script, failed = entry.case.script, entry.failure.step
     if entry.history and Failure(entry.drawn, entry.failure, entry.history).is_second_run:
-        yield "after the same script, in another session on the same compiled model:"
+        yield "after another session on the same compiled model ran it on other inputs:"
     elif entry.history:
         yield f"after {counted(len(entry.history), 'other model')} in the same process:"
     end = len(script) if failed is None else min(failed + 1, len(script))

@@ -80,9 +80,10 @@ class Session:
         results = self.run(feeds)
         return {name: results[name] for name in self.outputs}
 
-    def query(self) -> Tensors:
+    def query(self, *unread: str) -> Tensors:
+        states = (state for state in self.request.query_state() if state.name not in unread)
         # The tensor aliases the live state, which the next inference overwrites.
-        return {state.name: state.state.data.copy() for state in self.request.query_state()}
+        return {state.name: state.state.data.copy() for state in states}
 
     def find(self, name: str) -> Any:
         for state in self.request.query_state():

@@ -13,7 +13,7 @@ from seqfuzz.fuzz.allowance import Allowance
 from seqfuzz.fuzz.entry import Hardware, Status
 from seqfuzz.fuzz.errors import BadInput
 from seqfuzz.fuzz.investigate import Investigator
-from seqfuzz.fuzz.known import Failure
+from seqfuzz.fuzz.known import Failure, attribute
 from seqfuzz.fuzz.lies_in import LiesIn, by_experiment, by_symptom
 from seqfuzz.fuzz.signature import Signature, Symptom
 from seqfuzz.fuzz.store import load_corpus
@@ -26,10 +26,13 @@ from seqfuzz.oracles.target import Target
 from seqfuzz.oracles.variants import route_named
 from seqfuzz.oracles.verdict import Outcome, Verdict, Wrong
 from seqfuzz.strategies.cases import CaseSource
+from seqfuzz.strategies.edits import with_other_inputs
 from seqfuzz.strategies.features import F, closure
 from seqfuzz.strategies.layers import Cell, Memory, Topology
 from seqfuzz.strategies.script import Infer, Query, Reset, ResetAll, Set
+from seqfuzz.strategies.validate import is_valid
 from tests.support import (
+    ROOT,
     campaign,
     case_of,
     entry_of,
@@ -190,13 +193,47 @@ def test_the_cause_of_an_error_is_not_the_end_of_its_dump():
     assert root_cause(message, ROUTES["openvino"].runtime.stage) == "RuntimeError: [GPU] No layout"
 
 
-def test_only_a_state_that_nothing_has_written_since_its_reset_is_undefined():
+def test_only_a_state_that_nothing_has_written_since_its_reset_is_left_unread(runner, target):
     x, blocks = Infer(np.ones(1)), [Memory(Topology.ACCUMULATE)] * 2
     steps = (Query(), x, Query(), Reset("m1"), Query(), ResetAll(), Set("m0", np.ones(1)), Query())
     case = case_of(blocks, *steps, options=[F.STATEFUL])
-    undefined = write_program(case, ROUTES["openvino"], Device.CPU)[0].undefined
-    assert [sorted(undefined[i]) for i in (0, 2, 4, 7)] == [["m0", "m1"], [], ["m1"], ["m1"]]
+    seen = runner.observe(case, target("openvino"))
+    assert seen.outcome.verdict is Verdict.AGREE
+    assert [sorted(seen.results[i]) for i in (0, 2, 4, 7)] == [[], ["m0", "m1"], ["m0"], ["m0"]]
     assert not any(write_program(case, ROUTES["onnx/openvino"], Device.CPU)[0].undefined)
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("option", [F.STREAMING, F.STATEFUL])
+def test_a_bug_of_later_sessions_is_known_however_it_shows(runner, target, option):
+    gpu, known = target("openvino", Device.GPU), {}
+    for entry in load_corpus([ROOT / "corpus"]).entries.values():
+        known[entry.id] = entry.signature
+    options = {F.DYNAMIC_TIME, F.STATEFUL, option}
+    case = case_of([layer(Cell.RNN)], infer(2), infer(1), options=options)
+    outcome = runner.check_fresh(case, gpu, [] if option is F.STREAMING else [case])
+    assert outcome.verdict is Verdict.MISMATCH
+    investigator = Investigator(runner, gpu, None, [], known, lambda: False)
+    assert known[
+        investigator.attribute(Failure(case, outcome, runner.history(gpu)))
+    ].needs_used_model
+
+
+def test_a_bug_of_later_sessions_does_not_explain_a_failure_of_the_first():
+    wrong = Outcome(Verdict.MISMATCH, Wrong.VALUES)
+    first = Signature("openvino", Symptom.of(wrong), closure([F.CLIP]), gpu_only=True)
+    later = attrs.evolve(first, needs_used_model=True)
+    failure = Failure(CLIPPED, wrong, (PLAIN,))
+    assert attribute(failure, {"later": later}, lambda _: None) is failure
+    assert attribute(failure.as_second_run(), {"later": later}, lambda _: None) == "later"
+    assert not later.covers(first) and later.id != first.id
+
+
+def test_other_inputs_keep_a_case_valid():
+    source = CaseSource(ROUTES["openvino"].scope(Device.GPU, frozenset(), frozenset()))
+    cases = [source.draw(str(key)) for key in range(200)]
+    assert any(case.model.embedding for case in cases)
+    assert all(is_valid(with_other_inputs(case)) for case in cases)
 
 
 @pytest.mark.parametrize("name", ["openvino", "torch/onnx-torchscript/openvino"])
