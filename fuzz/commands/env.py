@@ -34,7 +34,7 @@ def create(name: str, packages: tuple[str, ...], python: str | None) -> None:
     click.echo(f"{name} is ready in {made.folder}\n{use}")
 
 
-@env.command(name="emulate", context_settings={"ignore_unknown_options": True})
+@env.command(name="emulate", context_settings={"allow_interspersed_args": False})
 @click.argument("command", nargs=-1, required=True, type=click.UNPROCESSED)
 def emulate(command: tuple[str, ...]) -> int:
     """Run a command, such as `python repro.py`, with the emulated GPUs as its only ones."""

@@ -33,6 +33,8 @@ def variables(folder: Path) -> dict[str, str]:
         "OCL_ICD_VENDORS": str(folder / OPENCL / "etc/OpenCL/vendors"),
         "OPENCL_LAYERS": str(folder / LAYER),
         "POCL_CACHE_DIR": f"{SCRATCH}/{_KERNELS}",
+        # The default method miscompiles a loop that reaches its barrier only on some turns.
+        "POCL_WORK_GROUP_METHOD": "cbs",
         "VK_DRIVER_FILES": drivers,
         "VK_LOADER_DRIVERS_DISABLE": "",
         "MESA_SHADER_CACHE_DIR": str(folder / "shaders"),

@@ -16,7 +16,7 @@ from seqfuzz.oracles.routes import ROUTES
 from seqfuzz.oracles.stage import Device
 from seqfuzz.oracles.verdict import Verdict
 from seqfuzz.strategies.features import F
-from seqfuzz.strategies.layers import Cell, Memory, Topology
+from seqfuzz.strategies.layers import Cell, Memory, Recurrent, Topology, Weights
 from seqfuzz.strategies.script import Infer, Query, Reset
 from tests.support import ROOT, campaign, case_of, infer, interpreter, layer, ones, seqfuzz
 
@@ -74,6 +74,12 @@ def test_no_kernel_runs_ahead_of_a_barrier(runner, target):
     assert {runner.check_fresh(case, where).verdict for _ in range(4)} == {Verdict.AGREE}
 
 
+def test_a_loop_with_a_barrier_on_later_turns_is_compiled_rightly(runner, target):
+    weights = Weights(np.ones((4, 1, 5)), np.ones((4, 1, 1)))
+    case = case_of([Recurrent(Cell.LSTM, weights)], Infer(np.ones((2, 1, 5))))
+    assert runner.check(case, target("openvino", Device.GPU)).verdict is Verdict.AGREE
+
+
 def test_a_state_that_keeps_its_values_after_a_reset_is_no_finding(runner, target):
     step = Infer(np.ones(3))
     script = (step, Reset("m0"), Query(), step, Query())
@@ -128,5 +134,5 @@ def test_a_finding_says_that_it_was_emulated_and_its_reproducer_does_not_depend_
     script = seqfuzz("repro", entry.id).stdout
     assert not any(name in script for name in emulation.variables(tmp_path))
     (tmp_path / "repro.py").write_text(script)
-    done = seqfuzz("env", "emulate", sys.executable, tmp_path / "repro.py")
+    done = seqfuzz("env", "emulate", sys.executable, tmp_path / "repro.py", "--help")
     assert (done.returncode, done.stdout.split()[0]) == (1, "expected")
