@@ -48,7 +48,7 @@ def draw_other_script(choose: Choose, scope: Scope, case: Case) -> Case:
     for feature in ordered(features_of(case) & _OF_INPUTS):
         swarm.take(feature)
     script = tuple(draw_script(swarm, Values(swarm, case.model.dtype), case))
-    if scope.costly:  # A converter takes the first inference for its example.
+    if scope.costly and case.infers:  # A converter takes the first inference for its example.
         first = next(index for index, step in enumerate(script) if isinstance(step, Infer))
         script = (*script[:first], case.infers[0], *script[first + 1 :])
     other = refit_to_model(attrs.evolve(case, script=script))

@@ -26,7 +26,7 @@ from seqfuzz.oracles.target import Target
 from seqfuzz.oracles.variants import route_named
 from seqfuzz.oracles.verdict import Outcome, Verdict, Wrong
 from seqfuzz.strategies.cases import CaseSource
-from seqfuzz.strategies.edits import with_other_inputs
+from seqfuzz.strategies.edits import with_other_inputs, with_script
 from seqfuzz.strategies.features import F, closure
 from seqfuzz.strategies.layers import Cell, Memory, Topology
 from seqfuzz.strategies.script import Infer, Query, Reset, ResetAll, Set
@@ -246,6 +246,13 @@ def test_most_further_scripts_need_no_compiling(name):
         for other in source.other_scripts(key, case, 3):
             follows.append(write_program(other, route, Device.GPU)[0].can_follow(first))
     assert sum(follows) >= 0.8 * 90
+
+
+@pytest.mark.parametrize("name", ["openvino", "torch/onnx-torchscript/onnxruntime-webgpu"])
+def test_a_case_from_the_corpus_gets_further_scripts_even_if_it_never_infers(name):
+    source = CaseSource(ROUTES[name].scope(Device.GPU, frozenset(), frozenset()))
+    case = with_script(case_of([layer(Cell.LSTM)], infer(1), options=[F.STATEFUL]), [Query()])
+    assert [bool(other.infers) for other in source.other_scripts("", case, 2)] == [True, True]
 
 
 def test_where_a_fault_lies():
