@@ -12,6 +12,7 @@ from seqfuzz.oracles.arithmetic import with_half_arithmetic
 from seqfuzz.oracles.builder import Builder
 from seqfuzz.oracles.compare import compare
 from seqfuzz.oracles.contract import as_converted
+from seqfuzz.oracles.emulation import DOUBT
 from seqfuzz.oracles.explain import Observation
 from seqfuzz.oracles.footprint import footprint, lane_memory
 from seqfuzz.oracles.metamorphic.passes import compare_passes
@@ -89,6 +90,11 @@ def _judge(program: Program, builder: Builder, route: Route, execution: Executio
         execution.complaint and f"{ending.message.partition(': ')[0]}: {execution.complaint}"
     )
     return attrs.evolve(ending, message=complaint or root_cause(ending.message, stage))
+
+
+def _may_be_a_kernels(outcome: Outcome) -> bool:
+    of_values = outcome.wrong in (Wrong.VALUES, Wrong.INCONSISTENT)
+    return of_values or outcome.verdict in (Verdict.CRASH, Verdict.TIMEOUT)
 
 
 def root_cause(message: str, stage: Stage) -> str:
@@ -210,6 +216,8 @@ class Runner:
             require_temporary_space()
         with self.meter.on(Work.REFERENCE):
             outcome = judge(program, builder, target.route, execution)
+        if execution.doubtful and _may_be_a_kernels(outcome):
+            outcome = Outcome(Verdict.INCONCLUSIVE, message=DOUBT)
         return Observation(as_run, outcome, results, builder.present_all)
 
     def _execute(self, program: Program, target: Target, timeout: float | None) -> Execution:

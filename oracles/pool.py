@@ -68,6 +68,7 @@ class Execution:
     message: str = ""
     in_loading: bool = False  # Of a supplied model, whose segments are all steps.
     complaint: str = ""  # Of an emulated device's compiler.
+    doubtful: bool = False  # Whether an emulated device ran a kernel that it may get wrong.
 
 
 class Worker:
@@ -138,6 +139,8 @@ class Worker:
             return attrs.evolve(
                 execution, message=f"used more than {self._settings.memory_limit} MiB"
             )
+        if self._target.emulated and self.zygote.has_printed(emulation.DOUBT):
+            execution = attrs.evolve(execution, doubtful=True)
         if execution.failed in ("error", "harness") and self._target.device is not Device.CPU:
             # A device's errors can stick to the process, and would fail every later case.
             execution = attrs.evolve(execution, complaint=self.zygote.complaint())

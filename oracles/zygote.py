@@ -143,6 +143,10 @@ class Zygote:
         said = (line for line in self._last_lines() if line.startswith(emulation.COMPLAINT))
         return next(said, "")
 
+    def has_printed(self, line: str) -> bool:
+        self._output.seek(0)
+        return line.encode() in self._output.read()
+
     def _last_lines(self) -> list[str]:
         self._output.seek(max(0, os.fstat(self._output.fileno()).st_size - 2000))
         return self._output.read().decode(errors="replace").strip().splitlines()

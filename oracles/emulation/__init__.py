@@ -7,6 +7,7 @@ from pathlib import Path
 
 MARK = "emulated: "  # How the name of such a device begins.
 COMPLAINT = "emulated device: "  # How `layer.c` begins a line with its compiler's first error.
+DOUBT = "the emulated GPU ran a kernel that needs subgroups"  # Another line of `layer.c`'s.
 SCRATCH = "{scratch}"  # In a variable, it stands for a folder that goes when the process does.
 
 # Folders of an installation. Each driver has its own, as they are built on different LLVMs.

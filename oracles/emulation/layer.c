@@ -143,6 +143,18 @@ static cl_int build_program(cl_program program, cl_uint count, const cl_device_i
     return status;
 }
 
+/* A kernel that needs subgroups may compute wrongly here through no fault of its own. */
+static cl_int launch(cl_command_queue queue, cl_kernel kernel, cl_uint axes, const size_t *offset,
+                     const size_t *global, const size_t *local, cl_uint waits,
+                     const cl_event *events, cl_event *event) {
+    char attributes[1024] = "";
+    next->clGetKernelInfo(kernel, CL_KERNEL_ATTRIBUTES, sizeof attributes, attributes, NULL);
+    if (strstr(attributes, "work_group_size_hint(7919"))
+        fputs("\nthe emulated GPU ran a kernel that needs subgroups\n", stderr);
+    return next->clEnqueueNDRangeKernel(queue, kernel, axes, offset, global, local, waits, events,
+                                        event);
+}
+
 /* In an out-of-order queue, PoCL now and then runs a kernel ahead of a barrier. Running the
  * commands in their order is one of the things that such a queue may do. */
 static cl_command_queue create_queue(cl_context context, cl_device_id device,
@@ -171,6 +183,7 @@ cl_int clInitLayer(cl_uint below_count, const struct _cl_icd_dispatch *below, cl
     ours.clGetDeviceInfo = describe;
     ours.clCreateProgramWithSource = create_program;
     ours.clBuildProgram = build_program;
+    ours.clEnqueueNDRangeKernel = launch;
     ours.clCreateCommandQueue = create_queue;
     ours.clCreateCommandQueueWithProperties = create_queue_with;
     *count = sizeof ours / sizeof(void *);

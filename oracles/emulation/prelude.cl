@@ -15,6 +15,12 @@
 #define HALF_MIN 0x1.0p-14h
 #define HALF_EPSILON 0x1.0p-10h
 
+/* The device says that it has no subgroups, and some kernels are chosen all the same. They get an
+ * attribute that `layer.c` can read back. */
+#undef cl_intel_required_subgroup_size
+#define cl_intel_required_subgroup_size 1
+#define intel_reqd_sub_group_size(n) intel_reqd_sub_group_size(n), work_group_size_hint(7919, 1, 1)
+
 /* A GPU reads a vector from wherever one of its elements may lie. A processor would trap. */
 #define SF_LOOSE(n, type) \
     typedef type type##n __attribute__((ext_vector_type(n), aligned(sizeof(type))));

@@ -15,8 +15,9 @@ from seqfuzz.oracles.differential import Runner
 from seqfuzz.oracles.routes import ROUTES
 from seqfuzz.oracles.stage import Device
 from seqfuzz.oracles.verdict import Verdict
+from seqfuzz.strategies.arrays import DType
 from seqfuzz.strategies.features import F
-from seqfuzz.strategies.layers import Cell, Memory, Recurrent, Topology, Weights
+from seqfuzz.strategies.layers import Attention, Cell, Memory, Recurrent, Topology, Weights
 from seqfuzz.strategies.script import Infer, Query, Reset
 from tests.support import ROOT, campaign, case_of, infer, interpreter, layer, ones, seqfuzz
 
@@ -78,6 +79,15 @@ def test_a_loop_with_a_barrier_on_later_turns_is_compiled_rightly(runner, target
     weights = Weights(np.ones((4, 1, 5)), np.ones((4, 1, 1)))
     case = case_of([Recurrent(Cell.LSTM, weights)], Infer(np.ones((2, 1, 5))))
     assert runner.check(case, target("openvino", Device.GPU)).verdict is Verdict.AGREE
+
+
+def test_wrong_values_of_a_kernel_that_needs_subgroups_are_not_judged(runner, target):
+    random = np.random.default_rng(0)
+    weights = DType.FLOAT32.round(random.uniform(-1, 1, (3, 1, 8, 8)))
+    steps = [Infer(DType.FLOAT32.round(random.uniform(-1, 1, (4, 1, 8)))) for _ in range(5)]
+    case = case_of([Attention(*weights)], *steps, options=[F.STATEFUL, F.GROUP_QUERY])
+    outcome = runner.check(case, target("onnx/openvino", Device.GPU))
+    assert (outcome.verdict, outcome.message) == (Verdict.INCONCLUSIVE, emulation.DOUBT)
 
 
 def test_a_state_that_keeps_its_values_after_a_reset_is_no_finding(runner, target):
