@@ -12,6 +12,7 @@ from pathlib import Path
 
 import attrs
 import numpy as np
+import psutil
 import pytest
 
 from seqfuzz.fuzz.cli import main
@@ -151,6 +152,16 @@ def results_of(runner, where, case):
 def on_routes(*names):
     """Parameters for a test that runs on these routes."""
     return [pytest.param(name, marks=pytest.mark.route(name)) for name in names]
+
+
+def alive(processes):
+    """An orphan stays a zombie where nothing reaps it, as in many containers."""
+
+    def is_alive(process):
+        with contextlib.suppress(psutil.NoSuchProcess):
+            return process.status() != psutil.STATUS_ZOMBIE
+
+    return list(filter(is_alive, processes))
 
 
 def wait_until(condition):

@@ -16,6 +16,7 @@ from tests.support import (
     SEQFUZZ,
     SMALL,
     SOUND_ON_ORT,
+    alive,
     campaign,
     folders,
     interpreter,
@@ -37,14 +38,6 @@ def running(folder, *arguments, **streams):
             yield process
         finally:
             process.kill()
-
-
-def alive(processes):
-    def is_alive(process):
-        with contextlib.suppress(psutil.NoSuchProcess):
-            return process.status() != psutil.STATUS_ZOMBIE
-
-    return list(filter(is_alive, processes))
 
 
 @pytest.mark.slow

@@ -18,6 +18,7 @@ from tests.support import (
     SEQFUZZ,
     SMALL,
     SOUND_ON_ORT,
+    alive,
     campaign,
     folders,
     in_process,
@@ -98,14 +99,6 @@ def started_by(worker):
     return psutil.Process(worker.pid).children(recursive=True)
 
 
-def is_alive(process):
-    """An orphan stays a zombie where nothing reaps it, as in many containers."""
-    try:
-        return process.is_running() and process.status() != psutil.STATUS_ZOMBIE
-    except psutil.NoSuchProcess:
-        return False
-
-
 def jobs_in(folder):
     path = folder / "run/tasks.jsonl"
     return sorted(path.read_text().splitlines()) if path.exists() else []
@@ -132,7 +125,7 @@ def test_a_cluster_that_loses_one_worker_and_gains_another_finds_what_one_machin
     assert {"second", "third"} <= set(summary["machines"])
     assert any(notice.startswith("first has left") for notice in summary["notices"])
     assert summary["cpu_seconds"] > sum(summary["cpu_split"].values()) / 2
-    wait_until(lambda: not any(map(is_alive, family)) and not started_by(second))
+    wait_until(lambda: not alive(family) and not started_by(second))
 
 
 def test_a_failure_waits_for_a_machine_of_its_kind(tmp_path, cluster):
