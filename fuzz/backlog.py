@@ -9,7 +9,7 @@ from seqfuzz.fuzz import events
 from seqfuzz.fuzz.documents import read_arrays, read_fields, remove_document, write_document
 from seqfuzz.fuzz.entry import Entry
 from seqfuzz.fuzz.job import Job
-from seqfuzz.fuzz.known import Failure
+from seqfuzz.fuzz.failure import Failure
 from seqfuzz.fuzz.machine import Machine
 from seqfuzz.oracles.routes import ROUTES
 from seqfuzz.oracles.stage import Device

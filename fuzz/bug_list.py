@@ -7,7 +7,7 @@ from urllib.parse import quote
 
 from seqfuzz.fuzz import markdown
 from seqfuzz.fuzz.entry import Entry, Kind, Status
-from seqfuzz.fuzz.findings import read_whole_corpus
+from seqfuzz.fuzz.findings.ledger import read_whole_corpus
 from seqfuzz.fuzz.store import BUNDLED
 from seqfuzz.fuzz.text import listed, versions_words
 from seqfuzz.fuzz.triage.facts import releases_words

@@ -13,7 +13,7 @@ from seqfuzz.fuzz.coordinator import Coordinator, Observer
 from seqfuzz.fuzz.deadline import Deadline, stop_on_signals
 from seqfuzz.fuzz.dispatch import Dispatcher
 from seqfuzz.fuzz.documents import write_document
-from seqfuzz.fuzz.findings import Findings
+from seqfuzz.fuzz.findings.ledger import Findings
 from seqfuzz.fuzz.journal import Drawing, Journal
 from seqfuzz.fuzz.lane import Setting
 from seqfuzz.fuzz.lanes import Lanes, LocalLanes, cpu_seconds

@@ -6,8 +6,8 @@ from collections.abc import Iterator, Mapping
 import attrs
 import numpy as np
 
-from seqfuzz.fuzz.investigate import Investigator
-from seqfuzz.fuzz.known import Failure
+from seqfuzz.fuzz.findings.investigate import Investigator
+from seqfuzz.fuzz.failure import Failure
 from seqfuzz.fuzz.signature import Signature
 from seqfuzz.oracles.differential import Runner
 from seqfuzz.oracles.route import COSTLY_PATIENCE

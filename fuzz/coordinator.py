@@ -12,10 +12,10 @@ from seqfuzz.fuzz.backlog import Backlog, Waiting
 from seqfuzz.fuzz.deadline import KILL_LANES, STOP_SHRINKING, Deadline
 from seqfuzz.fuzz.dispatch import Dispatcher
 from seqfuzz.fuzz.entry import Entry, Status
-from seqfuzz.fuzz.findings import Finding
-from seqfuzz.fuzz.investigate import known_by_words
+from seqfuzz.fuzz.findings.ledger import Finding
+from seqfuzz.fuzz.findings.investigate import known_by_words
 from seqfuzz.fuzz.job import Job
-from seqfuzz.fuzz.known import Failure
+from seqfuzz.fuzz.failure import Failure
 from seqfuzz.fuzz.lanes import Lanes
 from seqfuzz.fuzz.machine import Machine
 from seqfuzz.fuzz.shrink_queue import MOST_WAITING, ShrinkQueue

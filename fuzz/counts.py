@@ -12,9 +12,9 @@ from seqfuzz.fuzz.coverage import Coverage
 from seqfuzz.fuzz.documents import FORMAT
 from seqfuzz.fuzz.entry import device_json
 from seqfuzz.fuzz.errors import ExitCode
-from seqfuzz.fuzz.findings import Finding
+from seqfuzz.fuzz.findings.ledger import Finding
 from seqfuzz.fuzz.plan import CampaignOptions
-from seqfuzz.fuzz.text import one_line
+from seqfuzz.fuzz.text import counted, listed, one_line
 from seqfuzz.oracles.stage import Device
 from seqfuzz.oracles.verdict import Verdict
 from seqfuzz.strategies.features import ordered
@@ -72,6 +72,16 @@ class Counts(abc.ABC):
     def learned_nothing(self) -> bool: ...
 
     @property
+    def owed(self) -> dict[str, str]:
+        """What had to be tested and was not, each with the reason. Any of it fails the run."""
+        return {}
+
+    @property
+    def not_tested(self) -> dict[str, str]:
+        """All that was not tested, each with the reason."""
+        return {**self.plan.left_out, **self.owed}
+
+    @property
     @abc.abstractmethod
     def gpus(self) -> dict[str, str]:
         """The device of each route that does not run on the CPU."""
@@ -98,6 +108,18 @@ class Counts(abc.ABC):
         new = sum(finding.new for finding in found)
         return Moment(round(self.seconds, 2), self.cases, new, len(found) - new)
 
+    def why_undecided(self, route: str) -> str:
+        """Empty if some case on the route agreed or failed."""
+        counts = self.verdicts[route]
+        if any(verdict.is_decided for verdict in +counts):
+            return ""
+        reasons = {
+            Verdict.UNSUPPORTED: "it does not support {}",
+            Verdict.INCONCLUSIVE: "{} could not be judged either way",
+        }
+        said = [why.format(counted(counts[v], "case")) for v, why in reasons.items() if counts[v]]
+        return f"nothing was decided: {listed(said)}" if said else "no case on it came to an end"
+
     @property
     def page(self) -> Path:
         return self.plan.request.out / "report.html"
@@ -109,7 +131,9 @@ class Counts(abc.ABC):
     def exit_code(self) -> ExitCode:
         if self.faults or self.learned_nothing:
             return ExitCode.HARNESS_FAULT
-        return ExitCode.FOUND if self.now.new else ExitCode.NOTHING_NEW
+        if self.now.new or self.unconfirmed:
+            return ExitCode.FOUND
+        return ExitCode.HARNESS_FAULT if self.owed else ExitCode.NOTHING_NEW
 
     def as_json(self) -> dict[str, Any]:
         request = self.plan.request
@@ -128,6 +152,7 @@ class Counts(abc.ABC):
                 for route, counts in self.verdicts.items()
             },
             "left_out": self.plan.left_out,
+            "not_tested": self.not_tested,
             "findings": [*map(self.finding_json, self.found)],
             "unconfirmed": [str(path) for path in self.unconfirmed],
             "harness_faults": list(self.faults),
@@ -152,5 +177,7 @@ class Counts(abc.ABC):
             "title": finding.entry.title,
             "diagnosis": finding.entry.diagnosis and attrs.asdict(finding.entry.diagnosis),
             "hits": finding.hits,
+            "presumed": finding.presumed,
+            "bundled": finding.bundled and finding.bundled.id,
             "routes": dict(finding.routes),
         }

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import attrs
 
-from seqfuzz.fuzz.known import Failure
+from seqfuzz.fuzz.failure import Failure
 from seqfuzz.fuzz.lies_in import LiesIn
 from seqfuzz.fuzz.signature import Signature, Symptom
 from seqfuzz.oracles.emulation import is_emulated

@@ -6,7 +6,7 @@ import attrs
 
 from seqfuzz.fuzz.entry import Entry
 from seqfuzz.fuzz.job import Job
-from seqfuzz.fuzz.known import Failure
+from seqfuzz.fuzz.failure import Failure
 from seqfuzz.fuzz.machine import Machine
 from seqfuzz.fuzz.pair_counts import Packed
 from seqfuzz.fuzz.schedule import Team

@@ -17,9 +17,9 @@ import attrs
 from seqfuzz.fuzz import events
 from seqfuzz.fuzz.deadline import STOP_EVERYTHING, STOP_SHRINKING, Deadline
 from seqfuzz.fuzz.entry import Entry
-from seqfuzz.fuzz.investigate import Investigator
+from seqfuzz.fuzz.findings.investigate import Investigator
 from seqfuzz.fuzz.job import Job
-from seqfuzz.fuzz.known import Failure
+from seqfuzz.fuzz.failure import Failure
 from seqfuzz.fuzz.pair_counts import pack
 from seqfuzz.fuzz.plan import Plan
 from seqfuzz.fuzz.signature import Signature

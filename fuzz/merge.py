@@ -9,7 +9,7 @@ from seqfuzz.fuzz.backlog import Backlog
 from seqfuzz.fuzz.checkpoint import CHECKPOINT, EarlierRun, read_checkpoint, read_run
 from seqfuzz.fuzz.counts import Moment
 from seqfuzz.fuzz.errors import BadInput
-from seqfuzz.fuzz.findings import Findings
+from seqfuzz.fuzz.findings.ledger import Findings
 from seqfuzz.fuzz.job import Shard
 from seqfuzz.fuzz.plan import Plan, Request, refuse_nesting
 from seqfuzz.fuzz.summaries import write_summaries

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import attrs
 
-from seqfuzz.fuzz.diagnose import contradicts
+from seqfuzz.fuzz.findings.diagnose import contradicts
 from seqfuzz.fuzz.entry import Entry, Hardware, Status, this_hardware
 from seqfuzz.fuzz.errors import CannotRun, NotAsked
 from seqfuzz.fuzz.parallel import map_by_route

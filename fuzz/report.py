@@ -13,8 +13,9 @@ from rich.live import Live
 from rich.table import Table
 from rich.text import Text
 
+from seqfuzz.fuzz.counts import Counts
 from seqfuzz.fuzz.entry import Status
-from seqfuzz.fuzz.findings import Finding
+from seqfuzz.fuzz.findings.ledger import Finding
 from seqfuzz.fuzz.tally import Tally
 from seqfuzz.fuzz.text import clock, counted, one_line
 from seqfuzz.oracles.verdict import Verdict
@@ -157,12 +158,30 @@ def _hole_words(feature: Feature, others: list[Feature]) -> str:
     return f"{feature} + {others[0] if len(others) == 1 else counted(len(others), 'other')}"
 
 
+def print_not_tested(out: Console, counts: Counts) -> None:
+    """A summary ends with this."""
+    owed = counts.owed
+    excused = {what: why for what, why in counts.not_tested.items() if what not in owed}
+    for heading, style, reasons in (
+        ("Not tested:", "yellow", excused),
+        ("Not tested, which fails this run:", "bold red", owed),
+    ):
+        if reasons:
+            out.print(f"\n{heading}", style=style)
+            for line in _by_reason(reasons):
+                out.print(f"  {line}")
+
+
+def _by_reason(reasons: Mapping[str, str]) -> list[str]:
+    grouped: dict[str, list[str]] = {}
+    for what, reason in reasons.items():
+        grouped.setdefault(one_line(reason), []).append(one_line(what))
+    return [f"{', '.join(names)}: {reason}" for reason, names in grouped.items()]
+
+
 def print_left_out(out: Console, left_out: Mapping[str, str]) -> None:
-    by_reason: dict[str, list[str]] = {}
-    for route, reason in left_out.items():
-        by_reason.setdefault(one_line(reason), []).append(route)
-    for reason, routes in by_reason.items():
-        out.print(f"  left out {', '.join(routes)}: {reason}", style="yellow")
+    for line in _by_reason(left_out):
+        out.print(f"  left out {line}", style="yellow")
 
 
 def _listed(routes: list[str]) -> str:
@@ -176,11 +195,22 @@ def finding_line(finding: Finding) -> Text:
         label = ("back " if entry.status is Status.FIXED else "new  ", "bold red")
     routes = f" on {len(finding.routes)} routes" if len(finding.routes) > 1 else ""
     remarks = [counted(finding.hits, "hit") + routes]
+    remarks += [f"{finding.presumed:,} presumed"] * bool(finding.presumed)
     remarks += ["ignored"] * (entry.status is Status.IGNORED)
     remarks += ["flaky"] * entry.flaky + ["not fully shrunk"] * (not entry.shrunk)
     remarks += [one_line(entry.hardware.gpu or "")] * entry.hardware.emulated
     described = f"{one_line(entry.id)}  {one_line(entry.title)}"
-    return Text.assemble("  ", label, f" {described}", (f"  ({', '.join(remarks)})", "dim"))
+    line = Text.assemble("  ", label, f" {described}", (f"  ({', '.join(remarks)})", "dim"))
+    for said in bundled_lines(finding):
+        line.append(f"\n{'':8}{said}")
+    return line
+
+
+def bundled_lines(finding: Finding) -> list[str]:
+    if (known := finding.bundled) is None:
+        return []
+    lines = [f"seqfuzz's own corpus has it as {known.id} ({known.status}): {known.title}"]
+    return [*map(one_line, filter(None, [*lines, known.note, known.upstream]))]
 
 
 def _next_command(tally: Tally) -> str:

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from seqfuzz.fuzz.allowance import Allowance
 from seqfuzz.fuzz.backlog import Backlog, Waiting
-from seqfuzz.fuzz.known import Failure
+from seqfuzz.fuzz.failure import Failure
 from seqfuzz.fuzz.machine import Machine
 from seqfuzz.fuzz.signature import Symptom
 from seqfuzz.oracles.routes import ROUTES

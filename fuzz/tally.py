@@ -10,7 +10,7 @@ from seqfuzz.fuzz.counts import Counts, Moment
 from seqfuzz.fuzz.coverage import Coverage
 from seqfuzz.fuzz.entry import Entry
 from seqfuzz.fuzz.errors import ExitCode
-from seqfuzz.fuzz.findings import Finding, Findings
+from seqfuzz.fuzz.findings.ledger import Finding, Findings
 from seqfuzz.fuzz.pair_counts import Packed, PairCounts, SavedPairs, unpack
 from seqfuzz.fuzz.plan import Plan
 from seqfuzz.fuzz.text import listed

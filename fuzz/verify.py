@@ -9,7 +9,7 @@ import attrs
 
 from seqfuzz.fuzz.conformance import Checked, Suite
 from seqfuzz.fuzz.errors import ExitCode
-from seqfuzz.fuzz.known import Failure
+from seqfuzz.fuzz.failure import Failure
 from seqfuzz.fuzz.signature import Signature, trigger_of
 from seqfuzz.fuzz.text import clipped, counted, one_line
 from seqfuzz.oracles.verdict import Verdict

@@ -8,8 +8,8 @@ import numpy as np
 
 from benchmarks.power.subjects import Subject
 from benchmarks.power.trial import Result
-from seqfuzz.fuzz.investigate import Investigator
-from seqfuzz.fuzz.known import Failure
+from seqfuzz.fuzz.findings.investigate import Investigator
+from seqfuzz.fuzz.failure import Failure
 from seqfuzz.fuzz.lanes import cpu_seconds
 from seqfuzz.fuzz.store import BUNDLED, load_corpus
 from seqfuzz.oracles.differential import Runner

@@ -12,7 +12,7 @@ import attrs
 from benchmarks.power.subjects import Subject
 from seqfuzz.fuzz.campaign import run_campaign
 from seqfuzz.fuzz.entry import Entry
-from seqfuzz.fuzz.findings import Finding
+from seqfuzz.fuzz.findings.ledger import Finding
 from seqfuzz.fuzz.lanes import cpu_seconds
 from seqfuzz.fuzz.plan import Request
 from seqfuzz.fuzz.steering import Steer

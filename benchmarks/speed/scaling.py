@@ -15,7 +15,7 @@ import attrs
 
 from benchmarks.speed.campaigns import ORT, campaign
 from seqfuzz.fuzz.campaign import run_campaign
-from seqfuzz.fuzz.findings import Finding
+from seqfuzz.fuzz.findings.ledger import Finding
 from seqfuzz.fuzz.plan import Request
 from seqfuzz.fuzz.store import BUNDLED
 from seqfuzz.fuzz.tally import Tally

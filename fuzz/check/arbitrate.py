@@ -5,8 +5,8 @@ import attrs
 from seqfuzz.fuzz.check.failing import Trial
 from seqfuzz.fuzz.check.locate import Cut, Locator
 from seqfuzz.fuzz.entry import Entry
-from seqfuzz.fuzz.investigate import Investigator
-from seqfuzz.fuzz.known import Failure
+from seqfuzz.fuzz.findings.investigate import Investigator
+from seqfuzz.fuzz.failure import Failure
 from seqfuzz.fuzz.store import BUNDLED, known_bugs
 from seqfuzz.oracles.differential import Runner
 from seqfuzz.oracles.stage import Device

@@ -18,7 +18,7 @@ from seqfuzz.fuzz.deadline import STOP_EVERYTHING, Deadline, stop_on_signals
 from seqfuzz.fuzz.documents import write_document
 from seqfuzz.fuzz.entry import Status
 from seqfuzz.fuzz.errors import BadInput
-from seqfuzz.fuzz.findings import Finding, read_whole_corpus
+from seqfuzz.fuzz.findings.ledger import Finding, read_whole_corpus
 from seqfuzz.fuzz.lanes import cpu_seconds
 from seqfuzz.fuzz.plan import no_gpu, refuse_nesting
 from seqfuzz.fuzz.store import Index, load_entry, locked, new_path, update_entry

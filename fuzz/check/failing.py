@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 import attrs
 import numpy as np
 
-from seqfuzz.fuzz.probe import FRESH_TRIES
+from seqfuzz.fuzz.findings.confirm import FRESH_TRIES
 from seqfuzz.fuzz.signature import Symptom
 from seqfuzz.oracles.budget import Effort
 from seqfuzz.oracles.supplied.comparison import worst_excess

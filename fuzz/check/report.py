@@ -13,7 +13,7 @@ from seqfuzz.fuzz.check.plan import CheckPlan
 from seqfuzz.fuzz.check.sources import for_storing
 from seqfuzz.fuzz.check.tally import CheckTally
 from seqfuzz.fuzz.check.words import interface_words, source_words
-from seqfuzz.fuzz.findings import Finding
+from seqfuzz.fuzz.findings.ledger import Finding
 from seqfuzz.fuzz.text import clipped, clock, counted, listed, one_line
 from seqfuzz.fuzz.triage.screen import LABEL_WIDTH
 

@@ -9,7 +9,7 @@ import attrs
 from seqfuzz.fuzz.check.plan import CheckPlan
 from seqfuzz.fuzz.counts import Counts
 from seqfuzz.fuzz.coverage import Coverage
-from seqfuzz.fuzz.findings import Finding
+from seqfuzz.fuzz.findings.ledger import Finding
 from seqfuzz.fuzz.text import clipped, counted, one_line
 from seqfuzz.strategies.features import Feature
 

@@ -10,7 +10,7 @@ import attrs
 from seqfuzz.fuzz.counts import Counts
 from seqfuzz.fuzz.coverage import Coverage
 from seqfuzz.fuzz.entry import Entry, Kind, Status
-from seqfuzz.fuzz.findings import Finding
+from seqfuzz.fuzz.findings.ledger import Finding
 from seqfuzz.fuzz.page.finding import finding_content
 from seqfuzz.fuzz.store import Corpus
 from seqfuzz.fuzz.text import clock, counted, one_line

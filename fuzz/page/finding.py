@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from seqfuzz.fuzz.diagnose import wrong_tensor
+from seqfuzz.fuzz.findings.diagnose import wrong_tensor
 from seqfuzz.fuzz.entry import Entry, Kind
 from seqfuzz.fuzz.errors import BadInput
 from seqfuzz.fuzz.repro import reproducer

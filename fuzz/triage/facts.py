@@ -9,7 +9,7 @@ import numpy as np
 
 from seqfuzz.fuzz.check.words import call_words, source_words
 from seqfuzz.fuzz.entry import Bisection, Entry, Status
-from seqfuzz.fuzz.known import Failure
+from seqfuzz.fuzz.failure import Failure
 from seqfuzz.fuzz.text import clipped, counted, one_line, versions_words
 from seqfuzz.fuzz.triage.describe import model_words, step_words
 from seqfuzz.oracles.stage import Device

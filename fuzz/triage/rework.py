@@ -8,14 +8,15 @@ from pathlib import Path
 
 import attrs
 
-from seqfuzz.fuzz.diagnose import contradicts, study
+from seqfuzz.fuzz.findings.diagnose import contradicts, study
 from seqfuzz.fuzz.entry import Entry, Kind, Status
 from seqfuzz.fuzz.errors import BadInput, CannotRun
-from seqfuzz.fuzz.investigate import Investigator
-from seqfuzz.fuzz.known import Failure
+from seqfuzz.fuzz.findings.investigate import Investigator
+from seqfuzz.fuzz.failure import Failure
 from seqfuzz.fuzz.parallel import map_by_route
 from seqfuzz.fuzz.places import Place, Places
-from seqfuzz.fuzz.probe import FRESH_TRIES, Probe
+from seqfuzz.fuzz.findings.confirm import FRESH_TRIES
+from seqfuzz.fuzz.findings.probe import Probe
 from seqfuzz.fuzz.replay import happened
 from seqfuzz.fuzz.signature import Symptom, names_a_cause
 from seqfuzz.fuzz.simpler import complexity

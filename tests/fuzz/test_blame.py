@@ -2,7 +2,7 @@ import attrs
 import numpy as np
 import pytest
 
-from seqfuzz.fuzz.blame import Blame, blame
+from seqfuzz.fuzz.findings.blame import Blame, blame
 from seqfuzz.fuzz.signature import Signature, Symptom
 from seqfuzz.oracles.routes import ROUTES
 from seqfuzz.oracles.verdict import Outcome, Verdict, Wrong

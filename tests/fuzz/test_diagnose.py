@@ -4,11 +4,11 @@ import attrs
 import numpy as np
 import pytest
 
-from seqfuzz.fuzz.diagnose import contradicts, diagnose
+from seqfuzz.fuzz.findings.diagnose import contradicts, diagnose
 from seqfuzz.fuzz.entry import Diagnosis, Status
-from seqfuzz.fuzz.findings import Findings
-from seqfuzz.fuzz.investigate import Investigator
-from seqfuzz.fuzz.known import Failure
+from seqfuzz.fuzz.findings.ledger import Findings
+from seqfuzz.fuzz.findings.investigate import Investigator
+from seqfuzz.fuzz.failure import Failure
 from seqfuzz.fuzz.store import load_corpus, load_entry
 from seqfuzz.oracles.compare import compare
 from seqfuzz.oracles.differential import Runner

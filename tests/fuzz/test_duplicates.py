@@ -4,8 +4,9 @@ import attrs
 import numpy as np
 import pytest
 
-from seqfuzz.fuzz.findings import Findings
-from seqfuzz.fuzz.known import Failure, attribute, attribute_aftermath, attribute_inconsistency
+from seqfuzz.fuzz.findings.ledger import Findings
+from seqfuzz.fuzz.failure import Failure
+from seqfuzz.fuzz.findings.attribute import attribute, attribute_aftermath, attribute_inconsistency
 from seqfuzz.fuzz.signature import Signature, Symptom, scrub, trigger_of
 from seqfuzz.fuzz.store import load_corpus
 from seqfuzz.oracles.differential import root_cause

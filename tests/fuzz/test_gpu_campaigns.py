@@ -12,8 +12,9 @@ from seqfuzz.fuzz import allowance, emulator
 from seqfuzz.fuzz.allowance import Allowance
 from seqfuzz.fuzz.entry import Hardware, Status
 from seqfuzz.fuzz.errors import BadInput
-from seqfuzz.fuzz.investigate import Investigator
-from seqfuzz.fuzz.known import Failure, attribute
+from seqfuzz.fuzz.findings.investigate import Investigator
+from seqfuzz.fuzz.failure import Failure
+from seqfuzz.fuzz.findings.attribute import attribute
 from seqfuzz.fuzz.lies_in import LiesIn, by_experiment, by_symptom
 from seqfuzz.fuzz.signature import Signature, Symptom
 from seqfuzz.fuzz.store import load_corpus

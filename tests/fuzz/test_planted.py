@@ -6,8 +6,8 @@ from pathlib import Path
 
 import pytest
 
-from seqfuzz.fuzz.investigate import Investigator
-from seqfuzz.fuzz.known import Failure
+from seqfuzz.fuzz.findings.investigate import Investigator
+from seqfuzz.fuzz.failure import Failure
 from seqfuzz.fuzz.repro import reproducer
 from seqfuzz.fuzz.store import load_entry
 from seqfuzz.oracles.differential import Runner

@@ -6,7 +6,7 @@ import subprocess
 import attrs
 
 from seqfuzz.fuzz.entry import Status
-from seqfuzz.fuzz.findings import Findings
+from seqfuzz.fuzz.findings.ledger import Findings
 from seqfuzz.fuzz.store import load_corpus, load_entry, update_entry
 from seqfuzz.oracles.verdict import Verdict
 from seqfuzz.strategies.features import F, closure

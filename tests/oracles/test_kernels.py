@@ -3,7 +3,7 @@
 import attrs
 import pytest
 
-from seqfuzz.fuzz.blame import blame
+from seqfuzz.fuzz.findings.blame import blame
 from seqfuzz.oracles.availability import absence
 from seqfuzz.oracles.kernels import Kernels
 from seqfuzz.oracles.routes import BUILT_IN

@@ -2,15 +2,13 @@
 
 import attrs
 
-from seqfuzz.fuzz.known import Failure
+from seqfuzz.fuzz.failure import Failure
 from seqfuzz.oracles.differential import Runner
 from seqfuzz.oracles.stage import Device
 from seqfuzz.oracles.target import Target
 from seqfuzz.oracles.verdict import Wrong
 from seqfuzz.strategies import edits
 from seqfuzz.strategies.case import Case
-
-FRESH_TRIES = 3
 
 
 @attrs.frozen

@@ -6,8 +6,9 @@ from collections.abc import Callable, Sequence
 import attrs
 import numpy as np
 
-from seqfuzz.fuzz.known import Failure
-from seqfuzz.fuzz.probe import FRESH_TRIES, Probe
+from seqfuzz.fuzz.failure import Failure
+from seqfuzz.fuzz.findings.confirm import CLEAR_EXCESS, FRESH_TRIES
+from seqfuzz.fuzz.findings.probe import Probe
 from seqfuzz.fuzz.reduce import ORDINARY, passes_for, reduce
 from seqfuzz.fuzz.signature import Signature
 from seqfuzz.oracles.stage import Device
@@ -19,8 +20,6 @@ from seqfuzz.strategies.relatives import relatives
 from seqfuzz.strategies.traits import features_of
 
 SHRINK_SECONDS = 180
-# Shrinking keeps a wrong value this many budgets out, so that it cannot pass for rounding.
-CLEAR_EXCESS = 50.0
 
 
 @attrs.frozen

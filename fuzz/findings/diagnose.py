@@ -6,8 +6,8 @@ from collections.abc import Callable
 import attrs
 
 from seqfuzz.fuzz.entry import Diagnosis
-from seqfuzz.fuzz.known import Failure
-from seqfuzz.fuzz.probe import Probe
+from seqfuzz.fuzz.failure import Failure
+from seqfuzz.fuzz.findings.probe import Probe
 from seqfuzz.fuzz.signature import names_a_cause
 from seqfuzz.oracles.explain import Observation, explanations, reproduces
 from seqfuzz.oracles.misreadings import catalogue

@@ -5,6 +5,7 @@ from collections.abc import Callable, Mapping
 
 import attrs
 
+from seqfuzz.fuzz.failure import Failure
 from seqfuzz.fuzz.signature import Signature, Symptom
 from seqfuzz.oracles.verdict import Outcome, Wrong
 from seqfuzz.strategies import edits
@@ -16,37 +17,6 @@ from seqfuzz.strategies.traits import features_of
 from seqfuzz.strategies.variants import variants
 
 OTHER_VALUES_TRIED = 4
-
-
-@attrs.frozen(eq=False)
-class Failure:
-    case: Case
-    outcome: Outcome
-    history: tuple[Case, ...] = ()  # What ran before it, in the same process.
-
-    @property
-    def symptom(self) -> Symptom:
-        return Symptom.of(self.outcome)
-
-    @property
-    def follows_own_model(self) -> bool:
-        """Whether it may have run on a compiled model that another script had used."""
-        blocks = self.case.model.blocks
-        return bool(self.history) and digest(self.history[-1].model.blocks) == digest(blocks)
-
-    @property
-    def is_second_run(self) -> bool:
-        """Whether all that it needs is a first run of its own script, on other inputs."""
-        return len(self.history) == 1 and digest(self.history[0]) == digest(
-            edits.with_other_inputs(self.case)
-        )
-
-    def as_second_run(self) -> "Failure":
-        return attrs.evolve(self, history=(edits.with_other_inputs(self.case),))
-
-    def with_case(self, case: Case) -> "Failure":
-        edited = attrs.evolve(self, case=case)
-        return edited.as_second_run() if self.is_second_run else edited
 
 
 def attribute(

@@ -36,6 +36,8 @@ class Finding:
     path: Path
     new: bool = False  # Also true of a fixed bug that is back.
     routes: collections.Counter[str] = attrs.field(factory=collections.Counter)  # Their hits.
+    presumed: int = 0  # Of those hits. The others were explained, or shrunk.
+    bundled: Entry | None = None  # The same bug in seqfuzz's own corpus, if this entry is not that.
     absorbed: list[str] = attrs.field(factory=list)  # Ids of narrower entries of the same bug.
 
     @property

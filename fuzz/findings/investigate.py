@@ -6,13 +6,15 @@ from collections.abc import Callable, Mapping, Sequence
 
 import attrs
 
-from seqfuzz.fuzz.blame import Ask, Blame, alike, blame, blame_on_gpu
-from seqfuzz.fuzz.diagnose import WrongValues, contradicts, study, wrong_tensor
+from seqfuzz.fuzz.findings.blame import Ask, Blame, alike, blame, blame_on_gpu
+from seqfuzz.fuzz.findings.diagnose import WrongValues, contradicts, study, wrong_tensor
 from seqfuzz.fuzz.entry import Entry, Status, this_hardware
-from seqfuzz.fuzz.known import Failure, attribute, attribute_aftermath, attribute_inconsistency
+from seqfuzz.fuzz.failure import Failure
+from seqfuzz.fuzz.findings.attribute import attribute, attribute_aftermath, attribute_inconsistency
 from seqfuzz.fuzz.lies_in import LiesIn, by_experiment, by_symptom
-from seqfuzz.fuzz.probe import FRESH_TRIES, Probe
-from seqfuzz.fuzz.shrink import Shrinker
+from seqfuzz.fuzz.findings.confirm import FRESH_TRIES, confirm
+from seqfuzz.fuzz.findings.probe import Probe
+from seqfuzz.fuzz.findings.shrink import Shrinker
 from seqfuzz.fuzz.signature import Signature, Symptom, trigger_of
 from seqfuzz.oracles.differential import Runner
 from seqfuzz.oracles.explain import explanations
@@ -107,32 +109,7 @@ class Investigator:
         return found
 
     def confirm(self, failure: Failure) -> Failure | None:
-        """Fail again in a fresh process: alone, or else after the fewest earlier cases.
-
-        A case that fails alone in another way gives that failure. What earlier cases left behind
-        has then only changed how its bug shows.
-        """
-        alone, otherwise = attrs.evolve(failure, history=()), None
-        for _ in range(1 if failure.symptom.verdict is Verdict.TIMEOUT else FRESH_TRIES):
-            found = self._probe.fresh(alone)
-            if found and found.symptom == failure.symptom:
-                return found
-            otherwise = found or otherwise
-        if otherwise:
-            return otherwise
-        confirmed = self._probe.again(failure) if failure.history else None
-        run = len(failure.history) // 2
-        while confirmed and run and not self.must_hurry():
-            history = confirmed.history
-            shorter = (history[:i] + history[i + run :] for i in range(0, len(history), run))
-            trials = (
-                self._probe.again(attrs.evolve(failure, history=rest)) for rest in shorter if rest
-            )
-            if improved := next(filter(None, trials), None):
-                confirmed = improved
-            else:
-                run //= 2
-        return confirmed
+        return confirm(failure, self._probe.fresh, self.must_hurry)
 
     def known_aftermath(self, confirmed: Failure) -> str | None:
         def repeats(failure: Failure) -> bool:
