@@ -218,6 +218,17 @@ class Entry:
             if package in versions
         )
 
+    def predates_fix(self, versions: dict[str, str]) -> bool:
+        """Whether these are releases from before the fix, on which a fixed bug is no regression.
+
+        The recorded versions prove nothing: a development tree keeps its number across a fix.
+        """
+        return any(
+            releases.first_fixed and releases.includes(versions[package])
+            for package, releases in (self.releases or {}).items()
+            if package in versions
+        )
+
 
 def device_json(entry: Entry) -> dict[str, object]:
     hardware = entry.hardware

@@ -102,8 +102,8 @@ def decide(
     if entry.status is Status.FIXED:
         if bug is Bug.ABSENT:
             return Result.PASSED, "still fixed"
-        if bug is Bug.PRESENT and entry.affects(versions):
-            return Result.EXPECTED_FAILURE, f"this version is recorded as affected ({what})"
+        if bug is Bug.PRESENT and entry.predates_fix(versions):
+            return Result.EXPECTED_FAILURE, f"this release is older than the fix ({what})"
         return Result.FAILED, f"a fixed bug is back ({what})"
     if bug is Bug.PRESENT:
         return Result.EXPECTED_FAILURE, what
