@@ -8,7 +8,7 @@ import attrs
 
 from seqfuzz.fuzz.phrases import in_words
 from seqfuzz.fuzz.text import one_line
-from seqfuzz.oracles.verdict import Outcome, Verdict, Wrong
+from seqfuzz.oracles.verdict import NEXT_LINE, Outcome, Verdict, Wrong
 from seqfuzz.strategies.compatibility import GROUPS
 from seqfuzz.strategies.features import (
     CELLS,
@@ -78,6 +78,12 @@ class Symptom:
         if not self.error or not other.error:
             return False
         return difflib.SequenceMatcher(None, self.error, other.error).ratio() >= ALIKE_MESSAGES
+
+    def continues(self, stored: "Symptom") -> bool:
+        """Whether this is the stored symptom, or that error with a line that it was cut without."""
+        lines = self.error.split(NEXT_LINE)
+        cuts = {lines[0], lines[-1]}
+        return self == stored or any(attrs.evolve(self, error=cut) == stored for cut in cuts)
 
     @staticmethod
     def of(outcome: Outcome) -> "Symptom":

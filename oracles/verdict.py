@@ -7,6 +7,8 @@ import numpy as np
 
 from seqfuzz.strategies.arrays import Array
 
+NEXT_LINE = " | "  # Joins two lines of an error, where one alone does not give the cause.
+
 
 class Verdict(StrEnum):
     AGREE = auto()
