@@ -5,6 +5,7 @@ import fcntl
 import hashlib
 import os
 import platform
+import shlex
 import time
 from collections.abc import Iterator
 from pathlib import Path
@@ -108,6 +109,20 @@ class CheckpointWriter:
 
 def _copy_path(folder: Path, identifier: str) -> Path:
     return folder / FINDINGS / f"{Path(identifier).name}.json"
+
+
+def refuse_campaigns_folder(out: Path) -> None:
+    """Whatever wrote there would replace the campaign's report, or all that it needs to go on."""
+    again = shlex.quote(str(out))
+    if os.path.exists(out / CHECKPOINT):
+        way_out = f"Go on with it by `seqfuzz run --resume {again}`, or choose"
+    elif os.path.exists(out / DRAWING):
+        way_out = f"Run its cases again by `seqfuzz run --repeat {again}`, or choose"
+    elif any(os.path.exists(out / side / "run" / DRAWING) for side in ("broke", "fixed")):
+        way_out = "It is one of `seqfuzz diff`. Choose"
+    else:
+        return
+    raise BadInput(one_line(f"{out} already holds a campaign. {way_out} another --out."))
 
 
 def read_checkpoint(folder: Path) -> Checkpoint:

@@ -3,6 +3,7 @@
 import io
 import json
 import math
+import os
 import re
 import stat
 import zipfile
@@ -119,6 +120,8 @@ def read_arrays(path: Path) -> dict[str, Array]:
 
 def _require_plain_file(path: Path, limit: int) -> None:
     status = path.stat()
+    if stat.S_ISDIR(status.st_mode):
+        os.scandir(path).close()  # If the folder is shut, that is the thing to say.
     if not stat.S_ISREG(status.st_mode):  # Reading a pipe or a device might never end.
         raise ValueError("not a plain file")
     if status.st_size > limit:

@@ -18,5 +18,9 @@ class CannotRun(Exception):
     """An entry cannot run here. The message says what is missing."""
 
 
+class BrokenEntry(CannotRun):
+    """It names a route or a model that is not there, which no installation would put right."""
+
+
 class NotAsked(CannotRun):
     """It needs another device than the one that was asked for, so nothing is missing."""

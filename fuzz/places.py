@@ -6,7 +6,7 @@ from typing import Self
 import attrs
 
 from seqfuzz.fuzz.entry import Entry
-from seqfuzz.fuzz.errors import CannotRun, NotAsked
+from seqfuzz.fuzz.errors import BrokenEntry, CannotRun, NotAsked
 from seqfuzz.fuzz.plan import NEEDS_GPU, inspect_interpreter, no_gpu
 from seqfuzz.fuzz.selection import require_emulator
 from seqfuzz.oracles.availability import Gpu, absence, find_gpus
@@ -17,7 +17,14 @@ from seqfuzz.oracles.routes import ROUTES
 from seqfuzz.oracles.stage import Device
 from seqfuzz.oracles.target import Target
 from seqfuzz.oracles.variants import route_named
+from seqfuzz.strategies.spelling import suggestion
 from seqfuzz.strategies.supplied.interface import Source
+
+
+def no_such_route(name: str) -> BrokenEntry:
+    near = suggestion(name, ROUTES)
+    hint = "See `seqfuzz routes`." if near.startswith("Choose") else near
+    return BrokenEntry(f"this seqfuzz has no route {name}; a plugin's needs --plugin. {hint}")
 
 
 @attrs.frozen
@@ -64,7 +71,7 @@ class Places:
     def of(self, entry: Entry, runner: Runner, route: Route | None = None) -> Place:
         """`route` is for a supplied model's entry: the drawn route that its own is like."""
         if (route := route or route_named(entry.route)) is None:
-            raise CannotRun(f"this seqfuzz has no route {entry.route}; a plugin's needs --plugin")
+            raise no_such_route(entry.route)
         if self._device or not entry.gpu_only:
             if entry.gpu_only and route.device_for(self._device or Device.GPU) is Device.CPU:
                 raise NotAsked("it fails only on a GPU")

@@ -9,7 +9,7 @@ import attrs
 
 from seqfuzz.fuzz.findings.diagnose import contradicts
 from seqfuzz.fuzz.entry import Entry, Hardware, Status, this_hardware
-from seqfuzz.fuzz.errors import CannotRun, NotAsked
+from seqfuzz.fuzz.errors import BrokenEntry, CannotRun, NotAsked
 from seqfuzz.fuzz.parallel import map_by_route
 from seqfuzz.fuzz.places import Places
 from seqfuzz.fuzz.signature import Symptom
@@ -47,6 +47,7 @@ class Replayed:
     reason: str
     seconds: float = 0.0
     gpu: str | None = None
+    untested: str = ""  # Why nothing is known of the bug.
 
     @property
     def title(self) -> str:
@@ -130,18 +131,22 @@ class Replayer:
 
     def replay(self, runner: Runner, path: Path, entry: Entry) -> Replayed:
         started, bug, gpu = time.monotonic(), Bug.UNKNOWN, None
-        required = self.require and entry.status is not Status.IGNORED
+        counts = entry.status is not Status.IGNORED
+        required = self.require and counts
         try:
             rerun = run_again(entry, self.places, runner)
             bug, gpu = bug_in(entry, rerun.outcome), rerun.gpu
             result, reason = decide(entry, rerun.outcome, rerun.versions, this_hardware(gpu))
+        except BrokenEntry as broken:
+            result, reason = Result.FAILED if counts else Result.SKIPPED, str(broken)
         except CannotRun as missing:
             result, reason = Result.SKIPPED, str(missing)
             required &= not isinstance(missing, NotAsked)
         except HarnessFault as fault:
             result, reason = Result.HARNESS_FAULT, str(fault)
+        untested = reason if bug is Bug.UNKNOWN else ""
         if result is Result.SKIPPED and required:
             result, reason = Result.FAILED, f"required, but {reason}"
         if self.strict and entry.status is Status.NEW and result is not Result.HARNESS_FAULT:
             result, reason = Result.FAILED, f"it is untriaged: run `seqfuzz triage` ({reason})"
-        return Replayed(path, entry, bug, result, reason, time.monotonic() - started, gpu)
+        return Replayed(path, entry, bug, result, reason, time.monotonic() - started, gpu, untested)

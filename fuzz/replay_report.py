@@ -15,6 +15,7 @@ from seqfuzz.fuzz.text import clipped, counted, one_line
 from seqfuzz.oracles.emulation import is_emulated
 
 MOST_ROWS = 300  # In one table of the summary, which GitHub limits to 1 MiB.
+MOST_IDS = 3  # In one line of what was not tested.
 
 _BAD = (Result.FAILED, Result.HARNESS_FAULT)
 _JUNIT_ELEMENTS = {
@@ -83,6 +84,20 @@ class ReplayReport:
         return f"{total}{' (' + ', '.join(parts) + ')' if parts else ''}.{ending}"
 
     @property
+    def not_tested(self) -> list[str]:
+        """A line for each reason, the commonest first."""
+        ids = collections.defaultdict(list)
+        for replayed in self.results:
+            if replayed.untested:
+                ids[replayed.untested].append(replayed.entry.id)
+        lines = []
+        for why, named in sorted(ids.items(), key=lambda item: -len(item[1])):
+            shown = ", ".join(named[:MOST_IDS]) + ", …" * (len(named) > MOST_IDS)
+            lines.append(one_line(f"{counted(len(named), 'entry', 'entries')} ({shown}): {why}"))
+        unread = counted(len(self.damaged), "file or folder", "files or folders")
+        return lines + [f"{unread} that cannot be read"] * bool(self.damaged)
+
+    @property
     def bugs_summary(self) -> str:
         bugs = collections.Counter(replayed.bug for replayed in self.results)
         checked = counted(len(self.results) - bugs[Bug.UNKNOWN], "known bug")
@@ -115,6 +130,8 @@ class ReplayReport:
             f"<details><summary>{others}</summary>\n\n{table(usual)}\n\n</details>"
             if usual
             else "",
+            "Not tested:" if self.not_tested else "",
+            "\n".join(f"- {markdown.text(clipped(s, 400))}" for s in self.not_tested[:MOST_ROWS]),
         ]
         return "\n\n".join(filter(None, sections)) + "\n\n"
 
@@ -137,6 +154,7 @@ class ReplayReport:
                 for replayed in self.results
             ],
             "damaged": self.damaged,
+            "not_tested": self.not_tested,
         }
 
     def as_junit(self) -> bytes:

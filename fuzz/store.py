@@ -12,6 +12,7 @@ import attrs
 
 from seqfuzz.fuzz.documents import read_arrays, read_fields, write_document
 from seqfuzz.fuzz.entry import Entry, Status
+from seqfuzz.fuzz.entry_files import entry_files, is_entry_name
 from seqfuzz.fuzz.entry_rules import validate_cases, validate_entry
 from seqfuzz.fuzz.errors import BadInput
 from seqfuzz.fuzz.signature import Signature
@@ -27,7 +28,7 @@ CHECKED_IN_A_LISTING = 100
 @attrs.frozen
 class Corpus:
     entries: dict[Path, Entry]
-    damaged: list[str]  # One message for each file that could not be read.
+    damaged: list[str]  # One message for each file or folder that could not be read.
 
 
 def new_path(folder: Path, entry: Entry) -> Path:
@@ -51,7 +52,8 @@ def load_entry(path: Path, check_cases: bool = True) -> Entry:
             validate_cases(entry)
         validate_entry(entry)
     except OSError as error:
-        raise BadInput(one_line(f"{path}: cannot be read: {error.strerror}")) from None
+        link = f" (it is a link to {os.readlink(path)})" if os.path.islink(path) else ""
+        raise BadInput(one_line(f"{path}: cannot be read: {error.strerror}{link}")) from None
     except ValueError as error:
         raise BadInput(one_line(f"{path}: {error}")) from None
     return entry
@@ -64,8 +66,8 @@ def load_corpus(paths: Iterable[Path], listing: bool = False) -> Corpus:
     it checks only those in the files that were changed last, where a slip would be.
     """
     corpus = Corpus({}, [])
-    files = list(dict.fromkeys(file for given in paths for file in entry_files(given)))
-    by_age = sorted(files, key=lambda file: -file.lstat().st_mtime) if listing else []
+    files = entry_files(*paths)
+    by_age = sorted(files, key=_changed_at, reverse=True) if listing else []
     unchecked = set(by_age[CHECKED_IN_A_LISTING:])
     for path in files:
         try:
@@ -75,6 +77,10 @@ def load_corpus(paths: Iterable[Path], listing: bool = False) -> Corpus:
     return corpus
 
 
+def _changed_at(path: Path) -> float:
+    return os.path.getmtime(path) if os.path.exists(path) else 0
+
+
 def known_bugs(paths: Iterable[Path]) -> dict[str, Signature]:
     """Those that explain a failure on a drawn case, by id."""
     corpus = load_corpus(paths)
@@ -82,15 +88,6 @@ def known_bugs(paths: Iterable[Path]) -> dict[str, Signature]:
         raise BadInput("\n  ".join(["the corpus has files that cannot be read", *corpus.damaged]))
     alive = (e for e in corpus.entries.values() if e.status is not Status.FIXED and not e.origin)
     return {entry.id: entry.signature for entry in alive}
-
-
-def entry_files(path: Path) -> list[Path]:
-    if not path.exists():
-        raise BadInput(f"{path} does not exist")
-    if not path.is_dir():
-        return [path]
-    # Hidden files are editors' and file managers' own.
-    return sorted((file for file in path.rglob("*.json") if file.name[0] != "."), key=str)
 
 
 @contextlib.contextmanager
@@ -156,7 +153,7 @@ class Index:
 
 
 def is_path(name: str) -> bool:
-    return name.endswith(".json") or "/" in name
+    return is_entry_name(name) or "/" in name
 
 
 def find_copies(name: str, folder: Path) -> dict[Path, Entry]:

@@ -6,6 +6,7 @@ import json
 import shlex
 import subprocess
 import sys
+import tempfile
 import time
 import zipfile
 from pathlib import Path
@@ -105,7 +106,9 @@ def folders(folder):
 
 
 def campaign(folder, *arguments):
-    """Return the exit code and the JSON summary."""
+    """Return the exit code and the JSON summary. An earlier run folder is moved out of the way."""
+    if (folder / "run").exists() and "--out" not in " ".join(map(str, arguments)):
+        (folder / "run").rename(tempfile.mkdtemp(prefix="earlier-", dir=folder))
     done = seqfuzz("run", "--json", *folders(folder), *arguments)
     assert done.stdout, done.stderr
     return done.returncode, json.loads(done.stdout)

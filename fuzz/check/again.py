@@ -10,8 +10,8 @@ import attrs
 from seqfuzz.fuzz.check.failing import Failing, Trial, storable
 from seqfuzz.fuzz.check.sources import find_again, load_advice
 from seqfuzz.fuzz.entry import Entry
-from seqfuzz.fuzz.errors import BadInput, CannotRun
-from seqfuzz.fuzz.places import Places
+from seqfuzz.fuzz.errors import BadInput, BrokenEntry, CannotRun
+from seqfuzz.fuzz.places import Places, no_such_route
 from seqfuzz.fuzz.store import update_entry
 from seqfuzz.fuzz.text import one_line
 from seqfuzz.oracles.differential import Runner
@@ -38,7 +38,7 @@ def set_up_again(entry: Entry, places: Places, runner: Runner) -> Iterator[Again
     source = find_again(case.source, places.models)
     home, subject = (supplied_route(source.format, n) for n in (entry.origin.against, entry.route))
     if home is None or subject is None:
-        raise CannotRun(f"this seqfuzz has no route {entry.route}; a plugin's needs --plugin")
+        raise no_such_route(entry.route if subject is None else entry.origin.against)
     if missing := places.installation.missing(home.like):
         raise CannotRun(missing)
     place = places.of(entry, runner, subject.like)
@@ -50,7 +50,7 @@ def set_up_again(entry: Entry, places: Places, runner: Runner) -> Iterator[Again
         with Judge(hosts, started[0], started[1:]) as judge:
             judge.demanded = entry.features
             if refused := judge.refusals([judge.home]):
-                raise CannotRun(f"its model cannot be loaded: {load_advice(refused[judge.home])}")
+                raise BrokenEntry(f"its model cannot be loaded: {load_advice(refused[judge.home])}")
             yield Again(Trial(judge, started[-1]), attrs.evolve(case, source=source), place.gpu)
 
 

@@ -10,7 +10,7 @@ from xml.etree import ElementTree
 
 import attrs
 
-from seqfuzz.fuzz.errors import BadInput, CannotRun
+from seqfuzz.fuzz.errors import BadInput, BrokenEntry, CannotRun
 from seqfuzz.fuzz.text import one_line
 from seqfuzz.oracles.supplied.graphs import reading
 from seqfuzz.oracles.supplied.graphs.reading import BadModel
@@ -79,9 +79,9 @@ def find_again(stored: Source, named: Sequence[Source]) -> Source:
     try:
         found = find_source(os.path.abspath(stored.path))
     except (BadInput, OSError, ValueError):
-        raise CannotRun(f"its model {stored.path} is not here: name it with --model") from None
+        raise BrokenEntry(f"its model {stored.path} is not here: name it with --model") from None
     if (found.format, found.sha256) != (stored.format, stored.sha256):
-        raise CannotRun(f"its model {stored.path} has changed: name the old one with --model")
+        raise BrokenEntry(f"its model {stored.path} has changed: name the old one with --model")
     return found
 
 

@@ -145,7 +145,7 @@ def campaign_fields(given: Given, python: str | None) -> dict[str, Any]:
         "unwanted": inputs.parse_features(",".join(given["unwanted"])),
         "settings": settings_of(given, python),
         "corpus": given["corpus"],
-        "out": given["out"] or claim_run_folder(seed),
+        "out": given.get("resume") or new_run_folder(given["out"], seed),
     }
 
 
@@ -160,7 +160,16 @@ def device_of(given: Given) -> "Device":
     return device
 
 
-def claim_run_folder(label: int | str) -> Path:
+def new_run_folder(out: Path | None, label: int | str) -> Path:
+    from seqfuzz.fuzz.checkpoint import refuse_campaigns_folder
+
+    if out is None:
+        return _claim_run_folder(label)
+    refuse_campaigns_folder(out)
+    return out
+
+
+def _claim_run_folder(label: int | str) -> Path:
     """Two campaigns may start in the same second, with the same seed."""
     folder = Path("runs", f"{time.strftime('%Y%m%d-%H%M%S')}-{label}")
     try:

@@ -48,10 +48,12 @@ def replay(**given: Any) -> ExitCode:
         replayed.append(result)
         out.print(line(result))
     results = ReplayReport(sorted(replayed, key=lambda result: result.path), corpus.damaged)
+    options.print_errors(corpus.damaged)
     out.print(results.summary)
     if given["bundled"]:
         out.print(results.bugs_summary, style="bold")
-    options.print_errors(corpus.damaged)
+    if results.not_tested:
+        out.print("\n  ".join(["Not tested:", *results.not_tested]))
     if given["junit"]:
         atomic.write_output(given["junit"], results.as_junit())
     if given["summary"]:

@@ -45,8 +45,6 @@ def new(given: options.Given) -> Request:
 def _repeated(given: options.Given) -> Request:
     _refuse(_DRAWING, beside="--repeat")
     recording = read_recording(given["repeat"])
-    if given["out"] and given["out"].resolve() == given["repeat"].resolve():
-        raise BadInput("--out would overwrite the run folder that --repeat reads. Choose another.")
     if not recording.is_whole:
         click.echo(f"That run kept only its first {len(recording.jobs):,} cases.", err=True)
     drawing = recording.drawing
@@ -77,7 +75,7 @@ def resumed(given: options.Given) -> tuple[Request, EarlierRun]:
     if terms.place == place_of(folder):
         defaults["corpus"] = _nearest(Path(terms.corpus))
     recorded = {name: value for name, value in defaults.items() if not _was_given(name)}
-    recorded |= {"seed": drawing.seed, "device": drawing.device, "out": folder}
+    recorded |= {"seed": drawing.seed, "device": drawing.device}
     recorded["emulate"] = drawing.emulated
     request = attrs.evolve(
         _request_of(given | recorded, launch),

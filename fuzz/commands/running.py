@@ -49,7 +49,7 @@ def merge(**given: Any) -> ExitCode:
     """Add up run folders, and store each of their new bugs once."""
     from seqfuzz.fuzz.merge import merge_runs
 
-    out = given["out"] or options.claim_run_folder("merged")
+    out = options.new_run_folder(given["out"], "merged")
     tally = merge_runs(given["folders"], given["corpus"], out)
     _summarise(tally, given, can_resume=False)
     return tally.exit_code
