@@ -109,7 +109,7 @@ def test_a_large_model_is_referred_to_by_path_and_hash(tmp_path):
     moved = shutil.move(model, tmp_path / "moved.onnx")
     models.decoder(model)
     assert replayed(tmp_path, *fault[:2]) == (
-        "skipped",
+        "failed",
         "its model m.onnx has changed: name the old one with --model",
     )
     assert replayed(tmp_path, *fault[:2], "--model", moved)[0] == "expected_failure"
