@@ -8,7 +8,7 @@ import tempfile
 import time
 import timeit
 import tracemalloc
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 
 import attrs
@@ -32,10 +32,10 @@ WARM_UP_SECONDS = 10
 
 
 def start() -> Iterator[str]:
-    def median_seconds(*arguments: str) -> float:
+    def median_seconds(*arguments: str, before: Callable[[], None] = lambda: None) -> float:
         command = [sys.executable, "-m", "seqfuzz", *arguments]
         times = timeit.repeat(
-            lambda: subprocess.run(command, capture_output=True, check=True), number=1
+            lambda: subprocess.run(command, capture_output=True, check=True), before, number=1
         )
         return statistics.median(times)
 
@@ -43,7 +43,10 @@ def start() -> Iterator[str]:
     with tempfile.TemporaryDirectory() as scratch:
         corpus = shutil.copytree(BUNDLED, Path(scratch, "corpus"))
         flags = ["--cases=1", "--seed=0", f"--corpus={corpus}", f"--out={scratch}/run"]
-        yield f"A whole run of one case, with all routes: {median_seconds('run', *flags):.2f} s"
+        seconds = median_seconds(
+            "run", *flags, before=lambda: shutil.rmtree(f"{scratch}/run", ignore_errors=True)
+        )
+        yield f"A whole run of one case, with all routes: {seconds:.2f} s"
 
 
 def workers(seconds: float) -> Iterator[str]:

@@ -144,7 +144,7 @@ def test_missing_runtimes_are_left_out_unless_they_were_named(tmp_path, hiding):
     assert (code, list(summary["routes"])) == (0, ["onnx/onnxruntime"])
     assert summary["left_out"]["torch"] == "torch not installed: pip install torch"
 
-    named = seqfuzz("run", "--routes=torch,onnx/*", "--python", python, *folders(tmp_path))
+    named = seqfuzz("run", "--routes=torch,onnx/*", "--python", python, *folders(tmp_path / "b"))
     assert named.returncode == 2 and "pip install torch" in named.stderr
 
     routes = json.loads(seqfuzz("routes", "--json", "--python", python).stdout)["routes"]

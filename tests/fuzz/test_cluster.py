@@ -156,7 +156,7 @@ def test_each_worker_gets_the_routes_that_it_can_run(tmp_path, cluster):
     plain = "--without=padding,dynamic_axes,misuse,mixed,metamorphic,stateful,clip,feedforward"
     _, summary = ended(cluster.run(*ON_ORT, "--routes=openvino", plain, "--cases=7"))
     assert summary["machines"] == {"ort": 4, "vino": 3} and not summary["left_out"]
-    on_gpu = cluster.run(*ON_ORT, "--device=GPU")
+    on_gpu = cluster.run(*ON_ORT, "--device=GPU", "--out", tmp_path / "on-gpu")
     assert "no worker can take part" in on_gpu.communicate()[1] and on_gpu.returncode == 2
 
 
