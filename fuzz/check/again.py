@@ -61,7 +61,8 @@ def reduce_supplied(
     try:
         with Runner(places.settings) as runner, set_up_again(entry, places, runner) as again:
             trial = attrs.evolve(again.trial, must_hurry=must_hurry)
-            if (failing := trial.confirmed(Failing(again.case, entry.failure))) is None:
+            failing = trial.confirmed(recorded := Failing(again.case, entry.failure))
+            if failing is None or not failing.symptom.continues(recorded.symptom):
                 raise CannotRun("it does not fail here as it was recorded")
             smaller = trial.shrunk(failing)
     except CannotRun as error:

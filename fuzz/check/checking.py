@@ -9,41 +9,36 @@ from typing import Protocol
 import attrs
 
 from seqfuzz.fuzz.atomic import ensure_writable
-from seqfuzz.fuzz.check.failing import Failing, Trial, storable
+from seqfuzz.fuzz.check.failing import Failing, Trial
+from seqfuzz.fuzz.check.follow_up import FollowUp, Listener
 from seqfuzz.fuzz.check.plan import CheckPlan, CheckRequest, make_check_plan
-from seqfuzz.fuzz.check.sources import for_storing
 from seqfuzz.fuzz.check.tally import CheckTally
-from seqfuzz.fuzz.check.write_up import WriteUp, Written
 from seqfuzz.fuzz.deadline import STOP_EVERYTHING, Deadline, stop_on_signals
-from seqfuzz.fuzz.documents import write_document
-from seqfuzz.fuzz.entry import Status
 from seqfuzz.fuzz.errors import BadInput
-from seqfuzz.fuzz.findings.ledger import Finding, read_whole_corpus
+from seqfuzz.fuzz.findings.ledger import read_whole_corpus
 from seqfuzz.fuzz.lanes import cpu_seconds
 from seqfuzz.fuzz.plan import no_gpu, refuse_nesting
-from seqfuzz.fuzz.store import Index, load_entry, locked, new_path, update_entry
 from seqfuzz.fuzz.summaries import write_summaries
 from seqfuzz.fuzz.text import listed
 from seqfuzz.oracles.stage import Device
 from seqfuzz.oracles.supplied.hosts import Host, Hosts
 from seqfuzz.oracles.supplied.judge import Judge, Judgement
-from seqfuzz.oracles.verdict import HarnessFault, Verdict
+from seqfuzz.oracles.verdict import HarnessFault, Outcome, Verdict
 from seqfuzz.oracles.zygote import OutOfTime
 from seqfuzz.strategies.features import Feature, ordered
 from seqfuzz.strategies.given import KeyedDraws
 from seqfuzz.strategies.supplied.case import SuppliedCase, relations_of
 from seqfuzz.strategies.supplied.drawing import first_case, supplied_cases
 
-WRITE_UP_SECONDS = 300  # For one finding. The clock of --duration does not cut it short.
-MOST_TROUBLES = 10  # Harness faults and unconfirmed failures. Each costs several loadings.
+MOST_HARNESS_FAULTS = 10  # Each can cost several loadings.
+MOST_HANGS = 2  # On a route that has not yet agreed once.
 
 
-class Observer(Protocol):
+class Observer(Listener, Protocol):
+    def loading(self) -> None: ...
     def understood(self, plan: CheckPlan) -> None: ...
     def started(self, tally: CheckTally) -> None: ...
     def progressed(self, tally: CheckTally) -> None: ...
-    def investigating(self, route: str, failing: Failing) -> None: ...
-    def found(self, finding: Finding, tally: CheckTally) -> None: ...
 
 
 def run_check(request: CheckRequest, observer: Observer) -> CheckTally:
@@ -53,6 +48,7 @@ def run_check(request: CheckRequest, observer: Observer) -> CheckTally:
         read_whole_corpus(request.corpus)
     ensure_writable(request.out, "run folder")
     signalled = Deadline(None)
+    observer.loading()
     with Hosts(request.settings, lambda: signalled.passed(STOP_EVERYTHING)) as hosts:
         plan = make_check_plan(request, hosts)
         observer.understood(plan)
@@ -91,6 +87,7 @@ def _load(plan: CheckPlan, judge: Judge) -> None:
     """A route that refuses the model is left out. One that crashes on it stays, as a finding."""
     for host, reason in judge.refusals(judge.others).items():
         plan.leave_out(host.route.name, reason.removeprefix("NotImplementedError: "))
+        plan.unloaded.add(host.route.name)
         judge.others.remove(host)
         host.close()
     if plan.request.device is Device.GPU and not judge.others:
@@ -105,15 +102,27 @@ class _Loop:
     relations: list[Feature]
     signalled: Deadline
     started: float
-    # For each kind of failure that was followed up, its finding, or "" if it did not repeat.
-    _met: dict[object, str] = attrs.field(factory=dict)
+    _follow_ups: dict[Host, FollowUp] = attrs.field(factory=dict)
 
     def run(self) -> None:
-        tally, request = self.tally, self.tally.plan.request
-        deadline, draws, drawn_for = Deadline(request.duration), None, None
+        deadline = Deadline(self.tally.plan.request.duration)
+        with contextlib.ExitStack() as stack:
+            for host in (self.judge.home, *self.judge.others):
+                trial = Trial(self.judge, host, self.signalled.passed)
+                follow_up = FollowUp(trial, self.tally, self.observer, deadline)
+                self._follow_ups[host] = stack.enter_context(contextlib.closing(follow_up))
+            self._run_cases(deadline)
+
+    def _run_cases(self, deadline: Deadline) -> None:
+        tally, request, draws, drawn_for = self.tally, self.tally.plan.request, None, None
         for index in itertools.islice(itertools.count(), request.cases):
-            troubles = tally.faults.total() + len(tally.unconfirmed)
-            if deadline.passed() or self.signalled.passed() or troubles >= MOST_TROUBLES:
+            if deadline.passed() or self.signalled.passed():
+                break
+            if tally.faults.total() >= MOST_HARNESS_FAULTS:
+                tally.gave_up = f"it stopped after {MOST_HARNESS_FAULTS} harness faults"
+            elif tally.dropped and not self.judge.others:
+                tally.gave_up = "no route was left to compare"
+            if tally.gave_up:
                 break
             if (relations := self._to_draw()) != drawn_for or draws is None:
                 draws, drawn_for = self._draws(relations), relations
@@ -147,6 +156,7 @@ class _Loop:
             tally.verdicts[tally.plan.label(host)][outcome.verdict] += 1
             relations = frozenset([case.relation] if case.relation and not judged.missed else [])
             tally.coverage.count(tally.plan.label(host), outcome.verdict, relations)
+            tally.compared[tally.plan.label(host)] |= judged.judged.get(host, set())
         if home.verdict is Verdict.UNSUPPORTED:
             tally.refused += 1
             tally.first_refusal = tally.first_refusal or home.message
@@ -159,57 +169,24 @@ class _Loop:
             del tally.relations[case.relation]
         elif case.relation:
             tally.relations[case.relation] += 1
-        for host, outcome in judged.outcomes.items():
-            if outcome.verdict.is_failure:
-                self._follow_up(host, Failing(case, outcome), index)
+        # Following one failure up restarts processes, so each history is taken first.
+        failures = {
+            host: Failing(case, outcome).after(host.history.before_last)
+            for host, outcome in judged.outcomes.items()
+            if outcome.verdict.is_failure
+        }
+        for host, failing in failures.items():
+            if self._follow_ups[host].take(failing, index) and host in self.judge.others:
+                self._drop_if_hopeless(host, failing.outcome)
 
-    def _follow_up(self, host: Host, failing: Failing, index: int) -> None:
-        tally, label = self.tally, self.tally.plan.label(host)
-        kind = (host, failing.symptom, failing.outcome.tensor)
-        if not self._met.get(kind):
-            self._met[kind] = self._investigate(host, failing, f"{index}-{label}")
-        if self._met[kind]:
-            tally.findings[self._met[kind]].routes[label] += 1
-        # It would only die or hang again, and each time cost a loading.
-        if self._met[kind] and failing.outcome.step is None and host in self.judge.others:
-            self.judge.others.remove(host)
-
-    def _investigate(self, host: Host, failing: Failing, label: str) -> str:
-        tally, request = self.tally, self.tally.plan.request
-        path = request.out / "failures" / f"{label.replace('/', '_')}.json"
-        stored = attrs.evolve(failing.case, source=for_storing(failing.case.source))
-        where = {"route": host.route.name, "device": host.device, "gpu": tally.plan.gpus.get(host)}
-        write_document(path, {**where, "failure": storable(failing.outcome), "case": stored})
-        self.observer.investigating(tally.plan.label(host), failing)
-        patience = Deadline(WRITE_UP_SECONDS)
-        trial = Trial(self.judge, host, lambda: patience.passed() or self.signalled.passed())
-        tally.unconfirmed.append(path)
-        if (confirmed := trial.confirmed(failing)) is None:
-            return ""
-        tally.unconfirmed.pop()
-        models = request.corpus / "models" if request.anonymise else None
-        written = WriteUp(trial, confirmed, tally.plan.gpus, request.out, models).run()
-        identifier = written.entry.id
-        if written.problem:
-            tally.cautions.append(f"{identifier} was not fully narrowed down: {written.problem}")
-        if identifier not in tally.findings:
-            tally.findings[identifier] = self._store(written)
-            tally.nodes[identifier], tally.files[identifier] = written.node, written.files
-            self.observer.found(tally.findings[identifier], tally)
-        return identifier
-
-    def _store(self, written: Written) -> Finding:
-        entry, corpus = written.entry, self.tally.plan.request.corpus
-        ensure_writable(corpus, "corpus")
-        with locked(corpus):
-            known = [
-                p for p, fields in Index(corpus).fields.items() if fields.get("id") == entry.id
-            ]
-            if not known:
-                write_document(path := new_path(corpus, entry), entry)
-                return Finding(entry, path, new=True)
-        old = load_entry(known[0])
-        if not old.shrunk and entry.shrunk:
-            old = update_entry(known[0], entry.with_triage_of)
-        is_back = old.status is Status.FIXED and not old.affects(entry.versions)
-        return Finding(old, known[0], new=is_back)
+    def _drop_if_hopeless(self, host: Host, outcome: Outcome) -> None:
+        """It would only die or hang again, and each time cost a loading or a timeout."""
+        label = self.tally.plan.label(host)
+        counts = +self.tally.verdicts[label]
+        if outcome.step is None:
+            self.tally.dropped[label] = f"loading the model ends in a {outcome.verdict}"
+        elif counts[Verdict.TIMEOUT] >= MOST_HANGS and not counts[Verdict.AGREE]:
+            self.tally.dropped[label] = f"it hung in {MOST_HANGS} cases, and agreed in none"
+        else:
+            return
+        self.judge.others.remove(host)

@@ -37,6 +37,8 @@ def weigh(trial: Trial, failing: Failing, others: dict[Host, Outcome]) -> Eviden
             return Evidence(MODEL, f"No route keeps the promise that {PROMISES[relation]}.")
         if not subject.route.is_converted:
             return Evidence(runtime, promise)
+    if failing.history and outcome.wrong is Wrong.VALUES and (used := _by_age(trial, failing)):
+        return used
     if subject.route.is_converted:
         return _after_converter(subject, home, outcome, others)
     if outcome.verdict is not Verdict.MISMATCH:
@@ -45,6 +47,18 @@ def weigh(trial: Trial, failing: Failing, others: dict[Host, Outcome]) -> Eviden
     if runtime == _runtime(home):
         return Evidence(runtime, "It disagrees with itself, since both sides are that runtime.")
     return Evidence(UNDECIDED, "Nothing that was tried shows which side is right.")
+
+
+def _by_age(trial: Trial, failing: Failing) -> Evidence | None:
+    """The side whose answer is another in a fresh process."""
+    trial.restart()
+    outcome, results = failing.outcome, trial.judgement(failing.after(()).case).results
+    for host, other in ((trial.subject, outcome.expected), (trial.judge.home, outcome.actual)):
+        fresh = results[host][outcome.step :][:1]
+        if fresh and _within(fresh[0].get(outcome.tensor), other, outcome):
+            words = f"{host.route.name} disagrees with itself: in a fresh process, both agree."
+            return Evidence(_runtime(host), words)
+    return None
 
 
 def by_changing_form(locator: Locator, cut: Cut, trial: Trial) -> Evidence | None:

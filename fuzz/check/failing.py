@@ -1,25 +1,38 @@
 """A supplied model's failure, and the ways in which an investigation runs one again."""
 
+import bisect
 import contextlib
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import Self
 
 import attrs
 import numpy as np
 
-from seqfuzz.fuzz.findings.confirm import FRESH_TRIES
+from seqfuzz.fuzz.findings.confirm import CLEAR_EXCESS, confirm
 from seqfuzz.fuzz.signature import Symptom
 from seqfuzz.oracles.budget import Effort
+from seqfuzz.oracles.reference import Tensors
 from seqfuzz.oracles.supplied.comparison import worst_excess
+from seqfuzz.oracles.supplied.graphs import editing
 from seqfuzz.oracles.supplied.hosts import Host
 from seqfuzz.oracles.supplied.judge import Judge, Judgement
+from seqfuzz.oracles.supplied.passes import calls_in
 from seqfuzz.oracles.verdict import Outcome, Verdict
 from seqfuzz.strategies.arrays import MAX_RANK, Array
-from seqfuzz.strategies.supplied.case import Call, SuppliedCase
-from seqfuzz.strategies.supplied.interface import Interface, Port, Role, Source
+from seqfuzz.strategies.features import F
+from seqfuzz.strategies.supplied.case import (
+    MOST_EARLIER,
+    Call,
+    Earlier,
+    SuppliedCase,
+    all_feeds,
+    initial_states,
+    relations_of,
+    resized,
+)
+from seqfuzz.strategies.supplied.conditions import conditions_of
+from seqfuzz.strategies.supplied.interface import Format, Interface, Port, Role, Source
 from seqfuzz.strategies.supplied.simpler import shrink
-
-# In budgets. A smaller case has to stay this far out, or shrinking would end at a hair's breadth.
-CONVINCING = 100
 
 
 @attrs.frozen(eq=False)
@@ -31,8 +44,21 @@ class Failing:
     def symptom(self) -> Symptom:
         return Symptom.of(self.outcome)
 
+    @property
+    def history(self) -> tuple[Earlier, ...]:
+        return self.case.history
 
-@attrs.frozen
+    def after(self, history: Sequence[Earlier]) -> Self:
+        return attrs.evolve(self, case=attrs.evolve(self.case, history=tuple(history)))
+
+    @property
+    def can_be_located(self) -> bool:
+        alone = not self.case.relation and not self.history
+        in_time = self.outcome.verdict is not Verdict.TIMEOUT
+        return self.case.source.format is Format.ONNX and alone and in_time
+
+
+@attrs.frozen(eq=False)
 class Trial:
     """One route against the home route, or the home route against itself."""
 
@@ -54,30 +80,105 @@ class Trial:
     def outcome(self, case: SuppliedCase, most: Effort = Effort.CONFIRM) -> Outcome:
         return self.judgement(case, most).outcomes[self.subject]
 
-    def fresh(self, case: SuppliedCase) -> Outcome:
+    def restart(self) -> None:
         self.subject.close()
         self.judge.home.close()
-        return self.outcome(case)
+
+    def again(self, failing: Failing) -> Failing | None:
+        """How the case fails in fresh processes, after its history."""
+        self.restart()
+        outcome = self.outcome(failing.case)
+        return Failing(failing.case, outcome) if outcome.verdict.is_failure else None
 
     def confirmed(self, failing: Failing) -> Failing | None:
-        for _ in range(1 if failing.outcome.verdict is Verdict.TIMEOUT else FRESH_TRIES):
-            again = Failing(failing.case, self.fresh(failing.case))
-            if again.symptom == failing.symptom:
-                return again
+        found = confirm(failing.after(()), self.again, self.must_hurry)
+        if found or not failing.history:
+            return found
+        return self._by_repeating(failing) or confirm(failing, self.again, self.must_hurry)
+
+    def _by_repeating(self, failing: Failing) -> Failing | None:
+        """Often only the number of earlier calls matters, and one call can stand for them all."""
+        case, step = failing.case, failing.outcome.step or 0
+        script = (attrs.evolve(case.script[step], restart=False),)
+        alone = attrs.evolve(failing, case=attrs.evolve(case, script=script, relation=None))
+
+        def after(times: int) -> Failing | None:
+            found = (
+                None
+                if self.must_hurry()
+                else self.again(alone.after([Earlier(script, None, times)]))
+            )
+            return found if found and found.outcome.verdict is failing.outcome.verdict else None
+
+        before = sum(calls_in(case.as_case(earlier)) * earlier.times for earlier in case.history)
+        # A relation's second pass may have been the one that failed.
+        for times in sorted({before + step, before + calls_in(case) - len(case.script) + step}):
+            if times <= MOST_EARLIER and (found := after(times)):
+                fewest = 1 + bisect.bisect_left(range(1, times), True, key=lambda n: bool(after(n)))
+                return after(fewest) or found
         return None
 
-    def shrunk(self, failing: Failing) -> Failing:
-        far = min(CONVINCING, worst_excess(failing.outcome) / 2)
-
-        def still_fails(case: SuppliedCase) -> bool:
-            outcome = self.outcome(case, Effort.QUICK)
-            return Symptom.of(outcome) == failing.symptom and worst_excess(outcome) >= far
-
+    def narrowed(self, failing: Failing) -> tuple[Failing, frozenset[str]]:
+        """Shrink all but the values. Also return the conditions that it cannot fail without."""
+        failing = self.shrunk(failing, values=False)
         case = failing.case
-        if case.relation and still_fails(plain := attrs.evolve(case, relation=None)):
-            case = plain
-        smallest = shrink(case, still_fails, self.must_hurry)
-        return self.confirmed(attrs.evolve(failing, case=smallest)) or failing
+        if conditions_of(case) and worst_excess(failing.outcome) < np.inf:
+            # What only makes the error larger is no condition.
+            case = shrink(case, self._test(failing, 0, Effort.CONFIRM), self.must_hurry, False)
+        return failing, conditions_of(case)
+
+    def shrunk(self, failing: Failing, values: bool = True) -> Failing:
+        far = min(CLEAR_EXCESS, worst_excess(failing.outcome) / 2)
+        case, still_fails = failing.case, self._test(failing, far, Effort.QUICK)
+        if failing.outcome.verdict is Verdict.TIMEOUT:  # Each step that helps costs a timeout.
+            if values:
+                return failing
+            if found := self.again(attrs.evolve(failing, case=_smallest(case))):
+                return found if found.symptom == failing.symptom else failing
+        plainer = (r for r in (None, F.REPEATED) if r in (None, *relations_of(case.interface)))
+        cases = (attrs.evolve(case, relation=r) for r in plainer if case.relation not in (None, r))
+        case = shrink(next(filter(still_fails, cases), case), still_fails, self.must_hurry, values)
+        if len(case.history) == 1:
+            repeated = (Earlier(case.script, None, case.history[0].times),)
+            case = next(filter(still_fails, [attrs.evolve(case, history=repeated)]), case)
+        if case is failing.case:
+            return failing
+        smallest = attrs.evolve(failing, case=case)
+        found = self.again(smallest) if case.history else self.confirmed(smallest)
+        return found if found and found.symptom == failing.symptom else failing
+
+    def _test(self, failing: Failing, far: float, most: Effort) -> Callable[[SuppliedCase], bool]:
+        def still_fails(case: SuppliedCase) -> bool:
+            found = Failing(case, self.outcome(case, most))
+            # Where no node can tell two faults apart, the output has to.
+            in_place = found.can_be_located or found.outcome.tensor == failing.outcome.tensor
+            clear = worst_excess(found.outcome) >= far
+            return found.symptom == failing.symptom and in_place and clear
+
+        return still_fails
+
+    def whole_feeds(self, case: SuppliedCase) -> list[Tensors]:
+        """Each call's inputs, with the states that the home route has by then."""
+        states, home = case.interface.having(Role.STATE), self.judge.home
+        results = self.judge.run_case(case, [home])[home].results if states else []
+        feeds = []
+        for step, given in enumerate(all_feeds(case)):
+            if case.begins_stream(step) or not states:
+                feeds.append(given | initial_states(case.interface, case.script[step]))
+            elif step <= len(results):
+                before = {port: results[step - 1][port.fed_by] for port in states}
+                carried = {p.name: v if p.shape else v.reshape(()) for p, v in before.items()}
+                feeds.append(given | carried)
+            else:
+                break
+        return feeds
+
+    def failing_call(self, failing: Failing) -> tuple[editing.Model, Tensors, list[str]]:
+        """The ONNX model that fails, the inputs on which it does, and the outputs to compare."""
+        case, of_values = failing.case, failing.outcome.verdict is Verdict.MISMATCH
+        model = editing.with_types(editing.light_copy(case.source, self.judge.hosts.scratch))
+        outputs = [port.name for port in case.interface.outputs if not (port.random and of_values)]
+        return model, self.whole_feeds(case)[failing.outcome.step or 0], outputs
 
     @contextlib.contextmanager
     def on(self, case: SuppliedCase) -> Iterator["Trial"]:
@@ -90,6 +191,12 @@ class Trial:
         with Judge(hosts, started[0], started[1:], self.judge.workers) as judge:
             judge.demanded = self.judge.demanded
             yield Trial(judge, started[-1], self.must_hurry)
+
+
+def _smallest(case: SuppliedCase) -> SuppliedCase:
+    sizes = {name: axis.low for name, axis in case.interface.axes.items()}
+    call = resized(case.interface, attrs.evolve(case.script[0], states=None), sizes)
+    return attrs.evolve(case, script=(call,), relation=None)
 
 
 def single_call(

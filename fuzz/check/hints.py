@@ -2,9 +2,6 @@
 
 import math
 import re
-import tomllib
-import zipfile
-import zlib
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -12,10 +9,11 @@ from typing import Any
 import attrs
 import numpy as np
 
+from seqfuzz.fuzz.check.hint_files import read_npz, read_toml
 from seqfuzz.fuzz.documents import FORMAT
 from seqfuzz.fuzz.errors import BadInput
-from seqfuzz.fuzz.text import one_line
-from seqfuzz.strategies.arrays import MAX_ELEMENTS, Array
+from seqfuzz.fuzz.text import clipped, one_line
+from seqfuzz.strategies.arrays import MAX_ELEMENTS, MAX_RANK, Array, is_absurd
 from seqfuzz.strategies.spelling import suggestion
 from seqfuzz.strategies.supplied.interface import Dim, Role
 
@@ -65,17 +63,24 @@ def _dims(text: str) -> tuple[Dim | None, ...]:
     parts = [part.strip() for part in text.strip("[]()").split(",")] if text.strip("[]()") else []
     if not all(parts) or "0" in parts:
         raise ValueError
-    return tuple(None if p in ("?", "-1") else int(p) if p.isdigit() else p for p in parts)
+    dims = tuple(None if p in ("?", "-1") else int(p) if p.isdigit() else p for p in parts)
+    if is_absurd(tuple(dim if isinstance(dim, int) else 1 for dim in dims)):
+        raise ValueError
+    return dims
 
 
 # How each flag's value is read, and written.
 FLAGS: dict[str, tuple[Callable[[str], Any], str]] = {
     "state": (str, f"INPUT=OUTPUT or INPUT={NO_STATE}"),
-    "axis": (_sizes, "AXIS=SIZE or AXIS=LOW..HIGH, from 1 up"),
+    "axis": (_sizes, f"AXIS=SIZE or AXIS=LOW..HIGH, from 1 to {MAX_ELEMENTS:,}"),
     "range": (_span, "INPUT=LOW..HIGH"),
     "constant": (_numbers, "INPUT=NUMBER or INPUT=NUMBER,NUMBER,..."),
     "role": (_role, f"INPUT={'|'.join(GIVEN_ROLES)}"),
-    "shape": (_dims, "INPUT=DIM,..., where a DIM is a size, a name or ?"),
+    "shape": (
+        _dims,
+        f"INPUT=DIM,..., where a DIM is a size, a name or ?. "
+        f"The limit is {MAX_RANK} axes and {MAX_ELEMENTS:,} numbers",
+    ),
 }
 
 
@@ -91,18 +96,15 @@ def read_hints(flags: Mapping[str, Sequence[str]], config: Path | None, data: Pa
                 raise ValueError
             tables[flag][name.strip()] = parse(text.strip())
         except ValueError:
-            written = f"{name}={text}" if name else text
+            written = clipped(f"{name}={text}" if name else text, 200)
             raise BadInput(one_line(f"{where}{written} cannot be read. Write {form}.")) from None
-    return Hints(**tables, data=_read_data(data))
+    return Hints(**tables, data=read_npz(data) if data else {})
 
 
 def _read_config(path: Path | None) -> Iterator[tuple[str, str, str]]:
     if path is None:
         return
-    try:
-        tables = tomllib.loads(path.read_text("utf-8-sig"))
-    except (tomllib.TOMLDecodeError, UnicodeError) as error:
-        raise BadInput(one_line(f"{path} is not valid TOML in UTF-8: {error}")) from None
+    tables = read_toml(path)
     if (version := tables.pop("format", FORMAT)) != FORMAT:
         raise BadInput(one_line(f"{path} has format {version!r}, and this seqfuzz reads {FORMAT}"))
     for flag, table in tables.items():
@@ -119,24 +121,3 @@ def _flattened(table: Mapping[str, Any]) -> Iterator[tuple[str, str]]:
             yield from ((f"{name}.{inner}", text) for inner, text in _flattened(value))
         else:
             yield name, ",".join(map(str, value)) if isinstance(value, list) else str(value)
-
-
-def _read_data(path: Path | None) -> dict[str, Array]:
-    if path is None:
-        return {}
-    advice = "Write it with numpy.savez(file, NAME=array)."
-    try:
-        with path.open("rb") as file:
-            if not zipfile.is_zipfile(file):
-                raise BadInput(one_line(f"{path} is not an .npz file, or is cut short. {advice}"))
-        with np.load(path, allow_pickle=False) as archive:
-            arrays = {name: np.asarray(values) for name, values in archive.items()}
-    except (ValueError, zipfile.BadZipFile, zlib.error, EOFError) as error:
-        problem = "it holds pickled objects" if "pickle" in str(error) else str(error)
-        raise BadInput(one_line(f"{path} cannot be read: {problem}. {advice}")) from None
-    if not arrays:
-        raise BadInput(one_line(f"{path} holds no arrays. {advice}"))
-    for name, values in arrays.items():
-        if values.dtype.kind not in "biuf" or not np.isfinite(values).all():
-            raise BadInput(one_line(f"{path}: {name} must hold finite numbers"))
-    return arrays

@@ -2,20 +2,22 @@
 
 import bisect
 import contextlib
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 
 import attrs
+import numpy as np
 from onnx import helper
 
 from seqfuzz.fuzz.check.failing import Failing, Trial, single_call
+from seqfuzz.oracles.budget import Effort
 from seqfuzz.oracles.reference import Tensors
-from seqfuzz.oracles.supplied.graphs import cutting, editing
+from seqfuzz.oracles.supplied.graphs import cutting, editing, settings
 from seqfuzz.oracles.supplied.graphs.editing import Model, Node
 from seqfuzz.oracles.supplied.passes import write_passes
 from seqfuzz.oracles.verdict import HarnessFault, Verdict, Wrong
 from seqfuzz.strategies.arrays import Array
-from seqfuzz.strategies.supplied.case import SuppliedCase, all_feeds, initial_states
-from seqfuzz.strategies.supplied.interface import Role
+from seqfuzz.strategies.codec import digest
+from seqfuzz.strategies.supplied.case import SuppliedCase
 
 SPANS = (1, 2, 4, 8, 16)  # A fault may need the nodes that a runtime fuses with this one.
 
@@ -28,37 +30,88 @@ class Cut:
     model: Model
     feeds: Tensors
     failing: Failing
+    branches: Mapping[str, bool] = attrs.field(factory=dict)  # The way to it, by each If's result.
 
     @property
     def node_words(self) -> str:
-        return f"{self.node.op_type} {self.node.name or cutting.results_of([self.node])[0]!r}"
+        return node_words(self.node)
+
+
+@attrs.frozen
+class Place:
+    """Where a fault lies. All is empty for one that spoils the results of any node."""
+
+    kind: str = ""  # Of the node.
+    result: int | None = None  # The first of the node's that is wrong.
+    settings: tuple[str, ...] = ()  # Those without which the node is right.
+
+
+def node_words(node: Node) -> str:
+    return f"{node.op_type} {node.name or next(iter(cutting.results_of([node])), '')!r}"
 
 
 @attrs.frozen(eq=False)
 class Locator:
     trial: Trial
     failing: Failing
+    places: dict[bytes, Place] = attrs.field(factory=dict)  # Those that were worked out before.
 
     def locate(self) -> Cut | None:
-        """None if the failure needs earlier calls or a relation, or if time ran out."""
-        case = self.failing.case
-        if case.relation or self.failing.outcome.verdict is Verdict.TIMEOUT:
+        """None if the failure needs earlier calls, or if time ran out."""
+        model, feeds, outputs = self.trial.failing_call(self.failing)
+        # Another output may be wrong for another reason.
+        wrong = [name for name in outputs if name == self.failing.outcome.tensor]
+        choices = [wrong, outputs] if wrong and wrong != outputs else [outputs]
+        parts = (cutting.extract(model, names, feeds) for names in choices)
+        if (whole := next((part for part in parts if self._fails(part, feeds)), None)) is None:
             return None
-        model = editing.with_types(editing.light_copy(case.source, self.trial.judge.hosts.scratch))
-        feeds = self._last_call()
-        of_values = self.failing.outcome.verdict is Verdict.MISMATCH
-        outputs = [port.name for port in case.interface.outputs if not (port.random and of_values)]
-        if not self._fails(whole := cutting.extract(model, outputs, feeds), feeds):
-            return None
-        model = editing.with_types(whole)
+        model, branches = editing.with_types(whole), {}
         while (node := self._first_node(model, feeds)) and node.op_type == "If":
             if not (condition := self.values(model, feeds, node.input[:1])):
                 break
-            opened = cutting.with_branch(model, node, bool(condition[node.input[0]].all()))
+            opened = cutting.with_branch(model, node, taken := bool(condition[node.input[0]].all()))
             if not self._fails(opened, feeds):
                 break
-            model = opened
-        return node and self._cut(model, feeds, node)
+            model, branches[cutting.results_of([node])[0]] = opened, taken
+        cut = self._cut(model, feeds, node) if node else None
+        return cut and attrs.evolve(cut, branches=branches)
+
+    def place(self, cut: Cut, whole: Model) -> Place:
+        """The values are the same in every check, so that the place does not vary with the seed."""
+        random, fed = np.random.default_rng(0), editing.fed_inputs(cut.model.graph)
+        feeds = {port.name: cut.feeds[port.name] for port in fed}
+        floats = [name for name, values in feeds.items() if values.dtype.kind == "f"]
+        for name in floats:
+            feeds[name] = np.asarray(random.uniform(-1, 1, feeds[name].shape), feeds[name].dtype)
+        asked = (cut.model.SerializeToString(), feeds, cut.failing.outcome.tensor)
+        if (key := digest((*asked, repr(self.failing.symptom)))) not in self.places:
+            self.places[key] = self._place(cut, whole, feeds, next(iter(floats or feeds)))
+        return self.places[key]
+
+    def _place(self, cut: Cut, whole: Model, feeds: Tensors, passed: str) -> Place:
+        if self._fails(cutting.passing_on(cut.model, passed, feeds[passed]), feeds, Effort.QUICK):
+            return Place()
+        ordinary = self._fails(cut.model, feeds, Effort.QUICK)
+        results = cutting.results_of([cut.node])
+        wrong = (ordinary or cut.failing).outcome.tensor
+        needed = tuple(self._needed(cut, feeds)) if ordinary else ()
+        index = results.index(wrong) if wrong in results else None
+        return Place(settings.kind_of(whole, cut.node), index, needed)
+
+    def _needed(self, cut: Cut, feeds: Tensors) -> Iterator[str]:
+        """A setting counts only if the results keep their shapes, so that the model still fits."""
+        result, shapes = cutting.results_of([cut.node])[0], None
+        for setting in settings.settings_of(cut.node):
+            case = self.case_for(settings.without(cut.model, result, setting), feeds)
+            with contextlib.suppress(HarnessFault), self.trial.on(case) as trial:
+                if trial.judge.refusals([trial.judge.home]):
+                    continue
+                judged = trial.judgement(case, Effort.QUICK)
+                if judged.outcomes[trial.subject].verdict is Verdict.AGREE:
+                    seen = judged.results[trial.judge.home][0]
+                    shapes = shapes or _shapes(self.values(cut.model, feeds, [*seen]) or {})
+                    if _shapes(seen) == shapes:
+                        yield setting
 
     def case_for(self, model: Model, feeds: Mapping[str, Array]) -> SuppliedCase:
         source = editing.save(model, self.trial.judge.hosts.scratch)
@@ -83,23 +136,12 @@ class Locator:
             seen = {name: run.results[0][f"{name}:seen"] for name in asked}
         return {name: (feeds | seen)[name] for name in names if name}
 
-    def _last_call(self) -> Tensors:
-        """The inputs of the call that fails, with the states that the home route had by then."""
-        case, step = self.failing.case, self.failing.outcome.step or 0
-        feeds = list(all_feeds(case))[step]
-        if case.begins_stream(step):
-            return feeds | initial_states(case.interface, case.script[step])
-        before = self.trial.judge.home.run(write_passes(case)).results[step - 1]
-        return feeds | {
-            port.name: before[port.fed_by] for port in case.interface.having(Role.STATE)
-        }
-
-    def _fails(self, model: Model, feeds: Tensors) -> Failing | None:
+    def _fails(self, model: Model, feeds: Tensors, most: Effort = Effort.CONFIRM) -> Failing | None:
         """A wrong shape or value early on can turn into either, or into an error, later."""
         case, original = self.case_for(model, feeds), self.failing
         with contextlib.suppress(HarnessFault), self.trial.on(case) as trial:
-            found = Failing(case, trial.outcome(case))
-            if found.symptom == original.symptom or found.symptom.resembles(original.symptom):
+            found = Failing(case, trial.outcome(case, most))
+            if found.symptom == original.symptom:
                 return found
             if original.outcome.verdict is Verdict.MISMATCH and found.outcome.wrong is Wrong.VALUES:
                 return found
@@ -132,3 +174,7 @@ class Locator:
             if failing := self._fails(part := cutting.extract(model, ends, feeds), feeds):
                 return Cut(node, part, feeds, failing)
         return None
+
+
+def _shapes(tensors: Tensors) -> dict[str, tuple[int, ...]]:
+    return {name: values.shape for name, values in tensors.items()}

@@ -43,6 +43,8 @@ class CheckPlan:
     others: list[Host] = attrs.field(factory=list)
     gpus: dict[Host, str | None] = attrs.field(factory=dict)
     left_out: dict[str, str] = attrs.field(factory=dict)
+    unloaded: set[str] = attrs.field(factory=set)  # Those left out since they refused the model.
+    home_only: bool = False  # Whether --routes asks for no other.
 
     def label(self, host: Host) -> str:
         """On a GPU, the home route takes part twice."""
@@ -76,6 +78,7 @@ def make_check_plan(request: CheckRequest, hosts: Hosts) -> CheckPlan:
         understood = understand(home, description, request.hints)
         home.loading = loading = attrs.evolve(loading, interface=understood.interface)
         plan = CheckPlan(request, home, understood, {name for name, full in chosen.items() if full})
+        plan.home_only = bool(request.routes) and chosen.keys() == {home.route.name}
         for route in (routes[n] for n in chosen if routes[n].by_default or n in plan.named):
             if route.like.gpu_only and not on_gpu:
                 if route.name in plan.named:

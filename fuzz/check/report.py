@@ -24,6 +24,9 @@ class CheckProgress:
     def __init__(self) -> None:
         self._out, self._shown_at = report.console(stderr=True), 0.0
 
+    def loading(self) -> None:
+        self._out.print("Loading the model, and trying which inputs it takes…", style="dim")
+
     def understood(self, plan: CheckPlan) -> None:
         understood = plan.understood
         lines = {"Model": [source_words(for_storing(plan.home.loading.source))]}
@@ -61,12 +64,12 @@ class CheckProgress:
 def print_check_summary(out: Console, tally: CheckTally) -> None:
     request, now = tally.plan.request, tally.now
     first = f", the first after {tally.first_result:.1f} s" if tally.first_result else ""
+    ending = "Stopped early after" if tally.gave_up else "Done in"
     out.print(
-        f"\n{'Interrupted after' if tally.interrupted else 'Done in'} {clock(tally.seconds)}: "
+        f"\n{'Interrupted after' if tally.interrupted else ending} {clock(tally.seconds)}: "
         f"{counted(tally.cases, 'case')} on {tally.where}{first}, seed {request.seed}\n"
     )
     out.print(report.verdict_table(tally.verdicts), soft_wrap=False)
-    report.print_left_out(out, tally.plan.left_out)
     for notice in tally.notices:
         out.print(f"  {notice}", style="yellow")
     if tally.relations:
@@ -84,16 +87,16 @@ def print_check_summary(out: Console, tally: CheckTally) -> None:
         elsewhere = [] if request.corpus == Path("corpus") else ["--corpus", str(request.corpus)]
         command = shlex.join(["show", next(iter(tally.findings)), *elsewhere])
         out.print(f"Next: {report.program()} {command}")
+    report.print_not_tested(out, tally)
 
 
 def _about(tally: CheckTally, identifier: str) -> dict[str, list[str]]:
     entry = tally.findings[identifier].entry
     assert entry.origin is not None
     lines = {
-        "Node": [tally.nodes[identifier]],
+        "Node": [*tally.nodes[identifier]],
         "Evidence": [entry.origin.evidence],
         "Diagnosis": [entry.diagnosis.finding if entry.diagnosis else ""],
-        "Known as": [entry.origin.known_as and f"{entry.origin.known_as}, in seqfuzz's own corpus"],
         "Cut out": [", ".join(map(str, tally.files[identifier]))],
     }
     if tally.plan.request.anonymise:

@@ -10,7 +10,7 @@ from seqfuzz.fuzz.repro_parts import Parts, assignment, no_such_route, rounded_u
 from seqfuzz.fuzz.text import one_line
 from seqfuzz.oracles.stage import Device
 from seqfuzz.oracles.supplied.passes import PROMISES, compared_part, write_passes
-from seqfuzz.oracles.supplied.program import Loading, literal, preamble, write_setup
+from seqfuzz.oracles.supplied.program import Loading, Names, literal, preamble, write_setup
 from seqfuzz.oracles.supplied.routes import SuppliedRoute, supplied_route
 from seqfuzz.oracles.verdict import Verdict, Wrong, excess_of
 from seqfuzz.strategies.features import F
@@ -26,8 +26,9 @@ def route_of(entry: Entry, case: SuppliedCase) -> SuppliedRoute:
 
 
 def parts_of(entry: Entry, case: SuppliedCase) -> Parts:
-    route, script = route_of(entry, case), write_passes(case)
-    steps = "\n".join(_steps(entry, case, script.segments))
+    route, names = route_of(entry, case), Names()
+    script = write_passes(case, names)
+    steps = "\n".join([*_history(case, names), *_steps(entry, case, script.segments)])
     environment, arrays = route.like.environment(entry.device), script.arrays
 
     def program(on: SuppliedRoute, device: Device) -> tuple[list[str], list[str]]:
@@ -59,6 +60,14 @@ def _home_to_run(
     clashes = any(environment.get(name, value) != value for name, value in its_own.items())
     suspect = entry.stage in (UNDECIDED, home.like.runtime.stage.name)
     return home if suspect and not clashes and entry.device is Device.CPU else None
+
+
+def _history(case: SuppliedCase, names: Names) -> Iterator[str]:
+    yield from ["# The fault needs these calls to have run first."] * bool(case.history)
+    for earlier in case.history:
+        code = "\n".join(write_passes(case.as_case(earlier), names).segments)
+        looped = f"for _ in range({earlier.times}):\n{textwrap.indent(code, '    ')}"
+        yield (looped if earlier.times > 1 else code) + "\n"
 
 
 def _steps(entry: Entry, case: SuppliedCase, segments: list[str]) -> Iterator[str]:

@@ -10,8 +10,8 @@ from seqfuzz.fuzz.check.plan import CheckPlan
 from seqfuzz.fuzz.counts import Counts
 from seqfuzz.fuzz.coverage import Coverage
 from seqfuzz.fuzz.findings.ledger import Finding
-from seqfuzz.fuzz.text import clipped, counted, one_line
-from seqfuzz.strategies.features import Feature
+from seqfuzz.fuzz.text import clipped, counted, listed, one_line
+from seqfuzz.strategies.features import Feature, ordered
 
 
 @attrs.define(eq=False)
@@ -22,9 +22,15 @@ class CheckTally(Counts):
     first_refusal: str = ""
     refused: int = 0
     findings: dict[str, Finding] = attrs.field(factory=dict)
-    nodes: dict[str, str] = attrs.field(factory=dict)  # By finding.
+    nodes: dict[str, dict[str, None]] = attrs.field(factory=dict)  # By finding, in order.
     files: dict[str, list[Path]] = attrs.field(factory=dict)
     cautions: list[str] = attrs.field(factory=list)
+    # By route: the outputs that were judged, why it was given no more cases, and why its located
+    # faults may hide others.
+    compared: dict[str, set[str]] = attrs.field(factory=lambda: collections.defaultdict(set))
+    dropped: dict[str, str] = attrs.field(factory=dict)
+    hidden: dict[str, str] = attrs.field(factory=dict)
+    gave_up: str = ""  # Why the check ended before its time.
     _coverage: Coverage = attrs.field(factory=Coverage)
     nearest: float = 0.0
     first_result: float | None = None
@@ -39,8 +45,8 @@ class CheckTally(Counts):
 
     @property
     def remarks(self) -> list[str]:
-        left_out = (f"Left out {route}: {reason}" for route, reason in self.plan.left_out.items())
-        return [*left_out, *self.notices]
+        untested = (f"Not tested: {what}: {why}" for what, why in self.not_tested.items())
+        return [*self.notices, *map(one_line, untested)]
 
     @property
     def found(self) -> list[Finding]:
@@ -53,12 +59,49 @@ class CheckTally(Counts):
     @property
     def undecided(self) -> list[str]:
         """The routes that took part, and of which nothing is known."""
-        decided = (r for r, counts in self.verdicts.items() if any(v.is_decided for v in counts))
-        return sorted(self.verdicts.keys() - decided)
+        return [route for route in self.verdicts if self.why_undecided(route)]
+
+    @property
+    def owed(self) -> dict[str, str]:
+        plan, home = self.plan, self.plan.label(self.plan.home)
+        others = self.verdicts.keys() - {home}
+        owed = {r: f"it cannot load the model: {plan.left_out[r]}" for r in sorted(plan.unloaded)}
+        owed |= {r: self.why_undecided(r) for r in self.undecided if r != home or not others}
+        owed |= self.dropped
+        if not others and not plan.home_only:
+            owed["agreement between routes"] = (
+                f"no second route ran, so {home} was compared only with itself. "
+                f"If that is all you want, give --routes {plan.home.route.name}"
+            )
+        unused = (r for r in ordered(plan.request.required) if not self.relations[r])
+        return owed | {f"--with {relation}": "no case with it was judged" for relation in unused}
+
+    @property
+    def not_tested(self) -> dict[str, str]:
+        untested = super().not_tested
+        if self.gave_up:
+            untested["the remaining cases"] = self.gave_up
+        for route, why in self.hidden.items():
+            untested[f"other nodes on {route}"] = clipped(f"a finding may hide theirs: {why}", 300)
+        for port in self.plan.understood.interface.outputs:
+            missing = [route for route in self._comparing if port.name not in self.compared[route]]
+            if port.random:
+                untested[f"the values of {port.name}"] = "a random operator leads to them"
+            elif missing:
+                untested[f"the output {port.name} on {listed(missing)}"] = (
+                    "no case could judge it. It may be too sensitive to rounding, which --range "
+                    "or --inputs can cure"
+                )
+        return untested
+
+    @property
+    def _comparing(self) -> list[str]:
+        """The routes on which some output was judged, and that stayed to the end."""
+        return [r for r in self.verdicts if self.compared[r] and r not in self.dropped]
 
     @property
     def notices(self) -> list[str]:
-        notices = [f"Nothing was decided on {route}." for route in self.undecided]
+        notices = []
         if self.refused:
             notices.append(
                 f"{self.plan.home.route.name} refused {counted(self.refused, 'case')}, which "
@@ -78,7 +121,9 @@ class CheckTally(Counts):
     def finding_json(self, finding: Finding) -> dict[str, Any]:
         identifier = finding.entry.id
         files = [*map(str, self.files[identifier])]
-        return super().finding_json(finding) | {"node": self.nodes[identifier], "files": files}
+        nodes = [*self.nodes[identifier]]
+        where = {"node": nodes[0] if nodes else "", "nodes": nodes, "files": files}
+        return super().finding_json(finding) | where
 
     def as_json(self) -> dict[str, Any]:
         plan = self.plan

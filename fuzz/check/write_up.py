@@ -1,9 +1,9 @@
-"""From a supplied model's failure to an entry: confirm, shrink, locate, anonymise, blame."""
+"""From a supplied model's failure to an entry: shrink, anonymise, blame."""
 
 import contextlib
 import datetime
-import hashlib
-from collections.abc import Mapping
+import io
+import zipfile
 from pathlib import Path
 
 import attrs
@@ -13,17 +13,21 @@ from seqfuzz.fuzz.atomic import write_atomically
 from seqfuzz.fuzz.check import evidence
 from seqfuzz.fuzz.check.arbitrate import Ruling, arbitrate
 from seqfuzz.fuzz.check.failing import Failing, Trial, storable
+from seqfuzz.fuzz.check.fault import Traced, id_of
 from seqfuzz.fuzz.check.locate import Cut, Locator
+from seqfuzz.fuzz.check.plan import CheckRequest
+from seqfuzz.fuzz.check.remainder import Remainder
 from seqfuzz.fuzz.check.sources import find_source, for_storing
 from seqfuzz.fuzz.entry import UNDECIDED, Entry, Origin, Status, this_hardware
 from seqfuzz.fuzz.lies_in import by_symptom
 from seqfuzz.fuzz.signature import Signature, Symptom
+from seqfuzz.fuzz.text import listed
+from seqfuzz.oracles.reference import Tensors
 from seqfuzz.oracles.stage import Device
 from seqfuzz.oracles.supplied.graphs import editing
 from seqfuzz.oracles.supplied.graphs.anonymous import anonymised, can_anonymise
 from seqfuzz.oracles.supplied.graphs.editing import Model
-from seqfuzz.oracles.supplied.hosts import Host
-from seqfuzz.oracles.verdict import Verdict
+from seqfuzz.oracles.verdict import Outcome, Verdict
 from seqfuzz.oracles.zygote import OutOfTime
 from seqfuzz.strategies.supplied.case import all_feeds, initial_states
 from seqfuzz.strategies.supplied.interface import Format, Source
@@ -38,7 +42,7 @@ _NONE_YET = evidence.Evidence(UNDECIDED, "It was not followed up far enough to b
 @attrs.frozen(eq=False)
 class Written:
     entry: Entry
-    node: str  # By its own name, which an anonymised entry lacks.
+    scope: tuple[object, ...]  # The model, the route and the device, with which its id begins.
     files: list[Path]
     problem: str = ""  # What kept it from being narrowed down any further.
 
@@ -48,15 +52,14 @@ class WriteUp:
     """Each step leaves something that can be stored, since time can run out at any point."""
 
     trial: Trial
-    failing: Failing
-    gpus: Mapping[Host, str | None]
-    out: Path  # The run folder.
-    models: Path | None  # Where an anonymised model goes, if one is wanted.
+    traced: Traced
+    gpu: str | None
+    request: CheckRequest
+    failing: Failing = attrs.Factory(lambda self: self.traced.failing, takes_self=True)
     _cut: Cut | None = None
     _model: Model | None = None  # Of `failing`, once that is no longer the user's.
-    _whole: Failing | None = None
+    _whole: Failing | None = None  # On the user's model, unless another fault covers it there.
     _ruling: Ruling | None = None
-    _node: str = ""
     _anonymised: bool = False
     _gpu_only: bool = False
     _finished: bool = False
@@ -74,39 +77,43 @@ class WriteUp:
         return attrs.evolve(self._written(), problem=problem)
 
     def _establish(self) -> None:
-        trial = self.trial
-        self.failing = self._whole = trial.shrunk(self.failing)
-        outcomes = trial.judge.judge(self.failing.case).outcomes
-        self._verdicts = {host.route.name: outcome.verdict for host, outcome in outcomes.items()}
-        self._evidence = evidence.weigh(trial, self.failing, outcomes)
-        self._gpu_only = trial.subject.device is Device.GPU and not self._fails_on_cpu()
-        if self.failing.case.source.format is Format.ONNX:
-            self._narrow_down(Locator(trial, self.failing))
-        self._finished = not trial.must_hurry()
+        self._cut, covered = self.traced.cut, isinstance(self.trial, Remainder)
+        self._whole = None if covered else self.failing
+        if self._cut:
+            self.failing, self._model = self._cut.failing, self._cut.model
+        elif covered:
+            self._model, feeds, _ = self.trial.failing_call(self.failing)
+            case = Locator(self.trial, self.failing).case_for(self._model, feeds)
+            self.failing = Failing(case, attrs.evolve(self.failing.outcome, step=0))
+        if self._whole:
+            self._weigh(self.trial, self._whole)
+        else:
+            with self.trial.on(self.failing.case) as trial:
+                self._weigh(trial, self.failing)
+        self._narrow_down(Locator(self.trial, self.traced.failing))
+        self._finished = self.traced.finished and not self.trial.must_hurry()
 
-    def _fails_on_cpu(self) -> bool:
-        judge, subject = self.trial.judge, self.trial.subject
-        on_cpu = judge.hosts.start(subject.route.twin, subject.loading)
-        with contextlib.closing(on_cpu):
-            return (
-                Symptom.of(Trial(judge, on_cpu).outcome(self.failing.case)) == self.failing.symptom
-            )
+    def _weigh(self, trial: Trial, failing: Failing) -> None:
+        outcomes = {trial.judge.home: Outcome(Verdict.AGREE), trial.subject: failing.outcome}
+        if failing.outcome.verdict is not Verdict.TIMEOUT:
+            outcomes = trial.judge.judge(failing.case).outcomes
+        self._verdicts = {host.route.name: outcome.verdict for host, outcome in outcomes.items()}
+        self._evidence = evidence.weigh(trial, failing, outcomes)
+        self._gpu_only = trial.subject.device is Device.GPU and not _fails_on_cpu(trial, failing)
 
     def _narrow_down(self, locator: Locator) -> None:
-        if cut := locator.locate():
-            self._cut, self._node = cut, cut.node_words
-            self.failing, self._model = cut.failing, cut.model
-        if self.models:
+        if self.request.anonymise:
             self._anonymise()
-        if self._cut is None:
-            return
-        if self._evidence.stage == UNDECIDED:
+        if self._cut and self._evidence.stage == UNDECIDED:
             self._evidence = (
                 evidence.by_changing_form(locator, self._cut, self.trial) or self._evidence
             )
-        self._ruling = arbitrate(locator, self._cut, self.gpus.get(self.trial.subject))
-        with self.trial.on(self.failing.case) as trial:
-            self.failing = trial.shrunk(self.failing)
+        self._ruling = self._cut and arbitrate(locator, self._cut, self.gpu)
+        if self._model:
+            with self.trial.on(self.failing.case) as trial:
+                self.failing = trial.shrunk(self.failing)
+        if self._whole and not (self._ruling or self._anonymised or self._as_text()):
+            self._whole = self.trial.shrunk(self._whole)
 
     def _anonymise(self) -> None:
         scratch, case = self.trial.judge.hosts.scratch, self.failing.case
@@ -134,15 +141,12 @@ class WriteUp:
 
     def _written(self) -> Written:
         subject, home = self.trial.subject, self.trial.judge.home
-        source, symptom = home.loading.source, (self._whole or self.failing).symptom
-        relation = self.failing.case.relation
+        source, cut = home.loading.source, self.traced.cut
         # A converter's fault shows on each runtime after it, and is still one.
         converters = [converter.stage.name for converter in subject.route.like.converters]
         where = self._evidence.stage if self._evidence.stage in converters else subject.route.name
-        model = (source.sha256, source.path * source.format.is_factory)
-        what = (symptom.verdict, symptom.wrong, symptom.error, relation, self._node)
-        parts = (*model, where, subject.device, *what, self._anonymised)
-        identifier = hashlib.sha256("\n".join(map(str, parts)).encode()).hexdigest()[:8]
+        scope = (source.sha256, source.path * source.format.is_factory, where, subject.device)
+        identifier = id_of(*scope, *self.traced.fault.parts, self._anonymised)
         files = self._save_cut(identifier)
         ruling, hidden = self._ruling, self._anonymised
         origin = Origin(
@@ -150,17 +154,16 @@ class WriteUp:
             sha256="" if hidden else source.sha256,
             differing=subject.route.name,
             against=home.route.name,
-            node=self._cut.node.op_type if self._cut and hidden else self._node,
+            node="" if cut is None else cut.node.op_type if hidden else cut.node_words,
             evidence=ruling.words if ruling else self._evidence.words,
             known_as=ruling.known_as if ruling else "",
             anonymised=hidden,
         )
         entry = ruling.entry if ruling else self._entry(files)
-        return Written(
-            attrs.evolve(entry, id=identifier, origin=origin, title=_title(entry, origin)),
-            self._node,
-            files,
-        )
+        title = _title(entry, origin)
+        if needs := self.traced.fault.needs:
+            title += f", with {listed(needs)}"
+        return Written(attrs.evolve(entry, id=identifier, origin=origin, title=title), scope, files)
 
     def _entry(self, files: list[Path]) -> Entry:
         subject, failing = self.trial.subject, self._stored(files)
@@ -178,38 +181,57 @@ class WriteUp:
             features=frozenset(filter(None, [failing.case.relation])),
             routes=self._verdicts | {subject.route.name: failing.outcome.verdict},
             versions=self.trial.versions,
-            hardware=this_hardware(self.gpus.get(subject)),
+            hardware=this_hardware(self.gpu),
             found=f"{datetime.datetime.now(datetime.UTC):%Y-%m-%dT%H:%M:%SZ}",
             failure=storable(failing.outcome),
             case=failing.case,
         )
 
+    def _as_text(self) -> tuple[str, ...]:
+        if self._model is None or editing.numbers_in(self._model) > LARGEST_INLINE:
+            return ()
+        return editing.as_text(editing.with_weights(self._model, self.trial.judge.hosts.scratch))
+
     def _stored(self, files: list[Path]) -> Failing:
-        """A small model goes into the entry. Any other is referred to, and never copied."""
+        """A small model goes into the entry. The user's own is referred to, and never copied."""
         failing = self.failing
-        if self._model and editing.numbers_in(self._model) <= LARGEST_INLINE:
-            whole = editing.with_weights(self._model, self.trial.judge.hosts.scratch)
-            if text := editing.as_text(whole):
-                source = Source(Format.ONNX, text=text)
-                return attrs.evolve(failing, case=attrs.evolve(failing.case, source=source))
-        if self._anonymised and self.models:
-            write_atomically(path := self.models / files[0].name, files[0].read_bytes())
-            source = find_source(str(path))
+        if text := self._as_text():
+            source = Source(Format.ONNX, text=text)
+        elif files and (self._anonymised or self._whole is None):
+            path = self.request.corpus / "models" / files[0].name
+            write_atomically(path, files[0].read_bytes())
+            source = for_storing(find_source(str(path)))
         else:
-            failing = self._whole or failing
-            source = failing.case.source
-        return attrs.evolve(failing, case=attrs.evolve(failing.case, source=for_storing(source)))
+            failing = self._whole or self.traced.failing
+            source = for_storing(failing.case.source)
+        return attrs.evolve(failing, case=attrs.evolve(failing.case, source=source))
 
     def _save_cut(self, identifier: str) -> list[Path]:
         """The model and its inputs, for tools other than seqfuzz."""
         if self._model is None or editing.weight_bytes(self._model) > LARGEST_FILE:
             return []
-        case, path = self.failing.case, self.out / f"{identifier}.onnx"
+        case, path = self.failing.case, self.request.out / f"{identifier}.onnx"
         whole = editing.with_weights(self._model, self.trial.judge.hosts.scratch)
         write_atomically(path, whole.SerializeToString())
         feeds = next(all_feeds(case)) | initial_states(case.interface, case.script[0])
-        np.savez(path.with_suffix(".npz"), **feeds)  # type: ignore[arg-type]
+        write_atomically(path.with_suffix(".npz"), _as_npz(feeds))
         return [path, path.with_suffix(".npz")]
+
+
+def _fails_on_cpu(trial: Trial, failing: Failing) -> bool:
+    judge, subject = trial.judge, trial.subject
+    with contextlib.closing(judge.hosts.start(subject.route.twin, subject.loading)) as on_cpu:
+        return Symptom.of(Trial(judge, on_cpu).outcome(failing.case)) == failing.symptom
+
+
+def _as_npz(tensors: Tensors) -> bytes:
+    """numpy.savez would take a tensor called `file` for its own argument."""
+    content = io.BytesIO()
+    with zipfile.ZipFile(content, "w") as archive:
+        for name, values in tensors.items():
+            with archive.open(f"{name}.npy", "w") as member:
+                np.lib.format.write_array(member, values)
+    return content.getvalue()
 
 
 def _title(entry: Entry, origin: Origin) -> str:

@@ -1,6 +1,6 @@
 """Compare two runs of a supplied model's script, under its budget."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 
 import attrs
 import numpy as np
@@ -11,10 +11,23 @@ from seqfuzz.oracles.pool import Execution
 from seqfuzz.oracles.reference import Tensors
 from seqfuzz.oracles.supplied.passes import compared_part
 from seqfuzz.oracles.supplied.sensitivity import Results, Sensitivity
-from seqfuzz.oracles.verdict import HarnessFault, Outcome, Verdict, Wrong, digits, excess_of
+from seqfuzz.oracles.verdict import (
+    HarnessFault,
+    Outcome,
+    Verdict,
+    Wrong,
+    beyond_budget,
+    digits,
+    excess_of,
+)
 from seqfuzz.strategies.arrays import Array
 from seqfuzz.strategies.features import F
 from seqfuzz.strategies.supplied.case import SuppliedCase, all_feeds
+
+# A fault beside sensitive values has to outlast this many shakes of the inputs. Luck does not.
+SHAKES = 6
+
+Rerun = Callable[[SuppliedCase], Sequence[Results]]  # The home route's results, and the other's.
 
 
 @attrs.frozen(eq=False)
@@ -42,25 +55,25 @@ class Comparison:
     most: Effort
     nearest: float = 0.0
 
-    def of_routes(self, home: Results, run: Execution) -> Outcome:
+    def of_routes(self, home: Results, run: Execution, rerun: Rerun, judged: set[str]) -> Outcome:
+        """Add the outputs on which something was decided to `judged`."""
         steps, pairs = len(self.case.script), []
         malformed = None
         for step, (expected, actual) in enumerate(zip(home, run.results, strict=False)):
             if malformed := self._malformed(step, expected, actual):
                 break
             pairs += [_Pair(step, name, expected[name], actual[name]) for name in self._compared]
-        outcome, nearest = self._of_values(pairs, Wrong.VALUES)
+        outcome, nearest = self._of_values(pairs, Wrong.VALUES, judged, rerun)
         self.nearest = max(self.nearest, nearest if outcome.verdict is Verdict.AGREE else 0)
-        if outcome.verdict is Verdict.AGREE and malformed:
-            # A shape can follow from values, which may be too sensitive to judge.
-            stable = len(self.sensitivity.budgets(self.most)) > (malformed.step or 0)
-            return malformed if stable else Outcome(Verdict.INCONCLUSIVE, step=malformed.step)
+        if malformed and not outcome.verdict.is_failure:
+            judged.add(malformed.tensor)
+            return malformed
         # A wrong result comes before an error, which it may have caused.
         if len(run.results) < steps and not outcome.verdict.is_failure:
             return ending_of(run, steps)
         return outcome
 
-    def of_passes(self, run: Execution) -> tuple[Outcome, float]:
+    def of_passes(self, run: Execution, judged: set[str]) -> tuple[Outcome, float]:
         case, steps = self.case, len(self.case.script)
         if not case.relation or len(run.results) < steps:
             return Outcome(Verdict.UNSUPPORTED), 0.0
@@ -71,18 +84,16 @@ class Comparison:
             given = all_feeds(case) if case.relation is F.INPUTS_KEPT else first
             kept = enumerate(zip(given, second, strict=True))
             pairs = [_Pair(i, n, np.atleast_1d(a[n]), b[n]) for i, (a, b) in kept for n in a]
-            exact = [
-                {p.name: np.zeros(p.actual.shape) for p in pairs if p.step == i}
-                for i in range(steps)
-            ]
-            return _first_excess(pairs, exact, Wrong.INCONSISTENT)
+            exact = (_compare(p, np.zeros(p.actual.shape), Wrong.INCONSISTENT) for p in pairs)
+            failures = (found for found in exact if found[0].verdict.is_failure)
+            return next(failures, (Outcome(Verdict.AGREE), 0.0))
         pairs = list(self._pairs_of_passes(first, second))
         for pair in (pair for pair in pairs if pair.expected.shape != pair.actual.shape):
             message = f"{pair.name} has shape {pair.actual.shape}, not {pair.expected.shape}"
             return Outcome(
                 Verdict.MISMATCH, Wrong.INCONSISTENT, pair.step, message, pair.name
             ), np.inf
-        return self._of_values(pairs, Wrong.INCONSISTENT)
+        return self._of_values(pairs, Wrong.INCONSISTENT, judged)
 
     def _pairs_of_passes(self, first: Results, second: Results) -> Iterator[_Pair]:
         for step, (before, after) in enumerate(zip(first, second, strict=True)):
@@ -101,7 +112,9 @@ class Comparison:
             names = tuple(sorted(expected))
             return Outcome(Verdict.MISMATCH, Wrong.NAMES, step, message, expected_names=names)
         for name, wanted in expected.items():
-            shapes = (actual[name].shape, wanted.shape) if name in self._compared else (0, 0)
+            reshaped = name in self._compared and actual[name].shape != wanted.shape
+            counts = reshaped and self.sensitivity.keeps_shape(step, name, self.most)
+            shapes = (actual[name].shape, wanted.shape) if counts else (0, 0)
             dtypes = (actual[name].dtype.name, wanted.dtype.name)
             for wrong, (found, right) in ((Wrong.SHAPE, shapes), (Wrong.DTYPE, dtypes)):
                 if found != right:
@@ -110,52 +123,89 @@ class Comparison:
                     return attrs.evolve(outcome, expected_dtype=wanted.dtype.name)
         return None
 
-    def _of_values(self, pairs: list[_Pair], wrong: Wrong) -> tuple[Outcome, float]:
+    def _of_values(
+        self, pairs: list[_Pair], wrong: Wrong, judged: set[str], rerun: Rerun | None = None
+    ) -> tuple[Outcome, float]:
+        """What cannot be judged of one output takes nothing from the others."""
         for effort in Effort:
             budgets = self.sensitivity.budgets(effort)
-            outcome, nearest = _first_excess(pairs, budgets, wrong)
-            if not outcome.verdict.is_failure or effort is self.most:
+            found = (_compare(pair, _budget_of(pair, budgets), wrong)[0] for pair in pairs)
+            if effort is self.most or not any(outcome.verdict.is_failure for outcome in found):
                 break
-        if outcome.step is not None and outcome.verdict.is_failure:
-            involved = (v for p in pairs if p.step <= outcome.step for v in (p.expected, p.actual))
-            # Runtimes may treat NaN and overflow in their own ways, if the model itself has them.
-            finite = all(np.isfinite(values).all() or _masked(values) for values in involved)
-            if not finite and not self.sensitivity.stays_finite(outcome.step):
-                return Outcome(Verdict.INCONCLUSIVE, step=outcome.step), 0.0
-        return outcome, 0.0 if effort is Effort.FLOOR else nearest
+        failure, nearest, agreed, in_doubt = None, 0.0, not pairs, False
+        for pair in pairs:
+            outcome, used = _compare(pair, _budget_of(pair, budgets), wrong)
+            if outcome.verdict is Verdict.AGREE:
+                nearest, agreed = max(nearest, used), True
+            elif not outcome.verdict.is_failure:
+                continue
+            elif failure is None and not self._is_sure(pair, outcome, pairs, rerun):
+                in_doubt = True
+                continue
+            else:
+                failure = failure or (outcome, used)
+            judged.add(pair.name)
+        verdict = Verdict.AGREE if agreed and not in_doubt else Verdict.INCONCLUSIVE
+        return failure or (Outcome(verdict), 0.0 if effort is Effort.FLOOR else nearest)
+
+    def _is_sure(
+        self, pair: _Pair, outcome: Outcome, pairs: list[_Pair], rerun: Rerun | None
+    ) -> bool:
+        sources = set(self.sensitivity.sources(pair.step, pair.name))
+        involved = (v for p in pairs if (p.step, p.name) in sources for v in (p.expected, p.actual))
+        # Runtimes may treat NaN and overflow in their own ways, if the model itself has them.
+        finite = all(np.isfinite(values).all() or _masked(values) for values in involved)
+        if not finite and not self.sensitivity.stays_finite(pair.step, pair.name):
+            return False
+        if not self.sensitivity.is_touchy(pair.step, pair.name, self.most):
+            return True
+        return rerun is not None and self._outlasts_shaking(pair, outcome, rerun)
+
+    def _outlasts_shaking(self, pair: _Pair, outcome: Outcome, rerun: Rerun) -> bool:
+        """Whether some element stays wrong, while the sensitive values take other turns."""
+        assert outcome.budget is not None
+        random, wrong = np.random.default_rng(0), np.ones(pair.actual.shape, bool)
+        sources, turns = self.sensitivity.sources(pair.step, pair.name), set()
+        for _ in range(SHAKES):
+            runs = rerun(self.sensitivity.shaken(random))
+            if any(len(run) <= pair.step for run in runs):
+                return False
+            expected, actual = (run[pair.step][pair.name].astype(np.float64) for run in runs)
+            if not expected.shape == actual.shape == wrong.shape:
+                return False
+            if not (wrong := wrong & beyond_budget(actual, expected, outcome.budget)).any():
+                return False
+            turns.add(hash(tuple(runs[0][step][name].tobytes() for step, name in sources)))
+        return len(turns) > 1  # Token ids and zeros cannot be shaken.
 
 
 def _masked(values: Array) -> bool:
     return bool((np.isfinite(values) | np.isneginf(values)).all())
 
 
-def _first_excess(
-    pairs: list[_Pair], budgets: Sequence[Tensors], wrong: Wrong
-) -> tuple[Outcome, float]:
-    nearest = 0.0
-    for pair in pairs:
-        if pair.step >= len(budgets):
-            return Outcome(Verdict.INCONCLUSIVE, step=pair.step), nearest
-        budget = budgets[pair.step][pair.name][pair.part]
-        if budget.shape != pair.actual.shape:  # Its comparison with the home route says so.
-            return Outcome(Verdict.INCONCLUSIVE, step=pair.step), nearest
-        if np.array_equal(pair.expected, pair.actual, equal_nan=True):
-            continue
-        with np.errstate(invalid="ignore"):
-            expected, actual = pair.expected.astype(np.float64), pair.actual.astype(np.float64)
-        same = (expected == actual) | (np.isnan(expected) & np.isnan(actual))
-        excess = np.where(same, 0, excess_of(actual, expected, budget))
-        nearest = max(nearest, float(excess.max()))
-        if nearest > 1:
-            at = tuple(map(int, np.unravel_index(excess.argmax(), excess.shape)))
-            n = digits(budget[at], expected[at]) if budget[at] else 7
-            values = f"{actual[at]:.{n}g}, not {expected[at]:.{n}g} ± {budget[at]:.1g}"
-            message = f"{pair.name}{list(at)} is {values}"
-            tensors = (expected, actual, np.where(same & ~np.isfinite(expected), np.inf, budget))
-            return Outcome(
-                Verdict.MISMATCH, wrong, pair.step, message, pair.name, (), *tensors
-            ), nearest
-    return Outcome(Verdict.AGREE), nearest
+def _budget_of(pair: _Pair, budgets: Sequence[Tensors]) -> Array | None:
+    return budgets[pair.step][pair.name][pair.part] if pair.step < len(budgets) else None
+
+
+def _compare(pair: _Pair, budget: Array | None, wrong: Wrong) -> tuple[Outcome, float]:
+    """The outcome, and the largest share of its budget that an element used."""
+    if np.array_equal(pair.expected, pair.actual, equal_nan=True):
+        return Outcome(Verdict.AGREE), 0.0
+    if budget is None or budget.shape != pair.actual.shape or np.isinf(budget).all():
+        return Outcome(Verdict.INCONCLUSIVE), 0.0
+    with np.errstate(invalid="ignore"):
+        expected, actual = pair.expected.astype(np.float64), pair.actual.astype(np.float64)
+    same = (expected == actual) | (np.isnan(expected) & np.isnan(actual))
+    excess = np.where(same, 0, excess_of(actual, expected, budget))
+    if (used := float(excess.max())) <= 1:
+        return Outcome(Verdict.AGREE), used
+    at = tuple(map(int, np.unravel_index(excess.argmax(), excess.shape)))
+    n = digits(budget[at], expected[at]) if budget[at] else 7
+    message = (
+        f"{pair.name}{list(at)} is {actual[at]:.{n}g}, not {expected[at]:.{n}g} ± {budget[at]:.1g}"
+    )
+    tensors = (expected, actual, np.where(same & ~np.isfinite(expected), np.inf, budget))
+    return Outcome(Verdict.MISMATCH, wrong, pair.step, message, pair.name, (), *tensors), used
 
 
 def worst_excess(outcome: Outcome) -> float:

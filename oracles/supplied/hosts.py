@@ -13,6 +13,7 @@ import numpy as np
 from seqfuzz.oracles.differential import root_cause
 from seqfuzz.oracles.pool import Execution, Worker, WorkerSettings
 from seqfuzz.oracles.stage import Device
+from seqfuzz.oracles.supplied.history import History
 from seqfuzz.oracles.supplied.program import Code, Loading, preamble, write_setup
 from seqfuzz.oracles.supplied.routes import SuppliedRoute
 from seqfuzz.oracles.target import Target
@@ -39,6 +40,7 @@ class Host:
     loading: Loading
     worker: Worker
     timeout: float
+    history: History = attrs.field(factory=History)  # Of the latest process, even a dead one.
     _patience: float | None = None
 
     @property
@@ -48,6 +50,7 @@ class Host:
     def run(self, script: Code) -> Execution:
         """The results have at least one axis."""
         if self.worker.is_fresh:
+            self.history = History()
             self._load(write_setup(self.loading, self.route, self.device))
         execution = self.worker.run(
             script.segments, script.arrays, self._patience, lasting=True, continues=True

@@ -5,6 +5,7 @@ comparison. Which side is wrong is a separate question.
 """
 
 import concurrent.futures
+import functools
 from collections.abc import Mapping, Sequence
 from typing import Self
 
@@ -31,6 +32,7 @@ class Judgement:
     results: Mapping[Host, Results]  # Of the first pass.
     missed: str = ""  # How, if the case's relation does not hold for the model at all.
     nearest: float = 0.0  # The largest share of its budget that an agreeing element used.
+    judged: Mapping[Host, set[str]] = attrs.field(factory=dict)  # The outputs, for each route.
 
 
 class Judge:
@@ -58,6 +60,17 @@ class Judge:
             executions = dict(pair for team in done for pair in team)
         return {host: executions[host] for host in hosts}
 
+    def run_case(self, case: SuppliedCase, hosts: Sequence[Host]) -> dict[Host, Execution]:
+        for host in hosts if case.history else ():
+            host.close()
+        for earlier in case.history:
+            for _ in range(earlier.times):
+                self.run_case(case.as_case(earlier), hosts)
+        runs = self.run_all(write_passes(case), hosts)
+        for host in hosts:
+            host.history.add(case)
+        return runs
+
     def refusals(self, hosts: Sequence[Host]) -> dict[Host, str]:
         """Load the model, and say why on those that refuse it. A crash or a hang is no refusal."""
         runs, refused = self.run_all(OPENING, hosts), ("error", "unsupported", "harness")
@@ -70,7 +83,7 @@ class Judge:
         most: Effort = Effort.CONFIRM,
     ) -> Judgement:
         others, steps = self.others if others is None else others, len(case.script)
-        runs = self.run_all(write_passes(case), [self.home, *others])
+        runs = self.run_case(case, [self.home, *others])
         results = {host: run.results[:steps] for host, run in runs.items()}
         home = runs[self.home]
         if len(home.results) < steps:
@@ -78,19 +91,25 @@ class Judge:
             ending = refusal if home.failed in ("error", "harness") else ending_of(home, steps)
             return Judgement({**dict.fromkeys(runs, refusal), self.home: ending}, results)
         comparison = Comparison(case, Sensitivity(self.twins, case, results[self.home]), most)
-        own = {host: comparison.of_passes(run) for host, run in runs.items()}
+        judged: dict[Host, set[str]] = {host: set() for host in runs}
+        # Beside the home route, agreeing with itself does not make an output tested.
+        own = {h: comparison.of_passes(r, set() if others else judged[h]) for h, r in runs.items()}
         holds = case.relation in self.demanded or self._holds(case, own)
         outcomes = {}
         for host, run in runs.items():
             found = [own[host][0]] if holds and case.relation else []
             if host is not self.home:
-                found.insert(0, comparison.of_routes(results[self.home], run))
+                rerun = functools.partial(self._results, host)
+                found.insert(0, comparison.of_routes(results[self.home], run, rerun, judged[host]))
             outcomes[host] = _worst(found)
         if outcomes[self.home].verdict is Verdict.UNSUPPORTED:  # It was only the other side.
             decided = any(outcomes[host].verdict.is_decided for host in others)
             outcomes[self.home] = Outcome(Verdict.AGREE if decided else Verdict.INCONCLUSIVE)
         missed = "" if holds else _worst([outcome for outcome, _ in own.values()]).message
-        return Judgement(outcomes, results, missed, comparison.nearest)
+        return Judgement(outcomes, results, missed, comparison.nearest, judged)
+
+    def _results(self, host: Host, case: SuppliedCase) -> list[Results]:
+        return [run.results for run in self.run_case(case, [self.home, host]).values()]
 
     def _holds(self, case: SuppliedCase, own: dict[Host, tuple[Outcome, float]]) -> bool:
         """What no route keeps with room to spare is the model's own way."""

@@ -27,12 +27,17 @@ PROMISES = {
 }
 
 
-def write_passes(case: SuppliedCase) -> Code:
+def write_passes(case: SuppliedCase, names: Names | None = None) -> Code:
     """A segment for each call, and as many again for a relation. Each binds `seen`."""
-    writer = _Writer(case, Names(), [*all_feeds(case)])
+    writer = _Writer(case, names or Names(), [*all_feeds(case)])
     steps = range(len(case.script))
     segments = [*map(writer.first, steps), *(map(writer.second, steps) if case.relation else ())]
     return Code(segments, writer.names.arrays)
+
+
+def calls_in(case: SuppliedCase) -> int:
+    """How often the runtime is called, in both passes."""
+    return sum(segment.count(".infer(") for segment in write_passes(case).segments)
 
 
 def compared_part(case: SuppliedCase, port: Port) -> Index | None:

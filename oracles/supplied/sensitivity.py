@@ -2,6 +2,7 @@
 
 import contextlib
 import functools
+import itertools
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
@@ -16,7 +17,7 @@ from seqfuzz.oracles.supplied.levels import LEVELS, Level
 from seqfuzz.oracles.supplied.passes import write_passes
 from seqfuzz.oracles.supplied.program import Loading
 from seqfuzz.oracles.supplied.routes import noisy_route, plain_route
-from seqfuzz.strategies.arrays import Array
+from seqfuzz.strategies.arrays import Array, Shape
 from seqfuzz.strategies.supplied.case import Call, SuppliedCase
 from seqfuzz.strategies.supplied.interface import Format, Role, Rounding
 
@@ -107,9 +108,10 @@ class Sensitivity:
         self._twins, self._case = twins, attrs.evolve(case, relation=None)
         self._results, self._level = results, LEVELS[case.interface.rounding]
         self._budgets: dict[Effort, list[Tensors]] = {}
+        self._reshaped: set[tuple[int, str]] = set()  # The results whose shape noise changes.
 
     def budgets(self, effort: Effort) -> list[Tensors]:
-        """One entry per call, ending before the first one that is too sensitive to judge."""
+        """For each call that the noisy runs got through. It is infinite where nothing is known."""
         if effort not in self._budgets:
             with np.errstate(all="ignore"):
                 self._budgets[effort] = list(self._measure(effort))
@@ -119,10 +121,42 @@ class Sensitivity:
     def plain(self) -> tuple[Results, Results] | None:
         return self._twins.plain_runs(self._case)
 
-    def stays_finite(self, step: int) -> bool:
+    def is_touchy(self, step: int, name: str, effort: Effort) -> bool:
+        """Whether the result is, or may follow from, something too sensitive to judge.
+
+        Its other elements can then sit still through every noisy run, and yet jump in another.
+        """
+        budgets = self.budgets(effort)
+        return any(np.isinf(budgets[at][n]).any() for at, n in self.sources(step, name))
+
+    def keeps_shape(self, step: int, name: str, effort: Effort) -> bool:
+        """A shape can follow from values."""
+        budgets, (_, *carried) = self.budgets(effort), self.sources(step, name)
+        if step >= len(budgets) or (step, name) in self._reshaped:
+            return False
+        return not any(np.isinf(budgets[at][n]).any() for at, n in carried)
+
+    def sources(self, step: int, name: str) -> list[tuple[int, str]]:
+        """The result itself, and the earlier ones that a state may carry into it."""
+        case, interface = self._case, self._case.interface
+        fed = {port.fed_by for port in interface.having(Role.STATE)}
+        carried = [n for n in self._names if n in fed or interface.holds_state]
+        start = max(index for index in range(step + 1) if case.begins_stream(index))
+        return [(step, name), *((at, n) for at in range(start, step) for n in carried)]
+
+    def stays_finite(self, step: int, name: str) -> bool:
         """Whether the model's own formulas neither overflow nor leave their domain."""
-        tensors = (v for run in self.plain or () for seen in run[: step + 1] for v in seen.values())
+        tensors = (run[at][n] for run in self.plain or () for at, n in self.sources(step, name))
         return self.plain is not None and all(np.isfinite(values).all() for values in tensors)
+
+    def shaken(self, random: np.random.Generator) -> SuppliedCase:
+        """The case with its inputs a few roundings off."""
+        script = tuple(self._shaken(call, random) for call in self._case.script)
+        return attrs.evolve(self._case, script=script)
+
+    @property
+    def _names(self) -> list[str]:
+        return [port.name for port in self._case.interface.outputs if not port.random]
 
     def _measure(self, effort: Effort) -> Iterator[Tensors]:
         squares, complete = self._squares(effort)
@@ -130,20 +164,21 @@ class Sensitivity:
         level, interface = self._level, self._case.interface
         for step, seen in enumerate(self._results[:complete]):
             budgets = {}
-            for port in (port for port in interface.outputs if not port.random):
-                values = seen[port.name]
-                spread = _with_row(squares.get((step, port.name), np.zeros(values.shape)))
-                if plain and plain[0][step][port.name].shape == values.shape:
-                    spread = np.maximum(
-                        spread, _apart(*(run[step][port.name] for run in plain)) / 2
-                    )
+            for name in self._names:
+                values = seen[name]
                 exact = values.dtype.kind != "f" and interface.rounding is not Rounding.INT8
-                budget = level.factor * spread + (0 if exact else _floor(values, level))
                 cap = 0 if exact else level.cap * _scale(values)
-                if not (budget <= cap).all():
-                    return
+                own = squares.get((step, name), np.zeros(values.shape))
+                # A sensitive element says nothing of its neighbours.
+                calm = level.factor * np.sqrt(own) <= cap
+                spread = np.where(calm, _with_row(np.where(calm, own, 0)), np.inf)
+                if plain and all(run[step][name].shape == values.shape for run in plain):
+                    spread = np.maximum(spread, _apart(*(run[step][name] for run in plain)) / 2)
+                budget = level.factor * spread + (0 if exact else _floor(values, level))
                 # With noise on the inputs alone, only a gross difference is sure to be one.
-                budgets[port.name] = budget * 0 + cap if self._twins.problem else budget
+                budgets[name] = np.where(
+                    budget <= cap, cap if self._twins.problem else budget, np.inf
+                )
             yield budgets
 
     def _squares(self, effort: Effort) -> tuple[dict[tuple[int, str], Array], int]:
@@ -152,19 +187,21 @@ class Sensitivity:
         first: Results = []
         sums: dict[tuple[int, str], Array] = {}
         for _ in range(effort.value + bool(effort.value)):
-            script = tuple(self._shaken(call, random) for call in self._case.script)
-            run = self._twins.noisy_run(attrs.evolve(self._case, script=script))
-            first = first or run
-            for step, seen in enumerate(self._results[:complete]):
-                names = [port.name for port in self._case.interface.outputs if not port.random]
-                if step >= len(run) or any(run[step][n].shape != seen[n].shape for n in names):
-                    complete = step
-                    break
-                for name in names:
+            run = self._twins.noisy_run(self.shaken(random))
+            first, complete = first or run, min(complete, len(run))
+            for step, name in itertools.product(range(complete), self._names):
+                ours, theirs, shape = run[step][name], first[step][name], self._shape(step, name)
+                if ours.shape == theirs.shape == shape:
                     # Against another noisy run, so that a bug in the plain one widens nothing.
-                    square = _apart(run[step][name], first[step][name]) ** 2 / (2 * effort.value)
-                    sums[step, name] = sums.get((step, name), 0) + square
+                    square = _apart(ours, theirs) ** 2 / (2 * effort.value)
+                else:
+                    square = np.full(shape, np.inf)
+                    self._reshaped.add((step, name))
+                sums[step, name] = sums.get((step, name), 0) + square
         return sums, complete
+
+    def _shape(self, step: int, name: str) -> Shape:
+        return self._results[step][name].shape
 
     def _shaken(self, call: Call, random: np.random.Generator) -> Call:
         inputs, quantised = dict(call.inputs), self._case.interface.rounding is Rounding.INT8

@@ -22,6 +22,7 @@ Feeds = dict[str, Array]
 
 FACTORY = re.compile(r"[A-Za-z_][\w.]*:[A-Za-z_]\w*", re.ASCII)
 MOST_CALLS = 256
+MOST_EARLIER = 2**16  # Runs of a script, before a case.
 
 # These hold only for some models: a bidirectional layer cannot stream.
 CONDITIONAL = (F.STREAMING, F.INDEPENDENT_ROWS)
@@ -40,11 +41,24 @@ class Call:
 
 
 @attrs.frozen(eq=False)
+class Earlier:
+    """A script that the process ran before a case, on the same model."""
+
+    script: tuple[Call, ...]
+    relation: Feature | None = None
+    times: int = 1
+
+
+@attrs.frozen(eq=False)
 class SuppliedCase:
     source: Source
     interface: Interface
     script: tuple[Call, ...]
     relation: Feature | None = None
+    history: tuple[Earlier, ...] = ()  # If there is any, it is all that the process has run.
+
+    def as_case(self, earlier: Earlier) -> "SuppliedCase":
+        return SuppliedCase(self.source, self.interface, earlier.script, earlier.relation)
 
     def begins_stream(self, index: int) -> bool:
         return index == 0 or self.script[index].restart
@@ -154,6 +168,11 @@ def validate_supplied(case: SuppliedCase) -> None:
         raise ValueError("source.sha256: write 64 hex digits")
     _validate_interface(case.interface)
     validate_script(case)
+    times = [earlier.times for earlier in case.history]
+    if min(times, default=1) < 1 or sum(times) > MOST_EARLIER:
+        raise ValueError(f"history: each script runs at least once, and all up to {MOST_EARLIER}")
+    for earlier in case.history:
+        validate_script(case.as_case(earlier))
 
 
 def validate_script(case: SuppliedCase) -> None:

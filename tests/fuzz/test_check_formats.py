@@ -36,7 +36,7 @@ passes.register_pass(ov.passes.MakeStateful({"gru_state": "gru_stateN", "h0": "h
 passes.run_passes(model)
 ov.save_model(model, "held.xml")""",
     )
-    code, summary, _ = check(tmp_path, "held.xml", "--cases=50")
+    code, summary, _ = check(tmp_path, "held.xml", "--cases=50", "--routes=openvino")
     assert (code, len(summary["variables"]), summary["not_holding"]) == (0, 2, [])
     assert {"fresh_reset", "set_queried", "snapshot", "streaming"} <= summary["relations"].keys()
     [finding] = check(tmp_path, "padded.xml", "--cases=2")[1]["findings"]
@@ -65,7 +65,8 @@ def test_a_modules_hidden_state_and_randomness_are_told_apart(tmp_path, target):
     target("torch")
     make(tmp_path, "")
     code, summary, said = check(tmp_path, "nets:average", "--cases=30")
-    assert (code, summary["random_outputs"], "holds state" in said) == (0, [], True)
+    assert (code, summary["random_outputs"], "holds state" in said) == (3, [], True)
+    assert "no second route ran" in summary["not_tested"]["agreement between routes"]
     assert summary["not_holding"] == ["inputs_kept"]
     assert "freezes" in summary["left_out"]["torch/jit-trace"]
     code, summary, _ = check(tmp_path, "nets:noisy", "--routes=torch", "--cases=3")

@@ -39,13 +39,18 @@ def anonymised(model: Model, case: SuppliedCase, seed: int) -> tuple[Model, Supp
             )
     _clear(made, "producer_name", "producer_version", "domain", "model_version", "doc_string")
     _clear(made, "metadata_props", "training_info")
-    script = tuple(_call(case.interface, call, names, axes, random) for call in case.script)
-    interface = case.interface
+
+    def calls(script: tuple[Call, ...]) -> tuple[Call, ...]:
+        return tuple(_call(case.interface, call, names, axes, random) for call in script)
+
+    script, interface = calls(case.script), case.interface
     for port in case.interface.inputs:
         if port.constant is not None:  # In a cut, it may be made from the user's data.
             values = _replaced(port.constant.astype(port.dtype), random).astype(np.float64)
             interface = interface.with_input(attrs.evolve(port, constant=values))
-    return made, attrs.evolve(case, interface=_interface(interface, names, axes), script=script)
+    history = tuple(attrs.evolve(earlier, script=calls(earlier.script)) for earlier in case.history)
+    interface = _interface(interface, names, axes)
+    return made, attrs.evolve(case, interface=interface, script=script, history=history)
 
 
 def can_anonymise(model: Model) -> bool:

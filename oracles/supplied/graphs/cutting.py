@@ -73,6 +73,22 @@ def with_fixed_shapes(model: Model, fed: Mapping[str, Array]) -> Model:
     return fixed
 
 
+def with_scalars(model: Model, results: Mapping[str, Array]) -> dict[str, Array]:
+    """A worker gives a scalar one axis, which a model that is fed with it would refuse."""
+    types = ((port.name, port.type.tensor_type) for port in model.graph.output)
+    scalars = {name for name, kind in types if kind.HasField("shape") and not kind.shape.dim}
+    return {n: v.reshape(()) if n in scalars and v.size == 1 else v for n, v in results.items()}
+
+
+def passing_on(like: Model, name: str, values: Array) -> Model:
+    """A model that only returns its input."""
+    ports = [[_declared(port, values, None)] for port in (name, f"{name}:same")]
+    graph = helper.make_graph(
+        [helper.make_node("Identity", [name], [f"{name}:same"])], "cut", *ports
+    )
+    return helper.make_model(graph, opset_imports=like.opset_import, ir_version=like.ir_version)
+
+
 def with_branch(model: Model, choice: Node, taken: bool) -> Model:
     """The model with one branch of an If node in the node's place."""
     branch = editing.attribute(choice, "then_branch" if taken else "else_branch")

@@ -15,6 +15,7 @@ Graph = onnx.GraphProto
 Node = onnx.NodeProto
 
 REFUSALS = (onnx.checker.ValidationError, RuntimeError, ValueError)  # By the onnx package.
+UNREADABLE = (*REFUSALS, onnx.parser.ParseError, IndexError)  # Of a model as text.
 FLOATS = (
     *(onnx.TensorProto.FLOAT, onnx.TensorProto.DOUBLE),
     *(onnx.TensorProto.FLOAT16, onnx.TensorProto.BFLOAT16),
@@ -128,11 +129,15 @@ def as_text(model: Model) -> tuple[str, ...]:
     text = onnx.printer.to_text(model)
     try:
         parsed = onnx.parser.parse_model(text)
-    except (onnx.parser.ParseError, RuntimeError, ValueError, IndexError):
+    except UNREADABLE:
         return ()
+    # Not splitlines: a name may hold other line breaks, which joining the lines would not restore.
+    return tuple(text.split("\n")) if _content(parsed) == _content(model) else ()
 
-    def numbers(of: Model) -> list[object]:
-        attributes = [(a.f, *a.floats) for node in nodes(of) for a in node.attribute]
-        return [*attributes, *(numpy_helper.to_array(t).tobytes() for t in tensors(of))]
 
-    return tuple(text.splitlines()) if numbers(parsed) == numbers(model) else ()
+def _content(model: Model) -> list[object]:
+    ports = (p for graph in graphs(model.graph) for p in (*graph.input, *graph.output))
+    found: list[object] = [port.name for port in ports]
+    for node in nodes(model):
+        found += [[*node.input], [*node.output], *((a.f, a.s, *a.floats) for a in node.attribute)]
+    return found + [numpy_helper.to_array(tensor).tobytes() for tensor in tensors(model)]

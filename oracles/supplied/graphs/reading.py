@@ -64,7 +64,7 @@ def describe(model: Model) -> dict[str, Any]:
     """As the loaders of the other formats do."""
     graph, nodes = model.graph, list(editing.nodes(model))
     lengths = _lengths(nodes)
-    random, led_to = _random(model)
+    random, led_to = randomness(model)
     types = {tensor.data_type for tensor in editing.tensors(model)}
     types |= {editing.attribute(n, "to") for n in nodes if n.op_type == "Cast"}  # type: ignore[misc]
     types |= {port.type.tensor_type.elem_type for port in graph.input}
@@ -102,7 +102,7 @@ def _lengths(nodes: list[Node]) -> set[str]:
     return found
 
 
-def _random(model: Model) -> tuple[list[str], set[str]]:
+def randomness(model: Model) -> tuple[list[str], set[str]]:
     """The random operators, and the tensors that they lead to."""
     functions = {function.name: function for function in model.functions}
     constants = {t.name: t for graph in editing.graphs(model.graph) for t in graph.initializer}

@@ -1,0 +1,39 @@
+"""Store a supplied model's entry, unless the corpus has its fault already."""
+
+import contextlib
+from collections.abc import Callable, Sequence
+from pathlib import Path
+
+from seqfuzz.fuzz.atomic import ensure_writable
+from seqfuzz.fuzz.documents import write_document
+from seqfuzz.fuzz.entry import Entry, Status
+from seqfuzz.fuzz.errors import BadInput
+from seqfuzz.fuzz.findings.ledger import Finding
+from seqfuzz.fuzz.store import BUNDLED, Index, load_entry, locked, new_path, update_entry
+
+
+def file_entry(entry: Entry, corpus: Path, older: Callable[[Index], Sequence[Path]]) -> Finding:
+    """`older` finds the entries that have the same fault under an older kind of id."""
+    ensure_writable(corpus, "corpus")
+    index, bundled = Index(corpus), _bundled(entry)
+    known = _with_id(index, entry.id) or older(index)
+    with locked(corpus):
+        if not (known := known or _with_id(Index(corpus), entry.id)):
+            write_document(path := new_path(corpus, entry), entry)
+            return Finding(entry, path, new=True, bundled=bundled)
+    old = load_entry(known[0])
+    if not old.shrunk and entry.shrunk:
+        old = update_entry(known[0], entry.with_triage_of)
+    is_back = old.status is Status.FIXED and not old.predates_fix(entry.versions)
+    return Finding(old, known[0], new=is_back, bundled=bundled)
+
+
+def _with_id(index: Index, identifier: str) -> list[Path]:
+    return [path for path, fields in index.fields.items() if fields.get("id") == identifier]
+
+
+def _bundled(entry: Entry) -> Entry | None:
+    if entry.origin and entry.origin.known_as:
+        with contextlib.suppress(BadInput):
+            return next(iter(Index(BUNDLED).copies(entry.origin.known_as).values()))
+    return None
