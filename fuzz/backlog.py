@@ -1,6 +1,8 @@
 """Failures that wait to be shrunk, and the few failures and faults that a run folder keeps."""
 
 import collections
+import weakref
+from collections.abc import MutableMapping
 from pathlib import Path
 
 import attrs
@@ -8,8 +10,8 @@ import attrs
 from seqfuzz.fuzz import events
 from seqfuzz.fuzz.documents import read_arrays, read_fields, remove_document, write_document
 from seqfuzz.fuzz.entry import Entry
-from seqfuzz.fuzz.job import Job
 from seqfuzz.fuzz.failure import Failure
+from seqfuzz.fuzz.job import Job
 from seqfuzz.fuzz.machine import Machine
 from seqfuzz.oracles.routes import ROUTES
 from seqfuzz.oracles.stage import Device
@@ -43,6 +45,7 @@ class _Document:
     kind: str
     failure: Outcome
     case: Case
+    history: tuple[Case, ...] = ()
 
 
 @attrs.frozen(eq=False)
@@ -55,8 +58,8 @@ class SavedBacklog:
 class Backlog:
     def __init__(self, out: Path, device: Device) -> None:
         self._out, self._device = out, device
-        # A file lacks the cases that ran before its own, which only a state leak needs.
         self.waiting: dict[Waiting, Failure] = {}
+        self._machines: MutableMapping[Waiting, str] = weakref.WeakKeyDictionary()
         self._unconfirmed: list[str] = []
         self._kept: collections.Counter[str] = collections.Counter()
         self._obsolete: list[Path] = []
@@ -77,10 +80,18 @@ class Backlog:
 
     def _add(self, item: Waiting, failure: Failure, machine: Machine) -> Waiting:
         self._obsolete = [path for path in self._obsolete if path.name != item.name]
-        where = (item.route, ROUTES[item.route].device_for(self._device), machine.name, item.kind)
-        write_document(self._path(item.name), _Document(*where, failure.outcome, failure.case))
+        self._machines[item] = machine.name
+        # Few failures need the cases before them, which are many.
+        self._write(item, failure if item.finishes else failure.after(()))
         self.waiting[item] = failure
         return item
+
+    def _write(self, item: Waiting, failure: Failure) -> None:
+        device, machine = ROUTES[item.route].device_for(self._device), self._machines.get(item, "")
+        evidence = (failure.outcome, failure.case, failure.history)
+        write_document(
+            self._path(item.name), _Document(item.route, device, machine, item.kind, *evidence)
+        )
 
     def close(self, item: Waiting, entry_id: str) -> None:
         del self.waiting[item]
@@ -88,8 +99,9 @@ class Backlog:
             self._obsolete.append(self._path(item.name))
 
     def give_up(self, item: Waiting) -> None:
-        verdict = self.waiting.pop(item).outcome.verdict
-        if self._has_room(f"unconfirmed {verdict} on {item.route}"):
+        failure = self.waiting.pop(item)
+        if self._has_room(f"unconfirmed {failure.outcome.verdict} on {item.route}"):
+            self._write(item, failure)
             self._unconfirmed.append(item.name)
         else:
             self._obsolete.append(self._path(item.name))
@@ -116,8 +128,10 @@ class Backlog:
             path = self._path(item.name)
             try:
                 document = decode(read_fields(path), _Document, read_arrays(path))
-                validate(document.case)
-                self.waiting[item] = Failure(document.case, document.failure)
+                for case in (document.case, *document.history):
+                    validate(case)
+                self._machines[item] = document.machine
+                self.waiting[item] = Failure(document.case, document.failure, document.history)
             except (OSError, ValueError) as error:
                 problems.append(f"{path} cannot be shrunk: {getattr(error, 'strerror', error)}")
         return problems

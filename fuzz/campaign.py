@@ -32,7 +32,7 @@ def run_campaign(request: Request, observer: Observer, earlier: EarlierRun | Non
     clocks = _Clocks(earlier)
     deadline = Deadline(request.duration and request.duration - clocks.seconds)
     check_request(request)
-    findings = Findings(request.corpus, request.out / "merged")
+    findings = Findings(request.corpus)
     drawing = earlier.drawing if earlier else _drawing(request, findings)
     with contextlib.ExitStack() as stack:
         plan, lanes = stack.enter_context(_lanes(request, drawing.lore, deadline))

@@ -6,8 +6,11 @@ from collections.abc import Iterator, Mapping
 import attrs
 import numpy as np
 
+from seqfuzz.fuzz.findings.audits import Audits
+from seqfuzz.fuzz.findings.hits import Match
 from seqfuzz.fuzz.findings.investigate import Investigator
-from seqfuzz.fuzz.failure import Failure
+from seqfuzz.fuzz.findings.known import KnownBugs
+from seqfuzz.fuzz.findings.probe import Probe
 from seqfuzz.fuzz.signature import Signature
 from seqfuzz.oracles.differential import Runner
 from seqfuzz.oracles.route import COSTLY_PATIENCE
@@ -44,23 +47,26 @@ class Suite:
     runner: Runner
     target: Target
     known: Mapping[str, Signature]
+    audits: Audits = attrs.field(
+        factory=lambda: Audits(duration=0)
+    )  # A few seconds for each route.
 
     @property
     def investigator(self) -> Investigator:
-        return Investigator(self.runner, self.target, None, [], self.known, lambda: False)
+        return Investigator(
+            self.runner, self.target, None, [], self.known, lambda: False, audits=self.audits
+        )
 
     def check(self, case: Case) -> Checked:
         outcome = self.runner.check(case, self.target)
         if not outcome.verdict.is_failure:
             return Checked(case, outcome)
-        investigator = self.investigator
-        explained = investigator.attribute(Failure(case, outcome))
-        if investigator.doubted and isinstance(explained, Failure):
-            # It has a known bug's features but another's look. Only its smallest form tells.
-            explained = investigator.attribute(investigator.shrinker.shrink(explained)[0])
-        if isinstance(explained, str):
-            return Checked(case, outcome, explained)
-        return Checked(explained.case, explained.outcome)
+        found = self.investigator.attribute(Probe(self.runner, self.target).latest(case, outcome))
+        if KnownBugs.on(self.target, self.known).may_corrupt(case):
+            self.runner.restart(self.target)
+        if isinstance(found, Match):
+            return Checked(case, outcome, found.id)
+        return Checked(found.case, found.outcome)
 
     def drawn(self) -> Iterator[Checked]:
         """Few cases, which between them have as many of the route's features as they can."""

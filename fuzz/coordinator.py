@@ -12,10 +12,11 @@ from seqfuzz.fuzz.backlog import Backlog, Waiting
 from seqfuzz.fuzz.deadline import KILL_LANES, STOP_SHRINKING, Deadline
 from seqfuzz.fuzz.dispatch import Dispatcher
 from seqfuzz.fuzz.entry import Entry, Status
-from seqfuzz.fuzz.findings.ledger import Finding
-from seqfuzz.fuzz.findings.investigate import known_by_words
-from seqfuzz.fuzz.job import Job
 from seqfuzz.fuzz.failure import Failure
+from seqfuzz.fuzz.findings.hits import Basis, Match
+from seqfuzz.fuzz.findings.investigate import explained_on
+from seqfuzz.fuzz.findings.ledger import Finding
+from seqfuzz.fuzz.job import Job
 from seqfuzz.fuzz.lanes import Lanes
 from seqfuzz.fuzz.machine import Machine
 from seqfuzz.fuzz.shrink_queue import MOST_WAITING, ShrinkQueue
@@ -27,7 +28,7 @@ from seqfuzz.oracles.verdict import Verdict
 
 FRUITLESS_TURNS = 25  # In a row, before a route is given up.
 MOST_LOSSES = 3  # Of lanes that had one job or failure in hand. It may be what kills them.
-CROWDED = f"over {MOST_WAITING} failures that look alike waited, so further ones were only counted"
+CROWDED = f"over {MOST_WAITING} failures that look alike waited, so further ones stay unconfirmed"
 
 _NO_CASE = (None, Verdict.UNSUPPORTED)
 
@@ -61,6 +62,7 @@ class Coordinator:
     _idle: dict[str, _Seat] = attrs.field(factory=dict)
     _queue: ShrinkQueue = attrs.field(init=False)
     _offered: set[str] = attrs.field(factory=set)  # The unfinished entries that were taken up.
+    _restored: set[Waiting] = attrs.field(factory=set)  # From a checkpoint.
     _losses: collections.Counter[Job | Waiting] = attrs.field(factory=collections.Counter)
     _fruitless: collections.Counter[str] = attrs.field(factory=collections.Counter)
     _faulty: set[str] = attrs.field(factory=set)
@@ -69,6 +71,7 @@ class Coordinator:
     def __attrs_post_init__(self) -> None:
         allowance = Allowance(self.tally.plan.request.duration, self.tally.spent[Work.SHRINK])
         self._queue = ShrinkQueue(self.backlog, allowance)
+        self._restored = set(self.backlog.waiting)
         self._offered = {item.finishes for item in self.backlog.waiting}
 
     def step(self) -> bool:
@@ -79,7 +82,7 @@ class Coordinator:
             self._assign(lane, seat)
         if len(self._idle) < len(self._seats):
             self._last_busy = time.monotonic()
-            return not self.deadline.passed(KILL_LANES)
+            return not self.deadline.passed(KILL_LANES + self.deadline.overtime)
         may_wait = time.monotonic() - self._last_busy < self.lanes.patience
         has_work = self._queue.for_any_lane or self.dispatcher.routes_with_work
         return bool(has_work) and may_wait and not self.deadline.passed()
@@ -132,23 +135,33 @@ class Coordinator:
         return self._queue.begin(lane, seat.machine, len(self._seats), *moment)
 
     def _put_by(self, lane: str, job: Job, route: str, failure: Failure) -> None:
+        item = self.backlog.add(job, route, failure, self._seats[lane].machine)
+        self.must_save = True
         if self._queue.has_room_for(route, failure):
-            self._queue.add(self.backlog.add(job, route, failure, self._seats[lane].machine), lane)
-            self.must_save = True
-        elif (crowded := f"{route}: {CROWDED}") not in self.tally.notices:
+            self._queue.add(item, lane)
+            return
+        self.backlog.give_up(item)
+        if (crowded := f"{route}: {CROWDED}") not in self.tally.notices:
             self.tally.notice(crowded)
 
     def _close_known_errors(self, machine: Machine) -> None:
         """Errors that waited while their bug got its entry need no lane."""
         request, findings = self.tally.plan.request, self.tally.findings
         known = dict(findings.signatures)
-        for item, symptom in self._queue.errors():
-            target = Target(ROUTES[item.route], request.device)
-            if identifier := known_by_words(symptom, target, known):
+        for item in self._queue.errors():
+            target, failure = Target(ROUTES[item.route], request.device), self.backlog.waiting[item]
+            if identifier := explained_on(target, failure, known):
                 versions = machine.versions.get(item.route, {})
-                finding = findings.count_hit(identifier, item.route, symptom.verdict, versions)
+                hit = events.Hit(Match(identifier, Basis.EXPLAINED), Verdict.ERROR, versions)
+                finding = self._count_late(item, hit)
                 self._queue.remove(item)
                 self.backlog.close(item, finding.entry.id)
+
+    def _count_late(self, item: Waiting, hit: events.Hit) -> Finding:
+        finding = self.tally.findings.count_hit(hit.match, item.route, hit.verdict, hit.versions)
+        # A kill can come between storing a failure's entry and the checkpoint that would say so.
+        finding.new |= item in self._restored and finding.entry.status is Status.NEW
+        return finding
 
     def _take_up(self, entry: Entry, machine: Machine) -> None:
         route, asked = ROUTES.get(entry.route), self.tally.plan.request.device
@@ -234,8 +247,8 @@ class Coordinator:
                 case events.Fault() as fault:
                     self._note_fault(job, route, fault)
                     continue
-                case events.Hit(identifier, verdict, versions):
-                    tally.findings.count_hit(identifier, route, verdict, versions)
+                case events.Hit(match, verdict, versions):
+                    tally.findings.count_hit(match, route, verdict, versions)
                 case Failure() as failure:
                     self._put_by(lane, job, route, failure)
             if trial.verdict is not Verdict.UNSUPPORTED:
@@ -258,10 +271,7 @@ class Coordinator:
         if isinstance(result, Entry):
             finding, is_stored = findings.add(attrs.evolve(result, machine=seat.machine.name))
         elif isinstance(result, events.Hit):
-            finding = findings.count_hit(result.id, item.route, result.verdict, result.versions)
-            # Nothing explained it when it was saved. So the entry is this campaign's, even if a
-            # kill kept that out of the checkpoint.
-            finding.new |= finding.entry.status is Status.NEW and not result.disguised
+            finding = self._count_late(item, result)
         else:
             if result:
                 self._note_fault(item, item.route, result)
@@ -281,8 +291,8 @@ class Coordinator:
         match shrunk.result:
             case Entry() as better:
                 self.tally.findings.finish(item.finishes, better)
-            case events.Hit(identifier):
-                self.tally.findings.finish(item.finishes, identifier)
+            case events.Hit(match):
+                self.tally.findings.finish(item.finishes, match.id)
             case events.Fault() as fault:
                 self._note_fault(item, item.route, fault)
         self.backlog.close(item, item.finishes)

@@ -11,6 +11,8 @@ from typing import Protocol
 STOP_SHRINKING = 4.0
 STOP_EVERYTHING = 6.5
 KILL_LANES = STOP_EVERYTHING + 1.0
+# On top, to tell whether it is a known bug's. Cut short, that would fail a healthy runtime.
+OVERTIME = 60.0
 
 
 class Interruptible(Protocol):
@@ -23,6 +25,14 @@ class Deadline:
     def __init__(self, seconds: float | None) -> None:
         at = float("inf") if seconds is None else time.monotonic() + seconds
         self._at = multiprocessing.get_context("fork").RawValue("d", at)
+        self._overtime = multiprocessing.get_context("fork").RawValue("d", OVERTIME)
+
+    @property
+    def overtime(self) -> float:
+        return float(self._overtime.value)
+
+    def forgo_overtime(self) -> None:
+        self._overtime.value = 0
 
     def passed(self, by: float = 0.0) -> bool:
         return bool(time.monotonic() >= self._at.value + by)
@@ -41,6 +51,7 @@ def stop_on_signals(deadline: Deadline, tally: Interruptible) -> Iterator[None]:
 
     def stop(*_: object) -> None:
         deadline.bring_forward(STOP_EVERYTHING if tally.interrupted else STOP_SHRINKING / 2)
+        deadline.forgo_overtime()
         tally.interrupted = True
 
     previous = {number: signal.signal(number, stop) for number in (signal.SIGINT, signal.SIGTERM)}

@@ -148,6 +148,7 @@ class Entry:
     uninitialised: bool = False
     shrunk: bool = True
     features: Features
+    spared_by: Features = frozenset()
     diagnosis: Diagnosis | None = None
     routes: dict[str, Verdict]
     versions: dict[str, str]
@@ -191,9 +192,11 @@ class Entry:
             self.via,
             self.also,
             diagnosis,
-            of_converter=self.stage in self.route.split("/")[1:-1],
             needs_used_model=bool(self.gpu_only and self.history)
             and Failure(self.drawn, self.failure, self.history).follows_own_model,
+            spared_by=self.spared_by,
+            example=self.case if isinstance(self.case, Case) else None,
+            outcome=self.failure,
         )
 
     def with_triage_of(self, old: "Entry") -> "Entry":

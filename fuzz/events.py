@@ -5,8 +5,9 @@ import math
 import attrs
 
 from seqfuzz.fuzz.entry import Entry
-from seqfuzz.fuzz.job import Job
 from seqfuzz.fuzz.failure import Failure
+from seqfuzz.fuzz.findings.hits import Match
+from seqfuzz.fuzz.job import Job
 from seqfuzz.fuzz.machine import Machine
 from seqfuzz.fuzz.pair_counts import Packed
 from seqfuzz.fuzz.schedule import Team
@@ -39,10 +40,9 @@ Order = tuple[Fuzz | Shrink, dict[str, Signature]]
 class Hit:
     """A failure was a known bug's."""
 
-    id: str
+    match: Match
     verdict: Verdict
     versions: dict[str, str]
-    disguised: bool = False  # Whether only a fresh process showed which bug it is.
 
 
 @attrs.frozen

@@ -6,6 +6,7 @@ from typing import Self
 import attrs
 
 from seqfuzz.fuzz.signature import Symptom
+from seqfuzz.oracles.explain import Observation
 from seqfuzz.oracles.verdict import Outcome
 from seqfuzz.strategies import edits
 from seqfuzz.strategies.case import Case
@@ -17,6 +18,8 @@ class Failure:
     case: Case
     outcome: Outcome
     history: tuple[Case, ...] = ()  # What ran before it, in the same process.
+    seen: Observation | None = None  # All that the route returned. It stays in its lane.
+    is_doubted: bool = False  # It was presumed known, and shrank to something else.
 
     @property
     def symptom(self) -> Symptom:

@@ -17,9 +17,13 @@ import attrs
 from seqfuzz.fuzz import events
 from seqfuzz.fuzz.deadline import STOP_EVERYTHING, STOP_SHRINKING, Deadline
 from seqfuzz.fuzz.entry import Entry
-from seqfuzz.fuzz.findings.investigate import Investigator
-from seqfuzz.fuzz.job import Job
 from seqfuzz.fuzz.failure import Failure
+from seqfuzz.fuzz.findings.audits import Audits
+from seqfuzz.fuzz.findings.hits import Match
+from seqfuzz.fuzz.findings.investigate import Investigator
+from seqfuzz.fuzz.findings.known import KnownBugs
+from seqfuzz.fuzz.findings.probe import Probe
+from seqfuzz.fuzz.job import Job
 from seqfuzz.fuzz.pair_counts import pack
 from seqfuzz.fuzz.plan import Plan
 from seqfuzz.fuzz.signature import Signature
@@ -81,15 +85,16 @@ class _Lane:
     def __init__(self, setting: Setting) -> None:
         self._plan, self._lore, self._deadline = setting.plan, setting.lore, setting.deadline
         request = self._request = self._plan.request
-        self._grace = 0.0
+        self._grace, self._may_overrun = 0.0, False
         self._targets = {
             r.name: Target(r, request.device, request.emulated) for r in self._plan.routes
         }
         self._shrink_until = math.inf
         self._sources = {r.name: CaseSource(request.scope(r)) for r in self._plan.routes}
         self._known: dict[str, Signature] = {}
+        self._bugs: dict[Target, KnownBugs] = {}
         self._team: list[Target] = []
-        self._doubted: set[tuple[str, str]] = set()
+        self._audits = Audits(request.duration)
         settings = request.settings
         if F.TIMELINE in request.required:
             settings = attrs.evolve(settings, folder=request.out.resolve() / f"lane-{os.getpid()}")
@@ -100,20 +105,24 @@ class _Lane:
         self._meter = self.runner.meter
 
     def _out_of_time(self) -> bool:
-        return self._deadline.passed(self._grace)
+        return self._deadline.passed(self._grace + self._deadline.overtime * self._may_overrun)
 
     def carry_out(self, order: events.Order) -> events.Fuzzed | events.Shrunk:
         work, learned = order
-        self._known.update(learned)
+        if learned:
+            self._known.update(learned)
+            self._bugs.clear()
         self._team = [self._targets[name] for name in work.team]
         twins = (target.on_cpu for target in self._team if target.device is Device.GPU)
         self.runner.keep_only([*self._team, *twins])  # Those of the last team, and witnesses, go.
         if isinstance(work, events.Fuzz):
+            self._shrink_until = math.inf
             return events.Fuzzed(self._fuzz(work.jobs), self._meter.take())
         self._shrink_until = time.monotonic() + work.seconds
         known = {i: signature for i, signature in self._known.items() if i != work.finishes}
         with self._meter.on(Work.SHRINK):
             result = self._shrink(work.failure, self._targets[work.route], known)
+        self.runner.restart(self._targets[work.route])  # The failure may have damaged it.
         return events.Shrunk(result, self._deadline.passed(STOP_SHRINKING), self._meter.take())
 
     def _fuzz(self, jobs: tuple[Job, ...]) -> list[list[events.Trial]]:
@@ -145,7 +154,7 @@ class _Lane:
         self, route: str, cases: Callable[[], list[Case]], script: int
     ) -> events.Trial | None:
         """None if the time is up."""
-        self._grace = 0.0
+        self._grace, self._may_overrun = 0.0, False
         if self._out_of_time():
             return None
         trial, target, started = events.Trial(route), self._targets[route], time.monotonic()
@@ -179,42 +188,43 @@ class _Lane:
 
     def _examine(self, case: Case, target: Target, trial: events.Trial) -> None:
         """Fill in the trial as far as the time allows."""
+        started = time.monotonic()
         outcome = self.runner.check(case, target)
+        self._audits.earn(target.route.name, time.monotonic() - started)
         trial.verdict, trial.features = outcome.verdict, pack(features_of(case))
         if outcome.verdict.is_failure:
-            trial.sequel = failure = Failure(case, outcome, self.runner.history(target))
-            self._grace = STOP_EVERYTHING
-            with self._meter.on(Work.ATTRIBUTE):
-                investigator = self._investigator(target, self._known, self._doubted)
-                trial.sequel = self._attribute(failure, investigator)
+            self._attribute(Probe(self.runner, target).latest(case, outcome), target, trial)
+        # Or what a known bug left behind would end an innocent case, and never do so again.
+        sides = {target, target.on_cpu} if outcome.verdict is not Verdict.UNSUPPORTED else ()
+        if any(self._bugs_on(side).may_corrupt(case) for side in sides):
+            for side in sides:
+                self.runner.restart(side)
 
-    def _attribute(self, failure: Failure, investigator: Investigator) -> events.Hit | Failure:
-        if not isinstance(explained := investigator.attribute(failure), str):
-            return explained
-        return self._hit(explained, failure, investigator.target)
+    def _attribute(self, failure: Failure, target: Target, trial: events.Trial) -> None:
+        trial.sequel = attrs.evolve(failure, seen=None)
+        self._grace, self._may_overrun = STOP_EVERYTHING, True
+        with self._meter.on(Work.ATTRIBUTE):
+            found = self._investigator(target, self._known).attribute(failure)
+        if isinstance(found, Match):
+            trial.sequel = self._hit(found, failure, target)
+        else:
+            trial.sequel = attrs.evolve(found, seen=None)
 
-    def _hit(self, known: str, failure: Failure, target: Target) -> events.Hit:
-        return events.Hit(known, failure.outcome.verdict, self.runner.worker(target).versions())
+    def _bugs_on(self, target: Target) -> KnownBugs:
+        if target not in self._bugs:
+            self._bugs[target] = KnownBugs.on(target, self._known)
+        return self._bugs[target]
+
+    def _hit(self, match: Match, failure: Failure, target: Target) -> events.Hit:
+        return events.Hit(match, failure.outcome.verdict, self.runner.worker(target).versions())
 
     def _shrink(
         self, failure: Failure, target: Target, known: dict[str, Signature]
     ) -> Entry | events.Hit | events.Fault | None:
-        self._grace = STOP_EVERYTHING
-        # With no doubts settled: one of them may be why this failure is here.
-        investigator = self._investigator(target, known, doubted=set())
+        self._grace, self._may_overrun = STOP_EVERYTHING, False
         try:
-            # Its bug may have got an entry while it waited.
-            if isinstance(explained := self._attribute(failure, investigator), events.Hit):
-                return explained
-            investigator, explained = investigator.responsible(explained)
-            confirmed = investigator.confirm(explained)
-            if confirmed and confirmed.symptom != explained.symptom:
-                if isinstance(explained := self._attribute(confirmed, investigator), events.Hit):
-                    return attrs.evolve(explained, disguised=True)
-                confirmed = investigator.confirm(explained)
-            if confirmed and (cause := investigator.known_aftermath(confirmed)):
-                return attrs.evolve(self._hit(cause, confirmed, target), disguised=True)
-            return investigator.write_up(confirmed) if confirmed else None
+            result = self._investigator(target, known).follow_up(failure)
+            return self._hit(result, failure, target) if isinstance(result, Match) else result
         except OutOfTime:
             return None
         except Exception as error:
@@ -223,9 +233,7 @@ class _Lane:
     def _must_hurry(self) -> bool:
         return self._deadline.passed(STOP_SHRINKING) or time.monotonic() >= self._shrink_until
 
-    def _investigator(
-        self, target: Target, known: dict[str, Signature], doubted: set[tuple[str, str]]
-    ) -> Investigator:
+    def _investigator(self, target: Target, known: dict[str, Signature]) -> Investigator:
         return Investigator(
             self.runner,
             target,
@@ -234,7 +242,7 @@ class _Lane:
             known,
             must_hurry=self._must_hurry,
             witnesses=self._plan.witnesses,
-            doubted=doubted,
+            audits=self._audits,
         )
 
 

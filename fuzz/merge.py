@@ -24,7 +24,7 @@ def merge_runs(folders: Sequence[Path], corpus: Path, out: Path) -> Tally:
     refuse_nesting(out, corpus)
     ensure_writable(corpus, "corpus")
     ensure_writable(out, "run folder")
-    tally = Tally(_plan_of(runs, corpus, out), Findings(corpus, out / "merged"))
+    tally = Tally(_plan_of(runs, corpus, out), Findings(corpus))
     for run in runs:
         checkpoint = run.checkpoint
         tally.add(checkpoint.tally, run.new)
@@ -79,7 +79,7 @@ def _plan_of(runs: Sequence[EarlierRun], corpus: Path, out: Path) -> Plan:
     ran = {name for run in runs for name in run.checkpoint.tally.routes}
     routes = [route for name, route in ROUTES.items() if name in ran]
     request = Request(
-        routes=dict.fromkeys(routes, False),
+        routes={r: any(run.checkpoint.terms.routes.get(r.name) for run in runs) for r in routes},
         seed=drawing.seed,
         device=drawing.device,
         emulated=drawing.emulated,

@@ -167,6 +167,7 @@ def make_plan(request: Request) -> Plan:
     leave_out({route: _out_of_scope(request, route) for route in routes})
     if not routes:
         raise refusal("no route has such cases", left_out, "Loosen --with or --without.")
+    require_routes(request, left_out)
     witnesses = tuple(r for r in ROUTES.values() if not installation.missing(r) and not r.gpu_only)
     versions = {route.name: installation.versions(route) for route in routes}
     return Plan(request, routes, left_out, witnesses, versions)

@@ -23,9 +23,10 @@ from seqfuzz.strategies.validate import is_valid
 class Passes:
     first: tuple[Pass, ...] = ()
     values_matter: bool = True
+    last: tuple[Pass, ...] = (simpler_values,)
 
 
-ORDINARY = Passes()
+ORDINARY, ROUGH = Passes(), Passes(values_matter=False, last=())
 
 
 def passes_for(verdict: Verdict) -> Passes:
@@ -70,5 +71,5 @@ def reduce(
     while passes.values_matter and improve(with_other_values):
         exhaust(*STRUCTURE)
     # Values come last: simple ones would hide the fault from the passes above.
-    exhaust(simpler_values)
+    exhaust(*passes.last)
     return case

@@ -7,9 +7,9 @@ from pathlib import Path
 
 import attrs
 
-from seqfuzz.fuzz.findings.diagnose import contradicts
 from seqfuzz.fuzz.entry import Entry, Hardware, Status, this_hardware
 from seqfuzz.fuzz.errors import BrokenEntry, CannotRun, NotAsked
+from seqfuzz.fuzz.findings.diagnose import contradicts
 from seqfuzz.fuzz.parallel import map_by_route
 from seqfuzz.fuzz.places import Places
 from seqfuzz.fuzz.signature import Symptom
@@ -83,7 +83,7 @@ def bug_in(entry: Entry, outcome: Outcome) -> Bug:
         return Bug.DIFFERENT
     if isinstance(entry.case, SuppliedCase):
         return Bug.PRESENT
-    other_values = contradicts(signature.diagnosis, entry.case, outcome, ROUTES[entry.route])
+    other_values = contradicts(signature, entry.case, outcome, ROUTES[entry.route])
     return Bug.DIFFERENT if other_values else Bug.PRESENT
 
 

@@ -83,9 +83,8 @@ class Progress:
 
     def found(self, finding: Finding) -> None:
         entry = finding.entry
-        replacing = f" (replaces {', '.join(finding.absorbed)})" if finding.absorbed else ""
         where = f" (on {one_line(entry.machine)})" if entry.machine else ""
-        line = f"{entry.id}  {entry.title}{where}{replacing}"
+        line = f"{entry.id}  {entry.title}{where}"
         line += f"\n{'':14}{entry.diagnosis.finding}" if entry.diagnosis else ""
         self._console.print(Text.assemble(("new ", "bold red"), line))
 
@@ -99,10 +98,6 @@ def print_summary(out: Console, tally: Tally, can_resume: bool) -> None:
     )
     out.print(verdict_table(tally.verdicts), soft_wrap=False)
     _print_pairs(out, tally)
-    print_left_out(out, tally.plan.left_out)
-    if tally.not_reached:
-        missed = ", ".join(tally.not_reached)
-        out.print(f"  not reached, so nothing was judged on: {missed}", style="yellow")
     for name, cases in tally.machines.items():
         out.print(f"  {one_line(name)} judged {counted(cases, 'case')}")
     for notice in tally.notices:
@@ -113,6 +108,11 @@ def print_summary(out: Console, tally: Tally, can_resume: bool) -> None:
     out.print(f"\n{counted(len(new), 'new finding')}, {known}", style="bold")
     for finding in found:
         out.print(finding_line(finding))
+    if tally.explained or tally.presumed:
+        out.print(
+            f"Of {counted(tally.failures, 'failure')}, a known bug predicts {tally.explained:,}. "
+            f"For {tally.presumed:,} it is presumed, because they go away with its trigger."
+        )
     print_troubles(out, tally.unconfirmed, tally.faults, request.out)
     if not tally.full_disk:
         out.print(f"\nReport: {tally.page}\nNext: {_next_command(tally)}")
@@ -120,6 +120,7 @@ def print_summary(out: Console, tally: Tally, can_resume: bool) -> None:
             out.print(f"To go on: {resume_command(tally)}")
         elif tally.has_backlog:
             out.print(f"To finish shrinking: {resume_command(tally)} --duration 5m")
+    print_not_tested(out, tally)
 
 
 def resume_command(tally: Tally) -> str:
@@ -131,7 +132,8 @@ def print_troubles(
 ) -> None:
     if unconfirmed:
         what = counted(len(unconfirmed), "failure")
-        out.print(f"\n{what} could not be confirmed in a fresh process, or not in time:")
+        problem = "could not be confirmed in a fresh process, or not in time"
+        out.print(f"\n{what} {problem}, which fails this run:", style="bold red")
         out.print(f"  {unconfirmed[0]}" + (" and others" if unconfirmed[1:] else ""))
     if faults:
         out.print(f"\nHarness faults, which are not findings (see {folder}):", style="bold red")
@@ -209,13 +211,14 @@ def finding_line(finding: Finding) -> Text:
 def bundled_lines(finding: Finding) -> list[str]:
     if (known := finding.bundled) is None:
         return []
-    lines = [f"seqfuzz's own corpus has it as {known.id} ({known.status}): {known.title}"]
+    title = f": {known.title}" * (known.title != finding.entry.title)
+    lines = [f"seqfuzz's own corpus has it as {known.id} ({known.status}){title}"]
     return [*map(one_line, filter(None, [*lines, known.note, known.upstream]))]
 
 
 def _next_command(tally: Tally) -> str:
     found, corpus = tally.findings.hit, tally.plan.request.corpus
-    if tally.faults or not tally.cases:
+    if tally.faults or tally.learned_nothing:
         return f"{program()} routes"
     if not found:
         return f"{program()} run --duration 1h"

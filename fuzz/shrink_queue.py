@@ -1,7 +1,6 @@
 """Which waiting failure a lane shrinks next, and for how long."""
 
 import collections
-from collections.abc import Iterator
 
 from seqfuzz.fuzz.allowance import Allowance
 from seqfuzz.fuzz.backlog import Backlog, Waiting
@@ -47,10 +46,9 @@ class ShrinkQueue:
         if item.finishes:
             self._stored.add(self._looks[item])
 
-    def errors(self) -> Iterator[tuple[Waiting, Symptom]]:
+    def errors(self) -> list[Waiting]:
         """Those that have no entry yet."""
-        looks = [(item, self._looks[item][1]) for item in self._lanes if not item.is_counted]
-        return ((item, symptom) for item, symptom in looks if symptom.error)
+        return [item for item in self._lanes if not item.is_counted and self._looks[item][1].error]
 
     def remove(self, item: Waiting) -> None:
         del self._lanes[item], self._looks[item]

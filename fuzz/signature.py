@@ -1,6 +1,5 @@
 """What makes two failures the same bug, and what that bug is called."""
 
-import difflib
 import hashlib
 import re
 
@@ -8,35 +7,30 @@ import attrs
 
 from seqfuzz.fuzz.phrases import in_words
 from seqfuzz.fuzz.text import one_line
+from seqfuzz.oracles.misreadings import JOINT
 from seqfuzz.oracles.verdict import NEXT_LINE, Outcome, Verdict, Wrong
-from seqfuzz.strategies.compatibility import GROUPS
+from seqfuzz.strategies.case import Case
 from seqfuzz.strategies.features import (
     CELLS,
     FUNCTIONS,
     MISTAKES,
     MIXERS,
-    RELATIONS,
     F,
     Features,
     closure,
     most_specific,
     ordered,
 )
+from seqfuzz.strategies.traits import features_of
 
 # How much data or which values a case happens to have. A bug can often be reached both with and
 # without these, so they tell bugs apart only when nothing else does.
-_INCIDENTAL = frozenset(
+INCIDENTAL = frozenset(
     {F.BATCHED, F.LONG, F.WIDE, F.LARGE_VALUES, F.SEVERAL_INFERS, F.QUERY, F.VARYING_SHAPES}
     | {F.CHUNKED, F.ALIGNED_HEADS}
 )
 _BASIC = frozenset({F.RECURRENT, *CELLS, F.MEMORY, F.ACCUMULATE, F.STATEFUL, F.BIAS, *MIXERS})
 _WAYS_TO_A_PAST = ({F.INITIAL_STATE}, {F.SET}, {F.STATEFUL, F.SEVERAL_INFERS})
-_TRACING = closure(GROUPS[F.TRACED])
-_DYNAMIC = closure(GROUPS[F.DYNAMIC_AXES])
-_RELATIONS = frozenset({F.METAMORPHIC, F.TWO_REQUESTS, *RELATIONS})
-_GROWING = frozenset({F.ATTENTION, F.GROW})
-
-ALIKE_MESSAGES = 0.9
 
 _FUNCTIONS = "|".join(function.replace("_", "_?") for function in FUNCTIONS)
 _VARIABLE_PARTS = [
@@ -71,13 +65,6 @@ class Symptom:
     wrong: Wrong | None
     error: str
     exception: str = attrs.field(default="", eq=False)  # A tracer may wrap it in its own type.
-    in_converting: bool = attrs.field(default=False, eq=False)
-
-    def resembles(self, other: "Symptom") -> bool:
-        """Whether two errors differ only in a word or two, such as a name that scrubbing left."""
-        if not self.error or not other.error:
-            return False
-        return difflib.SequenceMatcher(None, self.error, other.error).ratio() >= ALIKE_MESSAGES
 
     def continues(self, stored: "Symptom") -> bool:
         """Whether this is the stored symptom, or that error with a line that it was cut without."""
@@ -90,7 +77,7 @@ class Symptom:
         message = scrub(outcome.message) if outcome.verdict is Verdict.ERROR else ""
         exception = re.match(r"(\w+: (?=.))?", message)[0]  # type: ignore[index]
         error = message.removeprefix(exception)
-        return Symptom(outcome.verdict, outcome.wrong, error, exception, bool(outcome.during))
+        return Symptom(outcome.verdict, outcome.wrong, error, exception)
 
 
 def trigger_of(needed: Features) -> Features:
@@ -106,79 +93,46 @@ def trigger_of(needed: Features) -> Features:
             F.STATEFUL,
             F.BIAS,
         }
-    telling = needed - _INCIDENTAL
+    telling = needed - INCIDENTAL
     return closure(telling) if telling - _BASIC else needed
 
 
 def names_a_cause(diagnosis: str) -> bool:
     """Others only describe the output. Two bugs can share those, and one bug can have two."""
-    return bool(diagnosis) and not diagnosis.startswith("output_")
+    return bool(diagnosis) and not diagnosis.rpartition(JOINT)[2].startswith("output_")
 
 
-@attrs.frozen
+@attrs.frozen(eq=False)
 class Signature:
+    """All that a lane knows of a bug."""
+
     stage: str
     symptom: Symptom
     trigger: Features
     gpu_only: bool = False
     via: str = ""
-    also: frozenset[Verdict] = attrs.field(default=frozenset(), eq=False)
-    diagnosis: str = attrs.field(default="", eq=False)
-    of_converter: bool = attrs.field(default=False, eq=False)
-    needs_used_model: bool = attrs.field(default=False, eq=False)  # A first session is right.
+    also: frozenset[Verdict] = frozenset()
+    diagnosis: str = ""
+    needs_used_model: bool = False  # A first session is right.
+    spared_by: Features = frozenset()
+    example: Case | None = None  # Its smallest case, and how that fails.
+    outcome: Outcome | None = None
 
     def shows_as(self, symptom: Symptom) -> bool:
         """A bug that corrupts memory, state or a model may also raise, crash or hang."""
-        return symptom == self.symptom or symptom.verdict in self.also
+        return symptom.continues(self.symptom) or symptom.verdict in self.also
 
     def has_the_words_of(self, symptom: Symptom) -> bool:
-        return bool(symptom.error) and symptom == self.symptom
+        return bool(symptom.error) and symptom.continues(self.symptom)
 
-    def covers(self, other: "Signature") -> bool:
-        """Whether `other` is this bug again. An error is known by its message or its trigger."""
-        if self.needs_used_model and not other.needs_used_model:
-            return False
-        via = self.via and other.via  # A bug that needs no converter shows after any.
-        alike = attrs.evolve(other, symptom=self.symptom, trigger=self.trigger, via=via) == self
-        # A feature can be in a trigger only because the smallest case's sizes of 1 hid the bug.
-        nested = self.trigger <= other.trigger or other.trigger <= self.trigger
-        if alike and nested and self.symptom.resembles(other.symptom):
-            return True
-        # A framework words one refusal in one way when it runs, and in another when it traces.
-        raises = self.symptom.error and other.symptom.error
-        if alike and raises and self.trigger == other.trigger - _TRACING:
-            return True
-        # What a converter cannot check along a dynamic axis, the runtime refuses later.
-        if raises and other.via == self.stage and self.trigger == other.trigger - _DYNAMIC:
-            return other.trigger != self.trigger
-        alike = alike and (self._leads_to(other) or self.shows_as(other.symptom))
-        if not alike or self.differs_in_diagnosis(other):
-            return False
-        if self.has_the_words_of(other.symptom) or self.trigger <= other.trigger:
-            return True
-        # One mistake can shrink to another cell or size each time. Two ways into it that differ
-        # in more may be two places in the code, which is for a person to say.
-        same_mistake = self.diagnosis == other.diagnosis and names_a_cause(self.diagnosis)
-        return same_mistake and self.trigger - other.trigger <= _INCIDENTAL | _BASIC
+    @property
+    def cause(self) -> str:
+        return self.diagnosis if names_a_cause(self.diagnosis) else ""
 
-    def _leads_to(self, other: "Signature") -> bool:
-        """Whether the other symptom is what this one turns into, in the other's kind of model."""
-        # Whatever takes a misshapen tensor, or a second run's stray input, raises in its own words.
-        if self.symptom.wrong in (Wrong.SHAPE, Wrong.INCONSISTENT):
-            return other.symptom.verdict is Verdict.ERROR
-        if self.of_converter and self.symptom.error and not self.symptom.in_converting:
-            # Each runtime refuses a badly converted model in its own words.
-            return bool(other.symptom.error) and not other.symptom.in_converting
-        kinds = self.symptom.wrong, other.symptom.wrong
-        if kinds == (Wrong.VALUES, Wrong.INCONSISTENT):  # The first run was right by chance.
-            return self.trigger == other.trigger - _RELATIONS
-        # A state that is kept wrongly has the wrong length too, if it is one that grows.
-        of_any_state = F.STATEFUL in self.trigger and self.trigger.isdisjoint(_GROWING)
-        grows = not other.trigger.isdisjoint(_GROWING)
-        return kinds == (Wrong.VALUES, Wrong.SHAPE) and of_any_state and grows
-
-    def differs_in_diagnosis(self, other: "Signature") -> bool:
-        return names_a_cause(self.diagnosis) and other.diagnosis not in ("", self.diagnosis)
+    @property
+    def shown_features(self) -> Features:
+        """Those of its smallest case, for some of which a relative can stand in."""
+        return self.trigger.union(features_of(self.example) if self.example else ())
 
     @property
     def id(self) -> str:

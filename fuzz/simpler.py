@@ -12,7 +12,7 @@ from seqfuzz.strategies.activations import Activation
 from seqfuzz.strategies.arrays import Array
 from seqfuzz.strategies.case import BATCH, TIME, Case, flat_values, map_values, values_of
 from seqfuzz.strategies.compatibility import TIMED
-from seqfuzz.strategies.features import SWITCHES, F, ordered
+from seqfuzz.strategies.features import PLAINEST, SWITCHES, F, ordered
 from seqfuzz.strategies.feedforward import Linear
 from seqfuzz.strategies.layers import DEFAULT_ACTIVATIONS, Cell, Weights, with_initial
 from seqfuzz.strategies.mixers import Attention, Convolution, Mixer
@@ -24,7 +24,6 @@ from seqfuzz.strategies.traits import HEAD_ALIGNMENT, features_of
 
 Pass = Callable[[Case], Iterator[Case]]
 
-_PLAINEST = frozenset({F.RNN, F.ACCUMULATE, F.FLOAT32, F.LINEAR_AFTER_RESET, F.LAYER_NORM})
 # These come and go as arrays are cropped, so they count for less than any size.
 _OF_VALUES = frozenset({F.LARGE_VALUES, F.PRUNED})
 _GRIDS = (1, 8, 128)
@@ -56,7 +55,7 @@ def complexity(case: Case) -> tuple[int, ...]:
     unusual = len(_unusual_activations(case)) + len(list(_plainer_quantisations(case)))
     unusual += sum(map(_reach, case.model.mixers))
     return (
-        len(features_of(case) - _PLAINEST - _OF_VALUES),
+        len(features_of(case) - PLAINEST - _OF_VALUES),
         len(case.model.blocks),
         len(case.script),
         sum(int(np.prod(np.maximum(values.shape, 1))) for values in arrays),
@@ -123,7 +122,7 @@ def fewer_blocks(case: Case) -> Iterator[Case]:
 
 def fewer_features(case: Case) -> Iterator[Case]:
     yield edits.with_options(case, case.options - SWITCHES)
-    for feature in ordered(features_of(case) - _PLAINEST):
+    for feature in ordered(features_of(case) - PLAINEST):
         if (without := switch_off(case, feature)) is not None:
             yield without
     # What only the backward pass or one gate has may do as well in the plainest place.

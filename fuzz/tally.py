@@ -10,6 +10,7 @@ from seqfuzz.fuzz.counts import Counts, Moment
 from seqfuzz.fuzz.coverage import Coverage
 from seqfuzz.fuzz.entry import Entry
 from seqfuzz.fuzz.errors import ExitCode
+from seqfuzz.fuzz.findings.hits import Basis
 from seqfuzz.fuzz.findings.ledger import Finding, Findings
 from seqfuzz.fuzz.pair_counts import Packed, PairCounts, SavedPairs, unpack
 from seqfuzz.fuzz.plan import Plan
@@ -20,6 +21,7 @@ from seqfuzz.oracles.verdict import Verdict
 from seqfuzz.strategies.features import Feature, ordered
 
 MOST_MESSAGES = 200
+FAIR_TURN = 10  # Cases that a route took.
 
 
 @attrs.frozen(eq=False)
@@ -43,6 +45,7 @@ class SavedTally:
     faults: dict[str, int]
     machines: dict[str, int]
     timeline: tuple[Moment, ...]
+    bases: dict[str, dict[Basis, int]] = attrs.field(factory=dict)  # Of each id's hits.
 
 
 @attrs.define(eq=False)
@@ -115,6 +118,10 @@ class Tally(Counts):
             faults=self.faults,
             machines=self.machines,
             timeline=tuple(self.timeline),
+            bases={
+                f.entry.id: {Basis.EXPLAINED: f.explained, Basis.PRESUMED: f.presumed}
+                for f in found
+            },
         )
 
     def add(self, saved: SavedTally, new: Mapping[str, Entry]) -> None:
@@ -133,8 +140,15 @@ class Tally(Counts):
             self._failed[route].update(counted.failed)
         for message, times in saved.faults.items():
             self.count_fault(message, times)
-        hits = saved.hits.items()
-        if gone := [i for i, routes in hits if not self.findings.take_over(i, routes, new.get(i))]:
+        gone = []
+        for identifier, hits in saved.hits.items():
+            if finding := self.findings.take_over(identifier, hits, new.get(identifier)):
+                bases = collections.Counter(saved.bases.get(identifier))
+                finding.explained += bases[Basis.EXPLAINED]
+                finding.presumed += bases[Basis.PRESUMED]
+            else:
+                gone.append(identifier)
+        if gone:
             self.notice(f"the hits of {listed(gone)} are left out, as the corpus has no such entry")
 
     @property
@@ -156,7 +170,40 @@ class Tally(Counts):
             remarks.append(f"Not reached, so nothing was judged on: {', '.join(self.not_reached)}")
         if left_out := self.plan.left_out:
             remarks.append(f"Left out: {', '.join(left_out)}. The reasons are in run.json.")
-        return remarks
+        return [*remarks, *(f"{route} fails this run: {why}" for route, why in self.owed.items())]
+
+    @property
+    def owed(self) -> dict[str, str]:
+        """Routes that were named, or that had a fair turn. A short campaign owes no other."""
+        request = self.plan.request
+        # A shard may get none of a route's cases. Merging the shards holds them to it.
+        named = {r.name for r, must in request.routes.items() if must and request.shard.count == 1}
+        due = (
+            route for route in self.verdicts if route in named or self.judged(route) >= FAIR_TURN
+        )
+        return {route: why for route in due if (why := self.why_undecided(route))}
+
+    @property
+    def not_tested(self) -> dict[str, str]:
+        undecided = {route: why for route in self.verdicts if (why := self.why_undecided(route))}
+        unreached = dict.fromkeys(
+            self.not_reached, "the campaign ended before a case was judged there"
+        )
+        return {**self.plan.left_out, **undecided, **unreached, **self.owed}
+
+    @property
+    def failures(self) -> int:
+        return sum(
+            n for counts in self.verdicts.values() for v, n in counts.items() if v.is_failure
+        )
+
+    @property
+    def explained(self) -> int:
+        return sum(finding.explained for finding in self.found)
+
+    @property
+    def presumed(self) -> int:
+        return sum(finding.presumed for finding in self.found)
 
     @property
     def found(self) -> list[Finding]:
@@ -164,7 +211,7 @@ class Tally(Counts):
 
     @property
     def learned_nothing(self) -> bool:
-        return not self.cases
+        return all(map(self.why_undecided, self.verdicts))
 
     @property
     def exit_code(self) -> ExitCode:
@@ -191,6 +238,8 @@ class Tally(Counts):
                 for route, pairs in self.pairs.items()
                 if self.judged(route)
             },
+            "explained": self.explained,
+            "presumed": self.presumed,
             "not_reached": self.not_reached,
             "notices": self.notices,
         }

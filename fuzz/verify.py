@@ -10,10 +10,10 @@ import attrs
 from seqfuzz.fuzz.conformance import Checked, Suite
 from seqfuzz.fuzz.errors import ExitCode
 from seqfuzz.fuzz.failure import Failure
-from seqfuzz.fuzz.signature import Signature, trigger_of
+from seqfuzz.fuzz.findings.study import Study
+from seqfuzz.fuzz.signature import Signature
 from seqfuzz.fuzz.text import clipped, counted, one_line
 from seqfuzz.oracles.verdict import Verdict
-from seqfuzz.strategies.traits import features_of
 
 SHRINK_SECONDS = 20
 
@@ -83,7 +83,6 @@ def verify(suite: Suite, say: Callable[[str], None]) -> Verification:
 def _named(suite: Suite, checked: Checked) -> tuple[Signature, Failure]:
     give_up = time.monotonic() + SHRINK_SECONDS
     investigator = attrs.evolve(suite.investigator, must_hurry=lambda: time.monotonic() > give_up)
-    failure, finished = investigator.shrinker.shrink(Failure(checked.case, checked.outcome))
-    needed = investigator.shrinker.generalise(failure) if finished else features_of(failure.case)
-    stage = suite.target.route.runtime.stage.name
-    return Signature(stage, failure.symptom, trigger_of(needed)), failure
+    study = Study(investigator.shrinker, Failure(checked.case, checked.outcome))
+    study.carry_out()
+    return study.signature(suite.target.route.runtime.stage.name), study.failure

@@ -28,13 +28,13 @@ from seqfuzz.oracles.shortage import (
 )
 from seqfuzz.oracles.stage import Device, Stage
 from seqfuzz.oracles.target import Target
-from seqfuzz.oracles.verdict import HarnessFault, Outcome, Verdict, Wrong
+from seqfuzz.oracles.verdict import NEXT_LINE, HarnessFault, Outcome, Verdict, Wrong
 from seqfuzz.oracles.zygote import Imports, Zygote
 from seqfuzz.strategies.case import Case
 from seqfuzz.strategies.features import F
 from seqfuzz.strategies.traits import features_of
 
-HISTORY_LENGTH = 32
+HISTORY_LENGTH = 128
 GPU_PAUSES = (0, 0.5, 2)
 LONGEST_CAUSE = 400
 
@@ -103,7 +103,8 @@ def root_cause(message: str, stage: Stage) -> str:
     if not cause:
         return kind
     # A number counts once, or other sizes would move the cut and seem to be another error.
-    return f"{kind}: " + "".join(re.findall(r"\d+|\D", cause[1])[:LONGEST_CAUSE])
+    lines = (re.findall(r"\d+|\D", line)[:LONGEST_CAUSE] for line in cause.groups() if line)
+    return f"{kind}: " + NEXT_LINE.join(map("".join, lines))
 
 
 def _gpu_has_room() -> bool:
@@ -122,6 +123,7 @@ class Runner:
         self.settings = settings
         self.out_of_time = out_of_time
         self.meter = Meter()
+        self.latest: Observation | None = None  # Of the last case that ran.
         self._zygotes: dict[Imports, Zygote] = {}
         self._workers: dict[Target, Worker] = {}  # The one used last comes last.
         self._compiled: dict[Target, Program] = {}  # The last to run, whose model may serve again.
@@ -218,7 +220,8 @@ class Runner:
             outcome = judge(program, builder, target.route, execution)
         if execution.doubtful and _may_be_a_kernels(outcome):
             outcome = Outcome(Verdict.INCONCLUSIVE, message=DOUBT)
-        return Observation(as_run, outcome, results, builder.present_all)
+        self.latest = Observation(as_run, outcome, results, builder.present_all)
+        return self.latest
 
     def _execute(self, program: Program, target: Target, timeout: float | None) -> Execution:
         worker, earlier = self.worker(target), self._compiled.pop(target, None)

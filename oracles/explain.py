@@ -1,5 +1,6 @@
 """Whether a misreading of the model gives the results that a route returned."""
 
+import itertools
 from collections.abc import Iterator, Sequence
 
 import attrs
@@ -7,11 +8,10 @@ import numpy as np
 
 from seqfuzz.oracles.budget import Effort, Expectation
 from seqfuzz.oracles.compare import Present, expectation_of
-from seqfuzz.oracles.misreadings import Misreading, catalogue
+from seqfuzz.oracles.misreadings import Misreading, catalogue, composed
 from seqfuzz.oracles.reference import Tensors, possible_readings
 from seqfuzz.oracles.verdict import Outcome, beyond_budget
 from seqfuzz.strategies.case import Case
-from seqfuzz.strategies.traits import features_of
 
 
 @attrs.frozen(eq=False)
@@ -31,29 +31,52 @@ class Observation:
         return Observation(case, outcome, [*earlier, {outcome.tensor: outcome.actual}], present)
 
 
-def explanations(seen: Observation) -> Iterator[Misreading]:
-    """Of wrong values, the most specific first."""
+def explanations(seen: Observation, beside: Sequence[Misreading] = ()) -> Iterator[Misreading]:
+    """Of wrong values, the most specific first: alone, and then on top of the given faults."""
     expected, actual = seen.outcome.expected, seen.outcome.actual
     assert expected is not None and actual is not None
-    return (
-        misreading for misreading in catalogue(expected, actual) if reproduces(misreading, seen)
-    )
+    alone = [m for m in catalogue(expected, actual) if m.applies_to(seen.case)]
+    on_top = (composed([*beside, misreading]) for misreading in alone if beside)
+    return (m for m in itertools.chain(alone, on_top) if reproduces(m, seen))
 
 
 def reproduces(misreading: Misreading, seen: Observation) -> bool:
     """Whether every result is within a budget of what the misreading gives."""
-    if misreading.needs and misreading.needs not in features_of(seen.case):
+    if not misreading.applies_to(seen.case):
         return not seen.outcome.verdict.is_failure
-    if (misread := misreading.edit(seen.case)) is None:
-        return False
-    for readings in possible_readings(seen.case):
-        wrong = Expectation(misread, readings, misreading.reference, misreading.precision)
+    for wrong in _expectations(misreading, seen.case):
         if misreading.precision is None and not _comes_closer(wrong, seen):
             continue
-        right = expectation_of(seen.case, readings)
+        right = expectation_of(seen.case, wrong.readings)
         if any(_fits(wrong, right, effort, seen) for effort in (Effort.QUICK, Effort.CONFIRM)):
             return True
     return False
+
+
+def is_sharp(misreading: Misreading, seen: Observation) -> bool:
+    """Whether the faulty model is steady enough on this case for a miss to count against it."""
+    wrong = next(_expectations(misreading, seen.case), None)
+    last = len(seen.results) - 1
+    return wrong is not None and wrong.budget_at(last, Effort.CONFIRM) is not None
+
+
+def shows_on(misreading: Misreading, case: Case) -> bool:
+    """Whether it changes any result of the case."""
+    wrong = next(_expectations(misreading, case), None) if misreading.applies_to(case) else None
+    steps = zip(expectation_of(case, frozenset()).exact, wrong.exact if wrong else (), strict=False)
+    return any(
+        values.shape != theirs[name].shape or not np.allclose(values, theirs[name], 1e-5)
+        for ours, theirs in steps
+        for name, values in ours.items()
+    )
+
+
+def _expectations(misreading: Misreading, case: Case) -> Iterator[Expectation]:
+    if (misread := misreading.edit(case)) is not None:
+        for readings in possible_readings(case):
+            with np.errstate(all="ignore"):
+                wrong = Expectation(misread, readings, misreading.reference, misreading.precision)
+            yield wrong
 
 
 def _comes_closer(wrong: Expectation, seen: Observation) -> bool:
@@ -80,6 +103,8 @@ def _fits(wrong: Expectation, right: Expectation, effort: Effort, seen: Observat
     for exact, budget, results in zip(wrong.exact, budgets, seen.results, strict=False):
         predicted, allowed = seen.present(exact), seen.present(budget)
         for name, returned in results.items():
+            if not returned.size and name in predicted and not predicted[name].size:
+                continue  # A state of no length may give any size to its other axes.
             if name not in predicted or predicted[name].shape != returned.shape:
                 return False
             with np.errstate(invalid="ignore"):

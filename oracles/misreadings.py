@@ -1,25 +1,28 @@
 """A catalogue of general ways to get a model wrong. It knows no runtime and no particular bug."""
 
 import itertools
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 
 import attrs
 import numpy as np
 
 from seqfuzz.oracles import quirks
 from seqfuzz.oracles.arithmetic import PRECISIONS, Precision
-from seqfuzz.oracles.reference import Reference, ReferenceMaker
+from seqfuzz.oracles.reference import Reference
 from seqfuzz.strategies import edits
-from seqfuzz.strategies.activations import Activation
+from seqfuzz.strategies.activations import Activation, Function
 from seqfuzz.strategies.arrays import Array, DType
 from seqfuzz.strategies.case import Case
 from seqfuzz.strategies.features import F, Feature
 from seqfuzz.strategies.layers import DEFAULT_ACTIVATIONS, GATES, Cell, Gate, Recurrent, Weights
 from seqfuzz.strategies.script import Reset, ResetAll, Set
 from seqfuzz.strategies.switch_off import switch_off
+from seqfuzz.strategies.traits import features_of
 
 Edit = Callable[[Case], Case | None]
 
+JOINT = "+"
+_EQUALS = "The output equals the model"
 ROUND_BOUNDS = (1, 2, 3, 4, 5, 6, 8, 10, 16, 20, 32, 50, 64, 100, 128)
 
 
@@ -31,16 +34,44 @@ class Misreading:
     finding: str
     needs: Feature | None = None  # On a case without it, the misreading changes nothing.
     edit: Edit = lambda case: case
-    reference: ReferenceMaker = Reference
+    reference: quirks.Quirk = Reference
     precision: Precision | None = None
+    parts: tuple["Misreading", ...] = ()  # Of one that is several at once.
+
+    def applies_to(self, case: Case) -> bool:
+        return self.needs is None or self.needs in features_of(case)
+
+
+def composed(misreadings: Sequence[Misreading]) -> Misreading:
+    """The model with all of these faults."""
+    parts = tuple({p.name: p for m in misreadings for p in m.parts or (m,)}.values())
+    if len(parts) == 1:
+        return parts[0]
+
+    def edit(case: Case) -> Case | None:
+        edited: Case | None = case
+        for part in parts:
+            edited = part.edit(edited) if edited and part.applies_to(edited) else edited
+        return edited
+
+    first, *later = (part.finding for part in parts)
+    further = (f.replace(_EQUALS, "It is also the model", 1) for f in later)
+    return Misreading(
+        JOINT.join(part.name for part in parts),
+        " ".join([first, *further]),
+        edit=edit,
+        reference=quirks.joined(*(part.reference for part in parts)),
+        precision=next((part.precision for part in parts if part.precision), None),
+        parts=parts,
+    )
 
 
 def _as_model(name: str, how: str, needs: Feature, edit: Edit) -> Misreading:
-    return Misreading(name, f"The output equals the model {how}.", needs, edit)
+    return Misreading(name, f"{_EQUALS} {how}.", needs, edit)
 
 
-def _as_quirk(name: str, how: str, needs: Feature, reference: ReferenceMaker) -> Misreading:
-    return Misreading(name, f"The output equals the model {how}.", needs, reference=reference)
+def _as_quirk(name: str, how: str, needs: Feature, reference: quirks.Quirk) -> Misreading:
+    return Misreading(name, f"{_EQUALS} {how}.", needs, reference=reference)
 
 
 def _ignoring(feature: Feature, how: str) -> Misreading:
@@ -69,6 +100,12 @@ def _ignored_features() -> Iterator[Misreading]:
     yield _ignoring(F.ACTIVATIONS, "with the default activations")
     yield _ignoring(F.GATE_ACTIVATIONS, "with sigmoid on its gates")
     yield _ignoring(F.SPLIT_ACTIVATIONS, "with the candidate's activation on its cell too")
+    yield _ignoring(F.WINDOW, "without its attention window")
+    yield _ignoring(F.GIVEN_SCALE, "with the default scale on its attention scores")
+    yield _ignoring(F.SOFTCAP, "without the softcap on its attention scores")
+    yield _ignoring(F.NON_CAUSAL, "with causal attention")
+    yield _ignoring(F.REORDERED, "with its cache not reordered by the beams")
+    yield _ignoring(F.SILU, "without the SiLU after its convolution")
     yield _as_model(
         "ignores_initial_cell",
         "with its initial h, but with c started from zero",
@@ -113,7 +150,21 @@ def _activations() -> Iterator[Misreading]:
         edits.of_sides(tanh_on_cell),
     )
     how = "with softplus as log(1 + exp(x)), in which exp overflows"
-    yield _as_quirk("softplus_overflows", how, F.SOFTPLUS, quirks.softplus_overflows)
+    yield _as_quirk("softplus_overflows", how, F.SOFTPLUS, quirks.SoftplusOverflows)
+
+
+def _other_functions() -> Iterator[Misreading]:
+    def swapping(given: Function, used: Function) -> Edit:
+        def change(_: int, old: Activation) -> Activation:
+            return Activation(used) if old.function is given else old
+
+        return lambda case: edits.map_activations(case, change)
+
+    plain = (Function.RELU, Function.LINEAR, Function.TANH, Function.SIGMOID)
+    for given, used in itertools.product(Function, plain):
+        if given is not used:
+            how, edit = f"with {used} in place of {given}", swapping(given, used)
+            yield _as_model(f"{given}_as_{used}", how, Feature(given), edit)
 
 
 def _gates() -> Iterator[Misreading]:
@@ -216,6 +267,8 @@ def _ranges() -> Iterator[Misreading]:
     for bound in ROUND_BOUNDS:
         how = f"with its cell clipped to ±{bound}"
         yield _as_quirk(f"cell_clipped_{bound}", how, F.LSTM, quirks.cell_clipped(bound))
+        how = f"with relu capped at {bound}"
+        yield _as_quirk(f"relu_capped_{bound}", how, F.RELU, quirks.capped(Function.RELU, bound))
 
 
 def _zeros() -> Iterator[Misreading]:
@@ -240,7 +293,7 @@ def _clipped(bound: float) -> Misreading:
 
 
 def _softplus_capped(bound: float) -> Misreading:
-    how, reference = f"with softplus capped at {bound:g}", quirks.softplus_capped(bound)
+    how, reference = f"with softplus capped at {bound:g}", quirks.capped(Function.SOFTPLUS, bound)
     return _as_quirk("softplus_capped", how, F.SOFTPLUS, reference)
 
 
@@ -260,6 +313,7 @@ _SHARP = tuple(
         _directions(),
         _gates(),
         _ranges(),
+        _other_functions(),
     )
 )
 _BLUNT = tuple(_lower_precisions())
@@ -277,3 +331,10 @@ def catalogue(expected: Array, actual: Array) -> Iterator[Misreading]:
         if np.isfinite(factor):
             yield _scaled(float(f"{factor:.5g}"))
     yield from _BLUNT
+
+
+def named(name: str, expected: Array, actual: Array) -> Misreading | None:
+    """A stored diagnosis, with any number that it takes from the stored wrong tensor."""
+    known = {misreading.name: misreading for misreading in catalogue(expected, actual)}
+    names = name.split(JOINT)
+    return composed([known[part] for part in names]) if known.keys() >= {*names} else None

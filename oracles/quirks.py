@@ -1,21 +1,24 @@
 """References that each get one thing wrong on purpose, where no edit of the case can say it."""
 
+import functools
 from collections.abc import Callable
+from typing import Any
 
 import attrs
 import numpy as np
 
-from seqfuzz.oracles.arithmetic import Exact, precision_of
+from seqfuzz.oracles.arithmetic import precision_of
 from seqfuzz.oracles.cells import CellState, Direction
 from seqfuzz.oracles.integer_lstm import IntegerDirection
-from seqfuzz.oracles.reference import Readings, Reference, ReferenceMaker, Tensors
+from seqfuzz.oracles.reference import Reference, Tensors
 from seqfuzz.strategies.activations import Function
 from seqfuzz.strategies.arrays import Array
-from seqfuzz.strategies.case import OUTPUT, Case
+from seqfuzz.strategies.case import OUTPUT
 from seqfuzz.strategies.layers import Gate, Memory, Recurrent, Topology, Weights
 from seqfuzz.strategies.script import Infer, Reset, ResetAll, Set, Step
 
 AnyDirection = Direction | IntegerDirection
+Quirk = type[Reference]
 
 
 def _is_backward(direction: AnyDirection) -> bool:
@@ -128,7 +131,7 @@ class SequenceIsZero(Reference):
         return {name: np.zeros_like(v) if name == OUTPUT else v for name, v in results.items()}
 
 
-def skipping(*kinds: type) -> ReferenceMaker:
+def skipping(*kinds: type) -> Quirk:
     class Skipping(Reference):
         def _run(self, step: Step) -> Tensors:
             return {} if isinstance(step, kinds) else super()._run(step)
@@ -136,7 +139,7 @@ def skipping(*kinds: type) -> ReferenceMaker:
     return Skipping
 
 
-def with_results(change: Callable[[Array], Array]) -> ReferenceMaker:
+def with_results(change: Callable[[Array], Array]) -> Quirk:
     class Changed(Reference):
         def run(self, step: Step) -> Tensors:
             with np.errstate(all="ignore"):  # Other results than the wrong one may be infinite.
@@ -145,19 +148,36 @@ def with_results(change: Callable[[Array], Array]) -> ReferenceMaker:
     return Changed
 
 
-def _with_cells(kind: type[Direction]) -> ReferenceMaker:
+def _exchanged(usual: AnyDirection, kind: type[Direction]) -> AnyDirection:
+    if not isinstance(usual, Direction):
+        return usual
+    both: type[Direction] = joined(kind, type(usual))
+    return both(*attrs.astuple(usual, recurse=False))
+
+
+def joined(*kinds: type) -> Any:
+    """A class that gets wrong all that these do. Each of them calls the next through super()."""
+    return _joined(kinds)
+
+
+@functools.lru_cache(maxsize=256)
+def _joined(kinds: tuple[type, ...]) -> type:
+    distinct = dict.fromkeys(kinds)
+    bases = tuple(k for k in distinct if not any(o is not k and issubclass(o, k) for o in distinct))
+    return bases[0] if len(bases) == 1 else type("Joined", bases, {})
+
+
+def _with_cells(kind: type[Direction]) -> Quirk:
     class WithCells(Reference):
         def _direction(
             self, layer: Recurrent, weights: Weights, site: tuple[int, int]
         ) -> AnyDirection:
-            usual = super()._direction(layer, weights, site)
-            exchangeable = isinstance(usual, Direction)
-            return kind(*attrs.astuple(usual, recurse=False)) if exchangeable else usual
+            return _exchanged(super()._direction(layer, weights, site), kind)
 
     return WithCells
 
 
-def _with_activations(change: Callable[[str, Array], Array]) -> ReferenceMaker:
+def _with_activations(change: Callable[[str, Array], Array]) -> Quirk:
     """`change` gets the result of each activation, with the name of its gate, or "cell"."""
 
     class Changed(Direction):
@@ -167,7 +187,7 @@ def _with_activations(change: Callable[[str, Array], Array]) -> ReferenceMaker:
     return _with_cells(Changed)
 
 
-def left_out(part: str) -> ReferenceMaker:
+def left_out(part: str) -> Quirk:
     """The gate, or the activated cell, is 1."""
     return _with_activations(lambda name, v: np.ones_like(v) if name == part else v)
 
@@ -187,7 +207,7 @@ CANDIDATE_FOR_CELL = _with_cells(_CandidateForCell)
 UPDATE_GATE_INVERTED = _with_activations(lambda name, v: 1 - v if name == Gate.UPDATE else v)
 
 
-def cell_clipped(bound: float) -> ReferenceMaker:
+def cell_clipped(bound: float) -> Quirk:
     class Clipped(Direction):
         def step(self, x: Array, state: CellState) -> CellState:
             new = super().step(x, state)
@@ -200,21 +220,27 @@ def cell_clipped(bound: float) -> ReferenceMaker:
     return _with_cells(Clipped)
 
 
-def _with_softplus(change: Callable[[Array], Array]) -> ReferenceMaker:
+def _changed_function(function: Function, change: Callable[[Array], Array]) -> type[Direction]:
     class Changed(Direction):
         def _activate(self, name: str, slot: int, total: Array, clip: bool = True) -> Array:
             result = super()._activate(name, slot, total, clip)
-            softplus = self.layer.activations(self.weights)[slot].function is Function.SOFTPLUS
-            return change(result) if softplus else result
+            chosen = self.layer.activations(self.weights)[slot].function
+            return change(result) if chosen is function else result
 
-    return _with_cells(Changed)
-
-
-def softplus_capped(bound: float) -> ReferenceMaker:
-    return _with_softplus(lambda result: np.minimum(result, bound))
+    return Changed
 
 
-def softplus_overflows(case: Case, math: Exact, readings: Readings) -> Reference:
-    limit = np.log(precision_of(case).largest)
-    make = _with_softplus(lambda result: np.where(result > limit, np.inf, result))
-    return make(case, math, readings)
+@functools.lru_cache(maxsize=64)
+def capped(function: Function, bound: float) -> Quirk:
+    return _with_cells(_changed_function(function, lambda result: np.minimum(result, bound)))
+
+
+@functools.cache
+def _softplus_overflowing(limit: float) -> type[Direction]:
+    return _changed_function(Function.SOFTPLUS, lambda v: np.where(v > limit, np.inf, v))
+
+
+class SoftplusOverflows(Reference):
+    def _direction(self, layer: Recurrent, weights: Weights, site: tuple[int, int]) -> AnyDirection:
+        overflowing = _softplus_overflowing(np.log(precision_of(self._case).largest))
+        return _exchanged(super()._direction(layer, weights, site), overflowing)

@@ -244,6 +244,8 @@ MISTAKES = (
     *(F.EXTRA_INPUT, F.MISSING_INPUT, F.MISNAMED_INPUT),
     *(F.WRONG_DTYPE, F.WRONG_SHAPE, F.WRONG_STATE_SHAPE),
 )
+# Every case has one of each of these families, so these need no mention.
+PLAINEST = frozenset({F.RNN, F.ACCUMULATE, F.FLOAT32, F.LINEAR_AFTER_RESET, F.LAYER_NORM})
 # Drawn only when asked for. A timeline leaves files, and full-range weights are documented to
 # saturate on some processors.
 ON_REQUEST = frozenset({F.TIMELINE, F.FULL_RANGE})

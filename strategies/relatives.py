@@ -12,7 +12,7 @@ from seqfuzz.strategies.activations import DEFAULT_PARAMETERS, PARAMETER_COUNT, 
 from seqfuzz.strategies.arrays import DType
 from seqfuzz.strategies.case import Case
 from seqfuzz.strategies.compatibility import GROUPS, TIMED
-from seqfuzz.strategies.features import OPTIONS, F, ordered
+from seqfuzz.strategies.features import OPTIONS, F, Feature, ordered
 from seqfuzz.strategies.layers import (
     Block,
     Cell,
@@ -30,7 +30,7 @@ from seqfuzz.strategies.switch_off import (
     without_initial_state,
     without_norm,
 )
-from seqfuzz.strategies.traits import features_of
+from seqfuzz.strategies.traits import HEAD_ALIGNMENT, features_of
 from seqfuzz.strategies.validate import is_valid
 
 MOST_EARLIER_INFERS = 32
@@ -42,6 +42,10 @@ _PLAIN_BLOCKS: tuple[Block, ...] = (
     Convolution(np.ones((1, 1, 2))),
     StateSpace(_ONE[0], _ONE[0], _ONE[0]),
     Attention(_ONE, _ONE, _ONE),
+)
+_OPERATORS = (
+    *(F.GROUP_QUERY, F.FUSED_CONVOLUTION, F.BOOLEAN_MASK, F.ADDITIVE_MASK, F.ATTENTION_LAYER),
+    *(F.SCAN, F.LOOP),
 )
 _OF_ANY_BLOCK = frozenset({*TIMED, F.RNN, F.CHUNKED})
 
@@ -77,6 +81,20 @@ def relatives(case: Case) -> Iterator[Case]:
     if F.ACTIVATIONS in features:
         swapped += [edits.map_activations(case, functools.partial(_as, f)) for f in Function]
     return (other for other in swapped if is_valid(other) and features - features_of(other))
+
+
+def other_operators(case: Case) -> Iterator[tuple[Feature, Case, Case]]:
+    """Each switch that writes a block as another operator, and the case without and with it."""
+
+    def aligned(block: Attention) -> Attention:
+        return edits.with_head_sizes(block, HEAD_ALIGNMENT, HEAD_ALIGNMENT)
+
+    for switch in (switch for switch in _OPERATORS if switch not in case.options):
+        for without in (case, edits.map_blocks(case, Attention, aligned)):
+            switched = edits.with_options(without, without.options | {switch})
+            if switch in switched.options and is_valid(switched):
+                yield switch, without, switched
+                break
 
 
 def _as(function: Function, _: int, old: Activation) -> Activation:

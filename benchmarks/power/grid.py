@@ -8,8 +8,8 @@ import numpy as np
 
 from benchmarks.power.subjects import Subject
 from benchmarks.power.trial import Result
-from seqfuzz.fuzz.findings.investigate import Investigator
 from seqfuzz.fuzz.failure import Failure
+from seqfuzz.fuzz.findings.investigate import Investigator
 from seqfuzz.fuzz.lanes import cpu_seconds
 from seqfuzz.fuzz.store import BUNDLED, load_corpus
 from seqfuzz.oracles.differential import Runner
@@ -91,7 +91,7 @@ def run_grid(subject: Subject) -> list[Result]:
             fault: object = subject.planted
             if not subject.planted:
                 investigator = Investigator(runner, target, None, [], known, lambda: False)
-                fault = investigator.attribute(Failure(case, outcome))
+                fault = getattr(investigator.attribute(Failure(case, outcome)), "id", None)
             if isinstance(fault, str) and not (
                 subject.planted and clean.check(case, target).verdict.is_failure
             ):

@@ -5,8 +5,9 @@ import attrs
 from seqfuzz.fuzz.check.failing import Trial
 from seqfuzz.fuzz.check.locate import Cut, Locator
 from seqfuzz.fuzz.entry import Entry
-from seqfuzz.fuzz.findings.investigate import Investigator
 from seqfuzz.fuzz.failure import Failure
+from seqfuzz.fuzz.findings.hits import Match
+from seqfuzz.fuzz.findings.investigate import Investigator
 from seqfuzz.fuzz.store import BUNDLED, known_bugs
 from seqfuzz.oracles.differential import Runner
 from seqfuzz.oracles.stage import Device
@@ -45,7 +46,7 @@ def arbitrate(locator: Locator, cut: Cut, gpu: str | None) -> Ruling | None:
         f"{t.route.name} is {words[o.verdict]}" for t, o in outcomes.items() if o.verdict in words
     )
     ruling = f"On that node alone, by seqfuzz's float64 reference, {' and '.join(sides)}."
-    return Ruling(entry, ruling, explained if isinstance(explained, str) else "")
+    return Ruling(entry, ruling, explained.id if isinstance(explained, Match) else "")
 
 
 def _investigator(trial: Trial, runner: Runner, target: Target, gpu: str | None) -> Investigator:

@@ -1,5 +1,6 @@
 """Make a failure happen again in a fresh process, with no more earlier cases than it needs."""
 
+import math
 from collections.abc import Callable, Sequence
 from typing import Any, Protocol, Self, TypeVar
 
@@ -7,6 +8,7 @@ from seqfuzz.fuzz.signature import Symptom
 from seqfuzz.oracles.verdict import Verdict
 
 FRESH_TRIES = 3
+_RECENT = (4, 32)  # So many of the last cases are tried before all of them.
 # Shrinking keeps a wrong value this many budgets out, so that it cannot pass for rounding.
 CLEAR_EXCESS = 50.0
 
@@ -45,7 +47,10 @@ def confirm(
         found = fresh(failure.after(history)) if history else None
         return found if found and found.symptom == failure.symptom else None
 
-    confirmed, run = repeats_after(failure.history), len(failure.history) // 2
+    lengths = dict.fromkeys(min(length, len(failure.history)) for length in (*_RECENT, math.inf))
+    recent = (repeats_after(failure.history[-int(length) :]) for length in lengths)
+    confirmed = next(filter(None, recent), None)
+    run = len(confirmed.history) // 2 if confirmed else 0
     while confirmed and run and not must_hurry():
         earlier = confirmed.history
         shorter = ((*earlier[:i], *earlier[i + run :]) for i in range(0, len(earlier), run))

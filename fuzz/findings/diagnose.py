@@ -1,16 +1,17 @@
 """Say what a runtime did instead of the right thing, but only where fresh inputs bear it out."""
 
 import itertools
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Sequence
 
 import attrs
 
 from seqfuzz.fuzz.entry import Diagnosis
 from seqfuzz.fuzz.failure import Failure
+from seqfuzz.fuzz.findings.known import KnownBugs, faulty_model
 from seqfuzz.fuzz.findings.probe import Probe
-from seqfuzz.fuzz.signature import names_a_cause
+from seqfuzz.fuzz.signature import Signature, names_a_cause
 from seqfuzz.oracles.explain import Observation, explanations, reproduces
-from seqfuzz.oracles.misreadings import catalogue
+from seqfuzz.oracles.misreadings import Misreading
 from seqfuzz.oracles.program import write_program
 from seqfuzz.oracles.route import Route
 from seqfuzz.oracles.stage import Device
@@ -18,6 +19,8 @@ from seqfuzz.oracles.trace import trace_of
 from seqfuzz.oracles.verdict import Outcome, Verdict, Wrong
 from seqfuzz.strategies.arrays import Array
 from seqfuzz.strategies.case import Case
+from seqfuzz.strategies.features import Feature, Features
+from seqfuzz.strategies.relatives import other_operators
 from seqfuzz.strategies.script import Mistake, Misuse
 from seqfuzz.strategies.variants import variants
 
@@ -32,9 +35,11 @@ class WrongValues:
     uninitialised: bool = False
     diagnosis: Diagnosis | None = None
     trace: Array | None = None
+    spared_by: Features = frozenset()  # Switches with which another operator gets it right.
 
 
-def study(failure: Failure, probe: Probe) -> WrongValues:
+def study(failure: Failure, probe: Probe, beside: Sequence[Misreading] = ()) -> WrongValues:
+    """`beside` are the faulty models of known bugs that may be at work in the case too."""
     if failure.outcome.wrong is not Wrong.VALUES:
         return WrongValues()
 
@@ -51,15 +56,34 @@ def study(failure: Failure, probe: Probe) -> WrongValues:
     if seen.outcome.wrong is not Wrong.VALUES:
         return WrongValues(uninitialised)
     if uninitialised:
-        return WrongValues(
-            True, _diagnose_uninitialised(failure.case, follows_fill), trace_of(seen)
-        )
-    return WrongValues(False, diagnose(seen, observe), trace_of(seen))
+        diagnosis = _diagnose_uninitialised(failure.case, follows_fill)
+    else:
+        diagnosis = diagnose(seen, observe, beside)
+    spared_by = frozenset(_sparing(failure.case, probe.target.route, observe))
+    return WrongValues(uninitialised, diagnosis, trace_of(seen), spared_by)
 
 
-def diagnose(seen: Observation, observe: Callable[[Case], Observation]) -> Diagnosis | None:
+def _sparing(case: Case, route: Route, observe: Callable[[Case], Observation]) -> Iterator[Feature]:
+    for switch, without, switched in other_operators(case):
+        if switch not in route.switches or observe(switched).outcome.verdict is not Verdict.AGREE:
+            continue
+        if without is case or observe(without).outcome.wrong is Wrong.VALUES:
+            yield switch
+
+
+def may_have_a_cause(failure: Failure, known: KnownBugs) -> bool:
+    """Whether any misreading gives these values, if only by chance."""
+    seen = failure.seen
+    if seen is None or failure.outcome.wrong is not Wrong.VALUES:
+        return False
+    return any(names_a_cause(m.name) for m in explanations(seen, known.causes_for(failure)))
+
+
+def diagnose(
+    seen: Observation, observe: Callable[[Case], Observation], beside: Sequence[Misreading] = ()
+) -> Diagnosis | None:
     """A misreading has to predict every fresh input, also those that the runtime gets right."""
-    candidates, evidence = list(explanations(seen)), 0
+    candidates, evidence = list(explanations(seen, beside)), 0
     for tries, case in enumerate(variants(seen.case), 1):
         if not candidates:
             break
@@ -95,10 +119,8 @@ def wrong_tensor(case: Case, outcome: Outcome, route: Route) -> Observation | No
     return Observation.of_failure(case, outcome, present)
 
 
-def contradicts(diagnosis: str, case: Case, outcome: Outcome, route: Route) -> bool:
-    """Whether the outcome has wrong values, and other ones than the diagnosed cause gives."""
-    if not names_a_cause(diagnosis) or (seen := wrong_tensor(case, outcome, route)) is None:
-        return False
-    assert outcome.expected is not None and outcome.actual is not None
-    named = [m for m in catalogue(outcome.expected, outcome.actual) if m.name == diagnosis]
-    return any(not reproduces(misreading, seen) for misreading in named)
+def contradicts(bug: Signature, case: Case, outcome: Outcome, route: Route) -> bool:
+    """Whether the outcome has wrong values, and other ones than the bug's cause gives."""
+    model = faulty_model(bug) if bug.cause else None
+    seen = wrong_tensor(case, outcome, route) if model else None
+    return bool(model and seen and not reproduces(model, seen))

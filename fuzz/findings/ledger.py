@@ -11,23 +11,25 @@ from pathlib import Path
 
 import attrs
 
-from seqfuzz.fuzz.documents import remove_document, write_document
+from seqfuzz.fuzz.documents import write_document
 from seqfuzz.fuzz.entry import Entry, Status
+from seqfuzz.fuzz.entry_files import entry_files
 from seqfuzz.fuzz.errors import BadInput
+from seqfuzz.fuzz.findings.bundled import bundled_as, with_texts_of
+from seqfuzz.fuzz.findings.hits import Basis, Match
+from seqfuzz.fuzz.findings.known import is_same_bug
 from seqfuzz.fuzz.signature import Signature
 from seqfuzz.fuzz.steering import Lore
 from seqfuzz.fuzz.store import (
     Corpus,
-    entry_files,
     load_corpus,
-    load_entry,
     locked,
     new_path,
     update_entry,
 )
 from seqfuzz.fuzz.text import counted
 from seqfuzz.oracles.verdict import Verdict
-from seqfuzz.strategies import codec
+from seqfuzz.strategies.features import ordered
 
 
 @attrs.define
@@ -36,9 +38,9 @@ class Finding:
     path: Path
     new: bool = False  # Also true of a fixed bug that is back.
     routes: collections.Counter[str] = attrs.field(factory=collections.Counter)  # Their hits.
-    presumed: int = 0  # Of those hits. The others were explained, or shrunk.
+    explained: int = 0  # Of those hits.
+    presumed: int = 0
     bundled: Entry | None = None  # The same bug in seqfuzz's own corpus, if this entry is not that.
-    absorbed: list[str] = attrs.field(factory=list)  # Ids of narrower entries of the same bug.
 
     @property
     def hits(self) -> int:
@@ -58,12 +60,10 @@ def read_whole_corpus(folder: Path) -> Corpus:
 class Findings:
     """It passes over the entries of supplied models, which stand for a model and not for a bug."""
 
-    def __init__(self, folder: Path, merged_folder: Path) -> None:
+    def __init__(self, folder: Path) -> None:
         corpus = read_whole_corpus(folder) if folder.is_dir() else Corpus({}, [])
-        self._folder, self._merged_folder = folder, merged_folder
-        self._seen = set(corpus.entries)
-        self._added: dict[str, Entry] = {}  # As this campaign stored them.
-        self._merged: dict[str, str] = {}  # Lanes go on counting hits under the old ids.
+        self._folder, self._seen = folder, set(corpus.entries)
+        self._added: set[str] = set()  # The ids that this campaign stored.
         self._all: dict[str, Finding] = {}
         # Only ever appended to, so that a lane can be sent just what it has not seen.
         self.signatures: list[tuple[str, Signature]] = []
@@ -87,15 +87,18 @@ class Findings:
         return Lore({e.id: e.drawn for e in entries}, tuple(dict.fromkeys(filter(None, alive))))
 
     def count_hit(
-        self, identifier: str, route: str, verdict: Verdict, versions: dict[str, str]
+        self, match: Match, route: str, verdict: Verdict, versions: dict[str, str]
     ) -> Finding:
-        met = self._find(identifier)
+        met = self._all[match.id]
         finding = self._original_of(met)
         finding.routes[route] += 1
+        finding.explained += match.basis is Basis.EXPLAINED
+        finding.presumed += match.basis is Basis.PRESUMED
         self._list_route(finding, route, verdict)
-        known_to_fail = finding.entry.affects(versions) or met.entry.affects(versions)
-        if finding.entry.status is Status.FIXED and not known_to_fail:
-            finding.new = True
+        if finding.entry.status is Status.FIXED:
+            finding.new |= not any(f.entry.predates_fix(versions) for f in (finding, met))
+        if finding.hits == 1:
+            self._look_up(finding)
         return finding
 
     def add(self, entry: Entry) -> tuple[Finding, bool]:
@@ -103,17 +106,12 @@ class Findings:
         self._folder.mkdir(parents=True, exist_ok=True)
         with locked(self._folder):
             self._learn_from_others()
-            entry = self._with_own_id(entry)
             if (known := self._same_bug(entry)) is None:
-                return self._store(entry), True
+                return self._store(self._with_own_id(entry)), True
         if not known.entry.shrunk and entry.shrunk:
             self._finish(known, entry)
-        elif entry.id not in self._all and entry.shrunk:
-            # Lanes need its trigger too, or they would shrink each further failure.
-            self._merged[entry.id] = known.entry.id
-            self._teach(entry)
-        hit = self.count_hit(known.entry.id, entry.route, entry.failure.verdict, entry.versions)
-        return hit, False
+        match = Match(known.entry.id, Basis.PRESUMED)
+        return self.count_hit(match, entry.route, entry.failure.verdict, entry.versions), False
 
     @property
     def unfinished(self) -> list[Entry]:
@@ -122,15 +120,17 @@ class Findings:
 
     def finish(self, identifier: str, result: Entry | str) -> Finding:
         """Shrinking an unfinished entry gave this better one, or the id of the bug that it is."""
-        ours = self._find(identifier)
+        ours = self._all[identifier]
         if isinstance(result, Entry):
             others = (f for f in self._all.values() if f is not ours and f.entry.shrunk)
-            same = next((f for f in others if f.entry.signature.covers(result.signature)), None)
+            same = next(
+                (f for f in others if is_same_bug(f.entry.signature, result.signature)), None
+            )
             if same is None:
                 self._finish(ours, result)
                 return ours
             result = same.entry.id
-        original = self._original_of(self._find(result))
+        original = self._original_of(self._all[result])
         if original is not ours and ours.entry.status is Status.NEW:
             duplicate = {"status": Status.DUPLICATE, "duplicate_of": original.entry.id}
             with contextlib.suppress(BadInput):
@@ -139,26 +139,25 @@ class Findings:
                 ours.routes.clear()
         return original
 
-    def take_over(self, identifier: str, hits: Mapping[str, int], new: Entry | None) -> bool:
+    def take_over(
+        self, identifier: str, hits: Mapping[str, int], new: Entry | None
+    ) -> Finding | None:
         """Count the hits of an earlier run, to which the bug was `new` if that entry is given.
 
-        Return False if the corpus lacks a bug that the run knew.
+        Return None if the corpus lacks a bug that the run knew.
         """
         if new:
-            finding, _ = self.add(new)
+            finding, is_stored = self.add(new)
             finding.routes[new.route] -= 1  # That hit is among `hits`.
+            finding.presumed -= not is_stored
             finding.new |= finding.entry.status in (Status.NEW, Status.FIXED)
         elif identifier in self._all:
             finding = self._original_of(self._all[identifier])
         else:
-            return False
+            return None
         finding.routes += collections.Counter(hits)
-        return True
-
-    def _find(self, identifier: str) -> Finding:
-        while identifier not in self._all:
-            identifier = self._merged[identifier]
-        return self._all[identifier]
+        self._look_up(finding)
+        return finding
 
     def _original_of(self, finding: Finding) -> Finding:
         for _ in self._all:  # Files that were edited by hand can form a circle.
@@ -169,7 +168,7 @@ class Findings:
         return finding
 
     def _teach(self, entry: Entry) -> None:
-        if entry.shrunk or entry.signature.symptom.error:  # Words need no shrinking.
+        if entry.shrunk:  # Until then, most of its trigger is there by chance.
             self.signatures.append((entry.id, entry.signature))
 
     def _learn_from_others(self) -> None:
@@ -182,42 +181,50 @@ class Findings:
                 self._teach(entry)
 
     def _with_own_id(self, entry: Entry) -> Entry:
-        """Two bugs can have one trigger, and so one id, and still be told apart by diagnosis."""
-        taken, signature = self._all.get(entry.id), entry.signature
-        if taken is None or not taken.entry.signature.differs_in_diagnosis(signature):
-            return entry
-        salted = hashlib.sha256(f"{entry.id} {signature.diagnosis}".encode())
-        return attrs.evolve(entry, id=salted.hexdigest()[:8])
+        """Two bugs can have one message or one trigger, and so one id."""
+        rest = [entry.signature.diagnosis, *ordered(entry.features), *ordered(entry.spared_by)]
+        while entry.id in self._all:
+            salted = hashlib.sha256(" ".join([entry.id, *rest]).encode())
+            entry = attrs.evolve(entry, id=salted.hexdigest()[:8])
+        return entry
 
     def _same_bug(self, entry: Entry) -> Finding | None:
-        signature = entry.signature
+        found = entry.signature
         for known in self._all.values():
             old = known.entry
-            # Time may also have run out before a stage was blamed.
-            reblamed = attrs.evolve(old.signature, stage=entry.stage, via=entry.via)
-            unfinished = reblamed if old.route == entry.route else old.signature
-            if not old.shrunk and entry.shrunk and signature.covers(unfinished):
+            if old.shrunk and is_same_bug(old.signature, found):
                 return known
-            if old.signature.covers(signature) or old.id == entry.id:
+            # Time may also have run out before a stage was blamed.
+            place = {"stage": entry.stage, "via": entry.via} if old.route == entry.route else {}
+            if not old.shrunk and is_same_bug(found, attrs.evolve(old.signature, **place)):  # type: ignore[arg-type]
                 return known
         return None
 
     def _store(self, entry: Entry) -> Finding:
-        path = new_path(self._folder, entry)
-        write_document(path, entry)
-        finding = self._all[entry.id] = Finding(
-            entry, path, True, collections.Counter([entry.route])
-        )
+        bundled = bundled_as(entry)
+        entry = with_texts_of(bundled, entry) if bundled else entry
+        write_document(path := new_path(self._folder, entry), entry)
+        finding = Finding(entry, path, True, collections.Counter([entry.route]), bundled=bundled)
+        self._all[entry.id] = finding
         self._seen.add(path)
         self._teach(entry)
-        self._absorb_narrower(finding)
-        self._added[entry.id] = entry
+        self._added.add(entry.id)
         return finding
+
+    def _look_up(self, finding: Finding) -> None:
+        if finding.entry.status is Status.NEW:
+            finding.bundled = bundled_as(finding.entry)
 
     def _finish(self, known: Finding, better: Entry) -> None:
         """An earlier campaign ran out of time on this bug."""
+        known.bundled = bundled = bundled_as(better)
+
+        def improved(old: Entry) -> Entry:
+            entry = better.with_triage_of(old)
+            return with_texts_of(bundled, entry) if bundled else entry
+
         with contextlib.suppress(BadInput):  # Someone is editing the file, or has removed it.
-            known.entry = update_entry(known.path, better.with_triage_of)
+            known.entry = update_entry(known.path, improved)
             self._teach(known.entry)
 
     def _list_route(self, finding: Finding, route: str, verdict: Verdict) -> None:
@@ -228,24 +235,3 @@ class Findings:
                 finding.entry = update_entry(
                     finding.path, lambda e: attrs.evolve(e, routes=e.routes | {route: verdict})
                 )
-
-    def _absorb_narrower(self, finding: Finding) -> None:
-        """Take back this campaign's entries that would have been hits, had they come later."""
-        for narrower in [self._all[identifier] for identifier in self._added]:
-            old = narrower.entry
-            if finding.entry.signature.covers(old.signature) and self._withdraw(narrower):
-                finding.routes += narrower.routes
-                finding.absorbed.append(old.id)
-                self._merged[old.id] = finding.entry.id
-                del self._added[old.id], self._all[old.id]
-
-    def _withdraw(self, finding: Finding) -> bool:
-        """Move the entry to the run folder, unless someone has worked on it."""
-        with contextlib.suppress(BadInput), locked(finding.path.parent):
-            stored = load_entry(finding.path)
-            ours = attrs.evolve(self._added[finding.entry.id], routes=stored.routes)
-            if codec.encode(stored, {}) == codec.encode(ours, {}):
-                write_document(self._merged_folder / finding.path.name, stored)
-                remove_document(finding.path)
-                return True
-        return False

@@ -4,9 +4,10 @@ import attrs
 
 from seqfuzz.fuzz.failure import Failure
 from seqfuzz.oracles.differential import Runner
+from seqfuzz.oracles.explain import Observation
 from seqfuzz.oracles.stage import Device
 from seqfuzz.oracles.target import Target
-from seqfuzz.oracles.verdict import Wrong
+from seqfuzz.oracles.verdict import Outcome, Verdict, Wrong
 from seqfuzz.strategies import edits
 from seqfuzz.strategies.case import Case
 
@@ -17,8 +18,24 @@ class Probe:
     target: Target
 
     def run(self, case: Case, timeout: float | None = None) -> Failure | None:
-        outcome = self.runner.check(case, self.target, timeout)
-        return self._own(Failure(case, outcome, self.runner.history(self.target)))
+        return self._own(self.latest(case, self.runner.check(case, self.target, timeout)))
+
+    def latest(self, case: Case, outcome: Outcome) -> Failure:
+        """The case that has just run, with what ran before it and all that it returned."""
+        return Failure(case, outcome, self.runner.history(self.target), self._seen(outcome))
+
+    def with_results(self, failure: Failure) -> Failure:
+        """One that was stored or sent has only its first wrong tensor, which is too little."""
+        if failure.seen or failure.outcome.verdict is not Verdict.MISMATCH:
+            return failure
+        again = self.latest(failure.case, self.runner.check(failure.case, self.target))
+        if again.symptom != failure.symptom:
+            return failure
+        return attrs.evolve(failure, outcome=again.outcome, seen=again.seen)
+
+    def _seen(self, outcome: Outcome) -> Observation | None:
+        latest = self.runner.latest
+        return latest if latest and latest.outcome is outcome else None
 
     def run_on_used_model(self, case: Case) -> Failure | None:
         """Also as a compiled model's second script, since some faults spare the first."""
@@ -30,10 +47,12 @@ class Probe:
             return None
         twin = self.target.on_cpu
         # Not `check`, which in a comparison hides what fails on both sides.
-        outcome = self.runner.observe(failure.case, twin).outcome
-        if not outcome.verdict.is_failure:
+        seen = self.runner.observe(failure.case, twin)
+        if not seen.outcome.verdict.is_failure:
             return None
-        return Failure(failure.case, outcome, self.runner.history(twin))
+        return Failure(
+            failure.case, seen.outcome, self.runner.history(twin), seen, failure.is_doubted
+        )
 
     def _own(self, failure: Failure) -> Failure | None:
         """A case that fails on the CPU too does not count, or shrinking would slip to its bugs."""
@@ -47,7 +66,7 @@ class Probe:
     def fresh(self, failure: Failure) -> Failure | None:
         """However its case fails in a fresh process."""
         outcome = self.runner.check_fresh(failure.case, self.target, failure.history)
-        return self._own(attrs.evolve(failure, outcome=outcome))
+        return self._own(attrs.evolve(failure, outcome=outcome, seen=self._seen(outcome)))
 
     def reads_uninitialised(self, failure: Failure) -> bool:
         if failure.outcome.wrong is not Wrong.VALUES or failure.history:

@@ -1,16 +1,16 @@
 """Shrink a failure on its route without slipping to another bug, and find what it needs."""
 
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 
 import attrs
 import numpy as np
 
 from seqfuzz.fuzz.failure import Failure
 from seqfuzz.fuzz.findings.confirm import CLEAR_EXCESS, FRESH_TRIES
+from seqfuzz.fuzz.findings.known import KnownBugs
 from seqfuzz.fuzz.findings.probe import Probe
-from seqfuzz.fuzz.reduce import ORDINARY, passes_for, reduce
-from seqfuzz.fuzz.signature import Signature
+from seqfuzz.fuzz.reduce import ORDINARY, ROUGH, passes_for, reduce
 from seqfuzz.oracles.stage import Device
 from seqfuzz.oracles.verdict import Outcome, Verdict, excess_of
 from seqfuzz.strategies import edits
@@ -25,7 +25,7 @@ SHRINK_SECONDS = 180
 @attrs.frozen
 class Shrinker:
     probe: Probe
-    known: Sequence[Signature]  # The other bugs that this route can show.
+    known: KnownBugs
     must_hurry: Callable[[], bool]
 
     def shrink(self, failure: Failure) -> tuple[Failure, bool]:
@@ -57,6 +57,19 @@ class Shrinker:
                     return verified, finished
         return failure, False
 
+    def shrink_roughly(self, failure: Failure, run: Callable[[Case], Failure | None]) -> Failure:
+        """Only its structure, and in the process at hand."""
+        is_alike, smallest = self._is_alike(failure), failure
+
+        def still_fails(case: Case) -> bool:
+            nonlocal smallest
+            found = run(case)
+            smallest = found if found and is_alike(found) else smallest
+            return smallest is found
+
+        reduce(failure.case, still_fails, self.must_hurry, ROUGH)
+        return smallest
+
     def _shrink_earlier(
         self, failure: Failure, position: int, should_stop: Callable[[], bool]
     ) -> Failure:
@@ -83,33 +96,39 @@ class Shrinker:
         return needed
 
     def _still_fails(self, failure: Failure, fresh: bool) -> Callable[[Case], bool]:
-        """The test for edits of a case: the same symptom, clearly, and not a known bug's."""
-        features = features_of(failure.case)
-        symptom = failure.symptom
-        others = [
-            signature.trigger
-            for signature in self.known
-            if signature.symptom == symptom and not signature.trigger <= features
-        ]
-        least_excess = min(CLEAR_EXCESS, _excess(failure.outcome) / 4)
+        is_alike = self._is_alike(failure)
         # Every successful step on a hang waits out the timeout. The result gets the full one.
-        patience = self.probe.runner.settings.timeout
-        timeout = (
-            min(patience, max(1, patience / 10)) if symptom.verdict is Verdict.TIMEOUT else None
+        patience, hangs = (
+            self.probe.runner.settings.timeout,
+            failure.symptom.verdict is Verdict.TIMEOUT,
         )
+        timeout = min(patience, max(1, patience / 10)) if hangs else None
 
         def still_fails(case: Case) -> bool:
-            if any(trigger <= features_of(case) for trigger in others):
-                return False
             if fresh or failure.history:
                 found = self.probe.again(failure.with_case(case))
             else:
                 found = self.probe.run(case, timeout)
-            if found is None or found.symptom != symptom:
-                return False
-            return _excess(found.outcome) >= least_excess
+            return found is not None and is_alike(found)
 
         return still_fails
+
+    def _is_alike(self, failure: Failure) -> Callable[[Failure], bool]:
+        """The test for an edited case: the same symptom, clearly, and no slip to a known bug."""
+        known, symptom = self.known, failure.symptom
+        triggered = known.triggered_by(failure.case)
+        least_excess = min(CLEAR_EXCESS, _excess(failure.outcome) / 4)
+        defies_known = known.can_predict(failure) and not known.explaining(failure)
+
+        def is_alike(found: Failure) -> bool:
+            if found.symptom != symptom or _excess(found.outcome) < least_excess:
+                return False
+            met = (bug for i, bug in known.triggered_by(found.case).items() if i not in triggered)
+            if any(symptom.continues(bug.symptom) and not bug.cause for bug in met):
+                return False
+            return not defies_known or (known.can_predict(found) and not known.explaining(found))
+
+        return is_alike
 
 
 def _excess(outcome: Outcome) -> float:

@@ -80,7 +80,8 @@ class Upgrade:
         if self.having(Change.BROKE) or self.lost:
             return ExitCode.FOUND
         judged = len(self.tallies) == 2 and all(tally.cases for tally in self.tallies)
-        return ExitCode.NOTHING_NEW if judged and not self.faults else ExitCode.HARNESS_FAULT
+        in_doubt = self.faults or (self.on_new and self.on_new.unconfirmed)
+        return ExitCode.NOTHING_NEW if judged and not in_doubt else ExitCode.HARNESS_FAULT
 
 
 @attrs.frozen

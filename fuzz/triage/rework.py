@@ -8,15 +8,15 @@ from pathlib import Path
 
 import attrs
 
-from seqfuzz.fuzz.findings.diagnose import contradicts, study
 from seqfuzz.fuzz.entry import Entry, Kind, Status
 from seqfuzz.fuzz.errors import BadInput, CannotRun
-from seqfuzz.fuzz.findings.investigate import Investigator
 from seqfuzz.fuzz.failure import Failure
+from seqfuzz.fuzz.findings.confirm import FRESH_TRIES
+from seqfuzz.fuzz.findings.diagnose import contradicts, study
+from seqfuzz.fuzz.findings.investigate import Investigator
+from seqfuzz.fuzz.findings.probe import Probe
 from seqfuzz.fuzz.parallel import map_by_route
 from seqfuzz.fuzz.places import Place, Places
-from seqfuzz.fuzz.findings.confirm import FRESH_TRIES
-from seqfuzz.fuzz.findings.probe import Probe
 from seqfuzz.fuzz.replay import happened
 from seqfuzz.fuzz.signature import Symptom, names_a_cause
 from seqfuzz.fuzz.simpler import complexity
@@ -130,7 +130,7 @@ def reduce_entry(path: Path, entry: Entry, folder: Path, places: Places, seconds
             )
             better = attrs.evolve(better, **attrs.asdict(studied, recurse=False))
     cause = entry.signature.diagnosis
-    if contradicts(cause, better.drawn, better.failure, place.target.route):
+    if contradicts(entry.signature, better.drawn, better.failure, place.target.route):
         raise BadInput(f"the smaller case shows another bug, so {entry.id} stays as it is")
     if better.diagnosis is None and names_a_cause(cause):
         better = attrs.evolve(better, diagnosis=entry.diagnosis)

@@ -20,5 +20,6 @@ RUNTIME = Runtime(
     ),
     open=lambda builder, _: keras_session.open_with(builder, "model.predict_on_batch"),
     converts_dtypes=True,
+    wraps="openvino",
     cleanup=keras_session.CLEANUP,
 )

@@ -1,12 +1,9 @@
-import attrs
 import numpy as np
 import pytest
 
 from seqfuzz.fuzz.findings.blame import Blame, blame
-from seqfuzz.fuzz.signature import Signature, Symptom
 from seqfuzz.oracles.routes import ROUTES
 from seqfuzz.oracles.verdict import Outcome, Verdict, Wrong
-from seqfuzz.strategies.features import F, closure
 
 
 def returning(*values):
@@ -62,8 +59,6 @@ def test_without_a_second_runtime_it_matters_whether_the_model_was_taken():
     assert blamed("keras/tf2onnx/onnxruntime", {}, running) == Blame("onnxruntime", via="tf2onnx")
 
 
-def test_a_bug_that_needs_a_converter_does_not_cover_one_that_does_not():
-    direct = Signature("tflite-micro", Symptom.of(OURS), closure([F.LSTM]))
-    converted = attrs.evolve(direct, via="tflite")
-    assert direct.covers(converted) and not converted.covers(direct)
-    assert direct.id != converted.id
+def test_a_wrapper_is_not_blamed_for_its_runtimes_bug():
+    assert blamed("keras-openvino", {"openvino": SAME}) == Blame("openvino")
+    assert blamed("keras-openvino", {"openvino": OTHER}) == Blame("keras-openvino")

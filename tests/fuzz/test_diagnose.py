@@ -4,12 +4,11 @@ import attrs
 import numpy as np
 import pytest
 
-from seqfuzz.fuzz.findings.diagnose import contradicts, diagnose
 from seqfuzz.fuzz.entry import Diagnosis, Status
-from seqfuzz.fuzz.findings.ledger import Findings
-from seqfuzz.fuzz.findings.investigate import Investigator
 from seqfuzz.fuzz.failure import Failure
-from seqfuzz.fuzz.store import load_corpus, load_entry
+from seqfuzz.fuzz.findings.diagnose import contradicts, diagnose
+from seqfuzz.fuzz.findings.investigate import Investigator
+from seqfuzz.fuzz.store import load_entry
 from seqfuzz.oracles.compare import compare
 from seqfuzz.oracles.differential import Runner
 from seqfuzz.oracles.explain import explanations
@@ -106,36 +105,12 @@ def test_a_failure_with_a_known_trigger_and_other_values_is_not_put_down_to_it(t
             known = {"known": diagnosed(name).signature}
             return Investigator(runner, ON_ORT, None, [], known, lambda: False).attribute(failure)
 
-        assert attributed("output_scaled") == "known"
-        assert attributed("directions_swapped") is failure
+        assert attributed("output_scaled").id == "known"
+        assert isinstance(attributed("halves_swapped"), Failure)
 
 
 def test_a_mistake_that_may_have_run_as_an_inference_contradicts_nothing():
-    entry = wrong_entry()
+    entry, bug = wrong_entry(), diagnosed("update_gate_inverted").signature
     case = attrs.evolve(entry.case, script=(Misuse(Mistake.WRONG_DTYPE), *entry.case.script))
-    assert contradicts("update_gate_inverted", entry.case, entry.failure, ROUTES["onnx/openvino"])
-    assert not contradicts("update_gate_inverted", case, entry.failure, ROUTES["onnx/openvino"])
-
-
-def test_two_diagnoses_under_one_trigger_are_two_entries(tmp_path):
-    findings = Findings(tmp_path, tmp_path)
-    names = ["halves_swapped", "directions_swapped"] * 2
-    assert [findings.add(diagnosed(name))[1] for name in names] == [True, True, False, False]
-    assert len({entry.id for entry in load_corpus([tmp_path]).entries.values()}) == 2
-
-
-@pytest.mark.parametrize(
-    ("name", "first", "entries"),
-    [
-        ("cell_clipped_10", [F.LSTM, F.LONG, F.BIAS], 1),
-        ("cell_clipped_10", [F.LSTM, F.UNROLL], 2),
-        ("output_zero", [F.LSTM, F.LONG, F.BIAS], 2),
-    ],
-)
-def test_one_cause_reached_through_other_sizes_is_one_entry(tmp_path, name, first, entries):
-    findings = Findings(tmp_path, tmp_path)
-    findings.add(diagnosed(name, *first, id="first"))
-    findings.add(diagnosed(name, F.LSTM, F.LARGE_VALUES, id="second"))
-    findings.count_hit("second", "onnx/onnxruntime", Verdict.MISMATCH, {})
-    assert len(load_corpus([tmp_path]).entries) == entries
-    assert sum(finding.hits for finding in findings.hit) == 3
+    assert contradicts(bug, entry.case, entry.failure, ROUTES["onnx/openvino"])
+    assert not contradicts(bug, case, entry.failure, ROUTES["onnx/openvino"])

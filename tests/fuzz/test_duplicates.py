@@ -4,75 +4,33 @@ import attrs
 import numpy as np
 import pytest
 
+from seqfuzz.fuzz.entry import Diagnosis, Status
+from seqfuzz.fuzz.findings.hits import Basis, Match
 from seqfuzz.fuzz.findings.ledger import Findings
-from seqfuzz.fuzz.failure import Failure
-from seqfuzz.fuzz.findings.attribute import attribute, attribute_aftermath, attribute_inconsistency
-from seqfuzz.fuzz.signature import Signature, Symptom, scrub, trigger_of
-from seqfuzz.fuzz.store import load_corpus
+from seqfuzz.fuzz.signature import Symptom, scrub, trigger_of
+from seqfuzz.fuzz.store import BUNDLED, find_entry, load_corpus
 from seqfuzz.oracles.differential import root_cause
 from seqfuzz.oracles.routes import ROUTES
-from seqfuzz.oracles.verdict import Outcome, Verdict, Wrong
+from seqfuzz.oracles.verdict import Outcome, Verdict
 from seqfuzz.strategies.features import F, closure
 from seqfuzz.strategies.layers import Cell
 from seqfuzz.strategies.relatives import relatives
 from seqfuzz.strategies.traits import features_of
-from tests.support import case_of, entry_of, infer, layer
+from tests.support import case_of, entry_of, infer, layer, ones, wrong_entry
 
-WRONG = Outcome(Verdict.MISMATCH, Wrong.VALUES)
-BOTH = case_of([layer(Cell.LSTM, clip=1.0, input_forget=True)], infer(1, 2, length=1))
-KNOWN = {"clip": Signature("openvino", Symptom.of(WRONG), closure([F.CLIP, F.RAGGED]))}
-
-
-def runtime_with(*bugs):
-    return lambda c: Failure(c, WRONG) if any(bug <= features_of(c) for bug in bugs) else None
+CLIPPED_GRU = case_of([layer(Cell.GRU, clip=1.0)], infer(1))
+CLIPPED_RNN = case_of([layer(Cell.RNN, clip=1.0)], infer(1))
 
 
-def test_a_failure_that_needs_a_known_trigger_is_that_bug():
-    assert attribute(Failure(BOTH, WRONG), KNOWN, runtime_with({F.CLIP, F.RAGGED})) == "clip"
+def stored(folder, *entries):
+    findings = Findings(folder)
+    return [findings.add(entry)[1] for entry in entries]
 
 
-@pytest.mark.parametrize("second", [{F.INPUT_FORGET}, {F.CLIP, F.INPUT_FORGET}])
-def test_a_known_bug_does_not_hide_a_second_one_in_the_same_case(second):
-    left = attribute(Failure(BOTH, WRONG), KNOWN, runtime_with({F.CLIP, F.RAGGED}, second))
-    assert second <= features_of(left.case) and not {F.CLIP, F.RAGGED} <= features_of(left.case)
-
-
-def test_another_symptom_is_another_bug():
-    crash = Failure(BOTH, Outcome(Verdict.CRASH))
-    assert attribute(crash, KNOWN, runtime_with()) is crash
-
-
-def test_a_bug_that_corrupts_memory_may_be_declared_to_crash_too():
-    known = {"clip": attrs.evolve(KNOWN["clip"], also=frozenset({Verdict.CRASH}))}
-    assert attribute(Failure(BOTH, Outcome(Verdict.CRASH)), known, runtime_with()) == "clip"
-    assert attribute(Failure(BOTH, Outcome(Verdict.TIMEOUT)), known, runtime_with()) != "clip"
-
-
-@pytest.mark.parametrize("verdict", [Verdict.CRASH, Verdict.ERROR])
-def test_a_known_errors_other_ending_needs_its_trigger(verdict):
-    raises = Symptom.of(Outcome(Verdict.ERROR, message="bad rank"))
-    signature = attrs.evolve(KNOWN["clip"], symptom=raises, also=frozenset({verdict}))
-    known, other = {"clip": signature}, Failure(BOTH, Outcome(verdict, message="out of range"))
-    assert attribute(other, known, runtime_with()) == "clip"
-    assert attribute(other, known, runtime_with({F.LSTM})) != "clip"
-    elsewhere = Signature(signature.stage, other.symptom, closure([F.LSTM]))
-    assert not signature.covers(elsewhere)
-
-
-def test_an_error_belongs_to_a_known_wrong_shape_only_if_it_goes_with_the_trigger():
-    shape = Symptom.of(Outcome(Verdict.MISMATCH, Wrong.SHAPE))
-    known = {"clip": attrs.evolve(KNOWN["clip"], symptom=shape)}
-    error = Failure(BOTH, Outcome(Verdict.ERROR, message="rank 4, not 3"))
-    assert attribute(error, known, runtime_with()) == "clip"
-    assert attribute(error, known, runtime_with({F.LSTM})) != "clip"
-
-
-def test_a_state_that_is_kept_wrongly_may_have_the_wrong_length_if_it_grows():
-    values = Signature("openvino", Symptom.of(WRONG), closure([F.SET]))
-    shape = Symptom.of(Outcome(Verdict.MISMATCH, Wrong.SHAPE))
-    cache, cell = (Signature("openvino", shape, closure([F.SET, f])) for f in (F.GROW, F.GRU))
-    assert values.covers(cache) and not values.covers(cell)
-    assert not attrs.evolve(values, trigger=cache.trigger).covers(cache)
+def raising(words, case, *features):
+    failure = Outcome(Verdict.ERROR, message=f"OSError: {words}")
+    entry = entry_of(failure=failure, case=case, features=closure(features))
+    return attrs.evolve(entry, id=entry.signature.id)
 
 
 def test_a_past_names_a_bug_only_when_any_way_to_it_will_do():
@@ -98,18 +56,6 @@ def test_the_operands_of_a_failing_node_do_not_tell_errors_apart():
     assert scrub(node % ("Gather", "Reshape")) != scrub(node % ("Concat", "Reshape"))
 
 
-def test_nearly_the_same_words_are_one_bug_if_one_trigger_holds_the_other():
-    def raising(axis, *features):
-        message = f"the shape of the output does not match the real one along the axis {axis}"
-        outcome = Outcome(Verdict.ERROR, message=message)
-        return Signature("torch", Symptom.of(outcome), closure(features))
-
-    known = raising("dense", F.CLIP, F.RAGGED)
-    assert known.covers(raising("sparse", F.CLIP))
-    assert known.covers(raising("sparse", F.CLIP, F.RAGGED, F.FLOAT16))
-    assert not known.covers(raising("sparse", F.CLIP, F.FLOAT16))
-
-
 def test_a_long_error_is_cut_at_one_place_whatever_the_sizes():
     stage = ROUTES["torch"].runtime.stage
     small, large = (root_cause(f"Error: size {n}, " + "and so on " * 99, stage) for n in (1, 1000))
@@ -124,15 +70,6 @@ def test_an_error_is_the_same_in_a_tracers_own_exception():
     assert plain == wrapped != other
 
 
-def test_two_errors_are_one_bug_if_only_tracing_tells_their_triggers_apart():
-    def raising(message, *features):
-        symptom = Symptom.of(Outcome(Verdict.ERROR, message=message))
-        return Signature("keras", symptom, closure([F.GROUPED_HEADS, *features]))
-
-    assert raising("bad axis").covers(raising("dimensions differ", F.XLA))
-    assert not raising("bad axis").covers(raising("dimensions differ", F.FLOAT16))
-
-
 def test_sizes_name_a_bug_only_when_nothing_else_does():
     assert trigger_of(closure([F.PEEPHOLES, F.WIDE, F.FLOAT32])) == closure([F.PEEPHOLES])
     assert trigger_of(closure([F.LSTM, F.WIDE, F.FLOAT32])) == closure([F.LSTM, F.WIDE])
@@ -143,127 +80,80 @@ def test_an_empty_axis_names_a_bug_whichever_option_led_to_it():
 
 
 def test_two_lanes_that_find_one_bug_store_it_once(tmp_path):
-    findings = Findings(tmp_path, tmp_path)
-    assert findings.add(entry_of())[1]
-    assert not findings.add(entry_of(id="narrower", features=closure([F.GRU, F.CLIP])))[1]
-    assert findings.add(entry_of(id="other", features=closure([F.LSTM])))[1]
-    assert sorted(finding.hits for finding in findings.hit) == [1, 2]
+    assert stored(tmp_path, entry_of(), entry_of(id="again")) == [True, False]
+
+
+@pytest.mark.parametrize("order", [1, -1])
+def test_a_crash_that_needs_one_feature_more_is_another_bug(tmp_path, order):
+    narrower = entry_of(id="narrower", case=CLIPPED_GRU, features=closure([F.GRU, F.CLIP]))
+    assert stored(tmp_path, *[entry_of(), narrower][::order]) == [True, True]
     assert len(load_corpus([tmp_path]).entries) == 2
 
 
+def test_a_relative_that_can_stand_in_makes_no_second_bug(tmp_path):
+    entries = (entry_of(case=c, features=closure([F.CLIP])) for c in (CLIPPED_GRU, CLIPPED_RNN))
+    assert stored(tmp_path, *entries) == [True, False]
+
+
+def test_an_error_is_known_by_its_words_together_with_its_trigger(tmp_path):
+    known = raising("bad status", CLIPPED_RNN, F.CLIP)
+    within = raising("bad status", CLIPPED_GRU, F.CLIP, F.GRU)
+    outside = raising("bad status", entry_of().case, F.GRU)
+    reworded = raising("bad statue", CLIPPED_RNN, F.CLIP)
+    assert stored(tmp_path, known, within, outside, reworded) == [True, False, True, True]
+    assert len({entry.id for entry in load_corpus([tmp_path]).entries.values()}) == 3
+
+
+def test_a_bug_that_needs_a_converter_is_not_one_that_does_not(tmp_path):
+    direct, converted = entry_of(), entry_of(id="converted", via="tflite")
+    assert stored(tmp_path / "a", direct, converted) == [True, False]
+    assert stored(tmp_path / "b", converted, direct) == [True, True]
+
+
+def test_two_diagnoses_under_one_trigger_are_two_entries(tmp_path):
+    names = ["halves_swapped", "directions_swapped", ""] * 2
+    entries = (wrong_entry(diagnosis=Diagnosis(n, n, 3) if n else None) for n in names)
+    assert stored(tmp_path, *entries) == [True, True, True, False, False, False]
+
+
+@pytest.mark.parametrize(("options", "is_second"), [([], False), ([F.UNROLL], True)])
+def test_a_clamp_is_one_bug_however_the_cell_gets_large(tmp_path, options, is_second):
+    def clamping(case):
+        diagnosis = Diagnosis("cell_clipped_10", "", 3)
+        return wrong_entry(case=case, features=features_of(case), diagnosis=diagnosis)
+
+    biased = layer(Cell.LSTM, forward=ones(Cell.LSTM, bias=np.ones((2, 4, 1))))
+    by_length = case_of([biased], infer(*[1] * 12), options=options)
+    by_value = case_of([layer(Cell.LSTM, initial_c=np.full((1, 1, 1), 50.0))], infer(1))
+    assert stored(tmp_path, clamping(by_length), clamping(by_value)) == [True, is_second]
+
+
 def test_one_bug_on_several_routes_is_one_entry_that_lists_them(tmp_path):
-    findings = Findings(tmp_path, tmp_path)
+    findings = Findings(tmp_path)
     findings.add(entry_of())
     findings.add(entry_of(route="onnx/polygraphy-onnxrt"))
-    findings.count_hit("0123abcd", "torch/onnx-dynamo/onnxruntime", Verdict.CRASH, {})
+    hit = Match("0123abcd", Basis.PRESUMED)
+    findings.count_hit(hit, "torch/onnx-dynamo/onnxruntime", Verdict.CRASH, {})
     [entry] = load_corpus([tmp_path]).entries.values()
     assert len(entry.routes) == 3 and set(entry.routes.values()) == {Verdict.CRASH}
 
 
-def test_an_entry_that_ran_out_of_time_is_finished_by_a_later_campaign(tmp_path):
-    Findings(tmp_path, tmp_path).add(
-        entry_of(shrunk=False, features=features_of(BOTH), note="seen in CI")
-    )
-    later = Findings(tmp_path, tmp_path)
+def test_an_entry_that_ran_out_of_time_is_finished_by_one_that_predicts_it(tmp_path):
+    unfinished = raising("bad status", CLIPPED_GRU, *features_of(CLIPPED_GRU))
+    Findings(tmp_path).add(attrs.evolve(unfinished, shrunk=False, note="seen in CI"))
+    later = Findings(tmp_path)
     assert later.signatures == []
-    assert not later.add(entry_of(id="another", stage="onnx", features=closure([F.CLIP])))[1]
+    assert not later.add(attrs.evolve(raising("bad status", CLIPPED_RNN, F.CLIP), stage="onnx"))[1]
     [entry] = load_corpus([tmp_path]).entries.values()
-    assert (entry.id, entry.note, entry.shrunk) == ("0123abcd", "seen in CI", True)
+    assert (entry.id, entry.note, entry.shrunk) == (unfinished.id, "seen in CI", True)
     assert entry.features == closure([F.CLIP]) and not later.hit[0].new
 
 
-def test_a_broader_entry_replaces_this_campaigns_narrower_one_but_no_older_one(tmp_path):
-    corpus, merged = tmp_path / "corpus", tmp_path / "merged"
-    corpus.mkdir()
-    Findings(corpus, merged).add(entry_of(id="older", features=closure([F.GRU, F.BIAS])))
-    findings = Findings(corpus, merged)
-    findings.add(entry_of(id="narrower", features=closure([F.GRU, F.CLIP])))
-    broader, _ = findings.add(entry_of())
-    findings.count_hit("narrower", "onnx/onnxruntime", Verdict.CRASH, {})
-    assert (findings.hit, broader.hits, broader.absorbed) == ([broader], 3, ["narrower"])
-    assert {e.id for e in load_corpus([corpus]).entries.values()} == {"older", "0123abcd"}
-    assert [e.id for e in load_corpus([merged]).entries.values()] == ["narrower"]
-
-
-def test_a_converters_error_is_known_again_where_a_dynamic_axis_puts_it_off():
-    def raising(stage, message, *features, via=""):
-        symptom = Symptom(Verdict.ERROR, None, message)
-        return Signature(stage, symptom, closure({F.DILATED, *features}), via=via)
-
-    known = raising("ov-convert", "shapes are not compatible")
-    late = raising("openvino", "channels must match", F.DYNAMIC_TIME, via="ov-convert")
-    assert known.covers(late)
-    assert not known.covers(attrs.evolve(late, via=""))
-    assert not known.covers(attrs.evolve(late, trigger=known.trigger))
-    assert not known.covers(attrs.evolve(late, trigger=late.trigger | {F.FLOAT16}))
-
-
-def test_wrong_values_are_known_again_where_only_a_second_run_shows_them():
-    def failing(wrong, *features):
-        return Signature("openvino", Symptom(Verdict.MISMATCH, wrong, ""), closure(features))
-
-    known = failing(Wrong.VALUES, F.DELAY)
-    assert known.covers(failing(Wrong.INCONSISTENT, F.DELAY, F.INTERLEAVED))
-    assert not known.covers(failing(Wrong.INCONSISTENT, F.DELAY, F.INTERLEAVED, F.FLOAT16))
-
-
-def test_an_inconsistency_is_a_known_bug_that_the_values_hid_from_the_first_run():
-    twice = attrs.evolve(BOTH, options=frozenset({F.NAN_PADDING}))
-    failure = Failure(twice, Outcome(Verdict.MISMATCH, Wrong.INCONSISTENT))
-
-    def runtime(wrong_values, inconsistent):
-        def run(case):
-            if F.NAN_PADDING not in case.options:
-                return runtime_with(*wrong_values)(case)
-            return attrs.evolve(failure, case=case) if inconsistent <= features_of(case) else None
-
-        return run
-
-    bug = {F.CLIP, F.RAGGED}
-    assert attribute_inconsistency(failure, KNOWN, runtime([bug], bug)) == "clip"
-    assert attribute_inconsistency(failure, KNOWN, runtime([], bug)) is failure
-    second = attribute_inconsistency(failure, KNOWN, runtime([bug], {F.INPUT_FORGET}))
-    assert second.symptom == failure.symptom and F.CLIP not in features_of(second.case)
-
-
-def test_an_error_belongs_to_a_known_inconsistency_only_if_it_needs_the_second_run():
-    inconsistent = Symptom(Verdict.MISMATCH, Wrong.INCONSISTENT, "")
-    known = {"twice": Signature("openvino", inconsistent, closure([F.CLIP, F.INTERLEAVED]))}
-    twice = attrs.evolve(BOTH, options=frozenset({F.INTERLEAVED}))
-    error = Failure(twice, Outcome(Verdict.ERROR, message="bad lengths"))
-    assert attribute(error, known, runtime_with({F.CLIP, F.INTERLEAVED})) == "twice"
-    assert attribute(error, known, runtime_with({F.CLIP})) != "twice"
-
-
-def test_a_crash_after_a_known_corruption_in_an_earlier_case_is_that_bug():
-    victim = case_of([layer(Cell.GRU)], infer(1, 2))
-    crash = Failure(victim, Outcome(Verdict.CRASH), (victim, BOTH))
-    corrupts = {"clip": attrs.evolve(KNOWN["clip"], also=frozenset({Verdict.CRASH}))}
-
-    def after(*bug):
-        return lambda failure: any({*bug} <= features_of(case) for case in failure.history)
-
-    assert attribute_aftermath(crash, corrupts, after(F.CLIP, F.RAGGED)) == "clip"
-    assert attribute_aftermath(crash, corrupts, after(F.CLIP, F.INPUT_FORGET)) is None
-    assert attribute_aftermath(crash, KNOWN, after(F.CLIP, F.RAGGED)) is None
-
-
-def test_a_converters_bad_output_is_known_in_any_runtimes_words():
-    def raising(message, *features, during="", stage="onnx-dynamo"):
-        return entry_of(
-            failure=Outcome(Verdict.ERROR, message=message, during=during),
-            features=closure([F.CLIP, *features]),
-            stage=stage,
-            route="torch/onnx-dynamo/onnxruntime",
-        )
-
-    known, reworded = raising("bad reshape").signature, raising("patterns conflict", F.RAGGED)
-    failure = Failure(BOTH, reworded.failure)
-    assert known.covers(reworded.signature)
-    assert attribute(failure, {"clip": known}, runtime_with()) == "clip"
-    assert attribute(failure, {"clip": known}, runtime_with({F.LSTM})) != "clip"
-    # What a stage says of its own work does tell its bugs apart.
-    assert not known.covers(raising("cannot trace", F.RAGGED, during="onnx-dynamo").signature)
-    assert not raising("cannot trace", during="onnx-dynamo").signature.covers(reworded.signature)
-    own = raising("bad reshape", stage="onnxruntime").signature
-    assert not own.covers(raising("patterns conflict", F.RAGGED, stage="onnxruntime").signature)
+def test_a_finding_that_seqfuzzs_own_corpus_has_gets_its_texts(tmp_path):
+    _, bundled = find_entry("320f5f6e", BUNDLED)
+    bare = attrs.evolve(bundled, status=Status.NEW, note="", spec="", upstream="")
+    finding, _ = Findings(tmp_path).add(attrs.evolve(bare, title=bare.signature.title))
+    [entry] = load_corpus([tmp_path]).entries.values()
+    assert (finding.new, finding.bundled.id, entry.status) == (True, bundled.id, Status.NEW)
+    assert (entry.title, entry.upstream) == (bundled.title, bundled.upstream)
+    assert bundled.note in entry.note and Findings(tmp_path).add(wrong_entry())[0].bundled is None

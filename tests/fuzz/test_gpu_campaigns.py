@@ -12,9 +12,9 @@ from seqfuzz.fuzz import allowance, emulator
 from seqfuzz.fuzz.allowance import Allowance
 from seqfuzz.fuzz.entry import Hardware, Status
 from seqfuzz.fuzz.errors import BadInput
-from seqfuzz.fuzz.findings.investigate import Investigator
 from seqfuzz.fuzz.failure import Failure
-from seqfuzz.fuzz.findings.attribute import attribute
+from seqfuzz.fuzz.findings.investigate import Investigator
+from seqfuzz.fuzz.findings.known import KnownBugs
 from seqfuzz.fuzz.lies_in import LiesIn, by_experiment, by_symptom
 from seqfuzz.fuzz.signature import Signature, Symptom
 from seqfuzz.fuzz.store import load_corpus
@@ -96,7 +96,7 @@ def test_a_card_that_a_cuda_build_has_no_kernels_for_is_left_out(runner, install
 
 def test_a_failure_that_the_cpu_shares_is_its_known_bug_whatever_the_gpus_words(runner):
     where = mock_card(*(f"if b'clip' in text: raise OSError('{w}')" for w in ("card", "core")))
-    assert attributed(runner, where, CLIPPED, {"cpu": known("core", F.CLIP)}) == "cpu"
+    assert attributed(runner, where, CLIPPED, {"cpu": known("core", F.CLIP)}).id == "cpu"
 
 
 def test_a_gpus_own_failure_does_not_hide_behind_a_cpu_bug_in_the_same_case(runner):
@@ -107,7 +107,7 @@ def test_a_gpus_own_failure_does_not_hide_behind_a_cpu_bug_in_the_same_case(runn
 
 def test_a_known_error_needs_no_run_on_the_cpu(runner):
     where = mock_card("raise OSError('card')", "raise AssertionError")  # That is a harness fault.
-    assert attributed(runner, where, PLAIN, {"gpu": known("card", gpu_only=True)}) == "gpu"
+    assert attributed(runner, where, PLAIN, {"gpu": known("card", gpu_only=True)}).id == "gpu"
 
 
 @pytest.mark.parametrize(
@@ -216,7 +216,7 @@ def test_a_bug_of_later_sessions_is_known_however_it_shows(runner, target, optio
     assert outcome.verdict is Verdict.MISMATCH
     investigator = Investigator(runner, gpu, None, [], known, lambda: False)
     assert known[
-        investigator.attribute(Failure(case, outcome, runner.history(gpu)))
+        investigator.attribute(Failure(case, outcome, runner.history(gpu))).id
     ].needs_used_model
 
 
@@ -225,9 +225,9 @@ def test_a_bug_of_later_sessions_does_not_explain_a_failure_of_the_first():
     first = Signature("openvino", Symptom.of(wrong), closure([F.CLIP]), gpu_only=True)
     later = attrs.evolve(first, needs_used_model=True)
     failure = Failure(CLIPPED, wrong, (PLAIN,))
-    assert attribute(failure, {"later": later}, lambda _: None) is failure
-    assert attribute(failure.as_second_run(), {"later": later}, lambda _: None) == "later"
-    assert not later.covers(first) and later.id != first.id
+    known = KnownBugs.on(Target(ROUTES["openvino"], Device.GPU), {"later": later})
+    assert (known.suspects(failure), known.suspects(failure.as_second_run())) == ([], ["later"])
+    assert later.id != first.id
 
 
 def test_other_inputs_keep_a_case_valid():

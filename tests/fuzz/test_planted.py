@@ -6,8 +6,8 @@ from pathlib import Path
 
 import pytest
 
-from seqfuzz.fuzz.findings.investigate import Investigator
 from seqfuzz.fuzz.failure import Failure
+from seqfuzz.fuzz.findings.investigate import Investigator
 from seqfuzz.fuzz.repro import reproducer
 from seqfuzz.fuzz.store import load_entry
 from seqfuzz.oracles.differential import Runner
@@ -87,8 +87,7 @@ def test_a_second_campaign_reports_it_as_known_and_a_fixed_one_as_back(tmp_path)
     assert (code, [(f["id"], f["new"]) for f in summary["findings"]]) == (0, [(first["id"], False)])
     assert list((tmp_path / "corpus").rglob("*.*")) == [path] and path.read_text() == stored
 
-    versions = {"onnxruntime": "0.1"}
-    path.write_text(json.dumps(json.loads(stored) | {"status": "fixed", "versions": versions}))
+    path.write_text(json.dumps(json.loads(stored) | {"status": "fixed"}))
     code, summary = campaign(tmp_path, *arguments)
     assert (code, summary["findings"][0]["new"]) == (1, True)
 

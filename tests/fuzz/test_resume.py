@@ -5,6 +5,7 @@ import json
 import shutil
 import signal
 import subprocess
+import sys
 import uuid
 
 import psutil
@@ -14,13 +15,16 @@ from seqfuzz.fuzz import journal
 from seqfuzz.fuzz.backlog import KEPT_OF_A_KIND
 from seqfuzz.fuzz.checkpoint import read_checkpoint
 from seqfuzz.fuzz.store import load_corpus
+from tests import models
 from tests.support import (
+    ROOT,
     SEQFUZZ,
     SMALL,
     SOUND_ON_ORT,
     campaign,
     folders,
     in_process,
+    interpreter,
     planted,
     seqfuzz,
     wait_until,
@@ -141,6 +145,24 @@ def test_what_cannot_be_resumed_says_why(tmp_path, whole, damage, arguments, mes
     assert done.returncode == 2 and message in done.stderr
 
 
+@pytest.mark.parametrize("command", ["run", "check", "merge", "diff"])
+def test_no_command_writes_over_a_campaign(tmp_path, whole, command):
+    def contents():
+        return {path: path.read_bytes() for path in run.rglob("*") if path.is_file()}
+
+    run = shutil.copytree(whole[0] / "run", tmp_path / "run")
+    arguments = {
+        "run": [*CLEAN, "--cases=1"],
+        "check": [models.layered(tmp_path / "m.onnx"), "--cases=1"],
+        "merge": [whole[0] / "run"],
+        "diff": [*["--python", sys.executable] * 2, *CLEAN, "--cases=1"],
+    }[command]
+    before = contents()
+    done = in_process(command, *arguments, *folders(tmp_path))
+    assert done.returncode == 2 and f"seqfuzz run --resume {run}" in done.stderr
+    assert contents() == before
+
+
 @pytest.fixture
 def small_disk(tmp_path):
     disk = tmp_path / "disk"
@@ -195,12 +217,16 @@ def test_a_lane_that_is_killed_is_replaced_and_its_cases_are_run(tmp_path, whole
 def test_the_run_folder_keeps_only_a_few_of_each_failure(tmp_path, whole):
     assert whole[2]["findings"][0]["hits"] > 20
     assert len(list(whole[0].glob("run/failures/*.json"))) == 1
-    python = planted(tmp_path, "unrepeatable")
+    planting = {"PLANT": "unrepeatable", "PYTHONPATH": ROOT / "tests/planted", "MARKS": tmp_path}
+    python = interpreter(tmp_path / "python", **planting)
     plain = "--without=stacked,several_infers,feedforward"
-    _, summary = campaign(tmp_path, *CLEAN, plain, "--cases=280", "--workers=1", "--python", python)
+    code, summary = campaign(
+        tmp_path, *CLEAN, plain, "--cases=60", "--workers=1", "--python", python
+    )
     kept = list(tmp_path.glob("run/failures/*.json"))
     assert summary["routes"]["onnx/onnxruntime"]["mismatch"] > KEPT_OF_A_KIND
     assert len(kept) == len(summary["unconfirmed"]) == KEPT_OF_A_KIND
+    assert code == 1 and any("history" in json.loads(path.read_text()) for path in kept)
 
 
 def test_the_list_of_cases_stops_growing_and_a_repeat_says_so(tmp_path, monkeypatch):

@@ -6,10 +6,10 @@ import subprocess
 import attrs
 
 from seqfuzz.fuzz.entry import Status
+from seqfuzz.fuzz.findings.hits import Basis, Match
 from seqfuzz.fuzz.findings.ledger import Findings
 from seqfuzz.fuzz.store import load_corpus, load_entry, update_entry
 from seqfuzz.oracles.verdict import Verdict
-from seqfuzz.strategies.features import F, closure
 from tests.support import entry_of, in_process, planted, seqfuzz, store
 
 
@@ -37,14 +37,13 @@ def test_two_real_campaigns_store_one_bug_once_and_both_report_it(tmp_path):
 def test_a_campaign_keeps_what_was_written_while_it_ran(tmp_path):
     corpus = tmp_path / "corpus"
     corpus.mkdir()
-    first, second = (Findings(corpus, tmp_path / "merged") for _ in range(2))
-    path = first.add(found(id="narrow", features=closure([F.GRU, F.CLIP])))[0].path
+    first, second = (Findings(corpus) for _ in range(2))
+    path = first.add(found())[0].path
     in_process("mark", path, "open", "--note=mine")
 
-    assert not second.add(found(id="narrow", features=closure([F.GRU, F.CLIP])))[1]
+    assert not second.add(found())[1]
     assert [(finding.path, finding.hits) for finding in second.hit] == [(path, 1)]
-    first.count_hit("narrow", "onnx/polygraphy-onnxrt", Verdict.CRASH, {})
-    assert first.add(found())[0].absorbed == []
+    first.count_hit(Match("0123abcd", Basis.PRESUMED), "onnx/polygraphy-onnxrt", Verdict.CRASH, {})
     entry = load_entry(path)
     assert (entry.status, entry.note, len(entry.routes)) == (Status.OPEN, "mine", 2)
 
@@ -64,8 +63,8 @@ def test_a_hit_on_a_duplicate_counts_for_its_original(tmp_path):
     store(
         tmp_path, entry_of(), entry_of(id="twin", status=Status.DUPLICATE, duplicate_of="0123abcd")
     )
-    findings = Findings(tmp_path, tmp_path)
-    findings.count_hit("twin", "onnx/onnxruntime", Verdict.CRASH, {})
+    findings = Findings(tmp_path)
+    findings.count_hit(Match("twin", Basis.PRESUMED), "onnx/onnxruntime", Verdict.CRASH, {})
     assert [(finding.entry.id, finding.new) for finding in findings.hit] == [("0123abcd", False)]
 
 
@@ -81,7 +80,7 @@ def test_two_branches_that_found_one_bug_merge_without_a_conflict(tmp_path):
     for branch in ("left", "right"):
         git("checkout", "-b", branch, "main")
         (tmp_path / "corpus").mkdir()
-        Findings(tmp_path / "corpus", tmp_path).add(found(note=branch))
+        Findings(tmp_path / "corpus").add(found(note=branch))
         git("add", ".")
         git("commit", "-m", branch)
     git("merge", "left")

@@ -114,7 +114,9 @@ def test_each_has_its_own_name_and_keeps_the_shapes_of_any_case():
 @pytest.mark.filterwarnings("error")
 def test_scaling_is_quiet_about_values_that_overflow():
     def scalings(expected, actual):
-        return [m for m in catalogue(*map(np.array, (expected, actual))) if "scaled" in m.name]
+        return [
+            m for m in catalogue(*map(np.array, (expected, actual))) if m.name == "output_scaled"
+        ]
 
     assert not scalings([1e-300], [1e30])
     [by_zero] = scalings([2.0, 1.0], [0.0, 1.0])

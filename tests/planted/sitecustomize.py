@@ -2,6 +2,8 @@
 
 import os
 import time
+import zlib
+from pathlib import Path
 
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 
@@ -21,9 +23,11 @@ def run(session, names, feeds):
     if PLANT == "leak":
         wrong, clipped_before = clipped_before and b"GRU" in model, b"clip" in model
         return [result + 1 for result in results] if wrong else results
-    if PLANT == "unrepeatable":  # It takes more earlier models than a lane remembers.
-        models.add(model)
-        return [result + 1 for result in results] if len(models) > 36 else results
+    if PLANT == "unrepeatable":  # Some models go wrong once, in whichever process comes first.
+        mark = Path(os.environ["MARKS"], str(zlib.crc32(model)))
+        wrong = zlib.crc32(model) % 4 == 0 and not mark.exists()
+        mark.touch()
+        return [result + 1 for result in results] if wrong else results
     if PLANT == "glue":
         return None
     if b"GRU" not in model or b"bidirectional" not in model:
