@@ -12,6 +12,13 @@ from seqfuzz.strategies.features import Feature, Features
 if TYPE_CHECKING:
     from seqfuzz.oracles.builder import Builder
 
+# A colon promises the cause. Indented lines are a traceback, and further colons only say where.
+AFTER_A_COLON = (
+    r"(?:(?<=in user code:)(?s:.*)\n +\w+Error: (.+)"
+    r"|(?:(?<=:)|(?<=: ))\n(?:(?:[ \t].*|\S.*: ?)?\n)*([^\s\x1b][^\n\x1b]*[^\s\x1b:])(?= *(?:[\n\x1b]|$)))?"
+)
+FIRST_LINE = r"\s*(.+)" + AFTER_A_COLON
+
 
 class Device(StrEnum):
     CPU = "CPU"
@@ -57,8 +64,8 @@ class Stage:
     patience: int = 1  # How many times the timeout its work may take.
     sources: tuple[str, ...] = ()  # The files from which its code is pasted into programs.
     code: str = ""  # A plugin's, which is pasted whole.
-    # Its group finds the root cause in the text of an exception.
-    cause: str = r"\s*(.+)"
+    # Its groups find the lines that give the root cause in the text of an exception.
+    cause: str = FIRST_LINE
 
 
 @attrs.frozen

@@ -10,7 +10,7 @@ from seqfuzz.oracles.builder import SIDES, call, mapping, per_direction, stack_g
 from seqfuzz.oracles.builders.keras_mixers import write_mixer
 from seqfuzz.oracles.builders.keras_model import KerasModel
 from seqfuzz.oracles.reference import Tensors
-from seqfuzz.oracles.stage import Stage, lacks, lacks_together
+from seqfuzz.oracles.stage import AFTER_A_COLON, FIRST_LINE, Stage, lacks, lacks_together
 from seqfuzz.strategies.arrays import Array
 from seqfuzz.strategies.case import OUTPUT, Case, final
 from seqfuzz.strategies.features import GENERAL_BLOCKS, F, Features
@@ -39,6 +39,12 @@ _CLASSES = {Cell.RNN: "SimpleRNN", Cell.GRU: "GRU", Cell.LSTM: "LSTM"}
 _SWITCHES = (
     *(F.DYNAMIC_TIME, F.DYNAMIC_BATCH, F.UNROLL),
     *(F.CELL_LAYER, F.CELL_LIST, F.MASKING_LAYER, F.DROPOUT),
+)
+# Each layer that an exception passes puts a line in front.
+_LAYER = "Exception encountered when calling.*"
+_CAUSE = (
+    rf"({_LAYER})\s+(?:(?:\x1b\[1m)?{_LAYER}\s+)*(?:\x1b\[1m)?([^\n\x1b]+){AFTER_A_COLON}"
+    rf"|{FIRST_LINE}"
 )
 
 
@@ -76,6 +82,7 @@ class KerasBuilder(KerasModel):
         ),
         switches=(*_SWITCHES, F.ATTENTION_LAYER, F.WITH_SCORES, F.RELOADED),
         offers=GENERAL_BLOCKS,
+        cause=_CAUSE,
     )
     imports: ClassVar[tuple[str, ...]] = ("import keras",)
     holds_state = True

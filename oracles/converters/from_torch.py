@@ -9,7 +9,7 @@ from seqfuzz.oracles.converters.limits import ORDINARY_MODELS
 from seqfuzz.oracles.example import dynamic_axes, write_example
 from seqfuzz.oracles.reference import Tensors
 from seqfuzz.oracles.runtimes import openvino
-from seqfuzz.oracles.stage import Converter, Limit, Stage, lacks, lacks_together
+from seqfuzz.oracles.stage import AFTER_A_COLON, Converter, Limit, Stage, lacks, lacks_together
 from seqfuzz.strategies.features import F
 
 if TYPE_CHECKING:
@@ -120,7 +120,9 @@ _UNROLLED = (
 _NOT_PROJECTED = lacks("ONNX's LSTM has no projection", F.PROJECTION)
 
 # The ONNX exporter opens with advice, and ends with the chain of exceptions.
-_EXPORT_CAUSE = r"(?s:.*\n<class '[^']+'>: )?(.+)"
+_EXPORT_CAUSE = r"(?s:.*\n<class '[^']+'>: )?(.+)" + AFTER_A_COLON
+# The compiler quotes the source, and underlines the place.
+_SCRIPT_CAUSE = r"\s*(.+)(?:(?<=:)(?:\n.*)*?\n *(.+)\n *~+ <--- HERE)?"
 
 _TRACED = "torch.jit.trace(model, tensors(example), check_trace=False, strict=False)"
 _EXPORTED = "exported(model, example, {dynamic})"
@@ -132,7 +134,7 @@ JIT_TRACE = _converter(
     saving=f"reloaded({_TRACED}, torch.jit)",
 )
 JIT_SCRIPT = _converter(
-    _stage("jit-script", (), switches=_SAVES),
+    _stage("jit-script", (), switches=_SAVES, cause=_SCRIPT_CAUSE),
     "torch.jit.script(model)",
     saving="reloaded(torch.jit.script(model), torch.jit)",
 )

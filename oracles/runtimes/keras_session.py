@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any, Callable
 
 from seqfuzz.oracles.builder import Builder
 from seqfuzz.oracles.reference import Tensors
-from seqfuzz.oracles.stage import Device, lacks
+from seqfuzz.oracles.stage import AFTER_A_COLON, Device, lacks
 from seqfuzz.strategies.arrays import Array
 from seqfuzz.strategies.features import F
 
@@ -54,5 +54,7 @@ LIMITS = (
 CAUSE = (
     r"(?s:.*\x1b\[1m\s*|.*\n\s*(?=\w[^\n]*\s+\[\[)|.*Exception encountered when calling[^\n]*\s+)?"
     r"([^\n\x1b]+)"
+    # JAX names each state that differs, which varies with the cell, and then says how.
+    rf"(?:(?<=differ:)\s+.*?, so ([^\n;.]+)|{AFTER_A_COLON})"
 )
 CLEANUP = "import keras; keras.backend.clear_session(free_memory=False)"

@@ -144,8 +144,12 @@ def _on_new_request(builder: Builder, run: str) -> str:
 
 
 # Each layer that an exception passes puts a line in front, and a conversion adds a summary. The
-# GPU plugin adds a dump in braces.
-CAUSE = r"(?m)^([^\n]*\S)\s*(?:\n(?:Summary:|\{\n)(?s:.*))?\Z"
+# GPU plugin adds a dump in braces. A list of nodes or of layouts has its cause above it.
+CAUSE = (
+    r"(?m)^(?:(.*: opset\d+::.*)\n(?:opset\d+::.*\n)*?(?=opset\d+::)"
+    r"|(.*) for .* node!\nNode layout.*\n)?"
+    r"([^\n]*\S)\s*(?:\n(?:Summary:|\{\n)(?s:.*))?\Z"
+)
 
 RUNTIME = Runtime(
     Stage(
