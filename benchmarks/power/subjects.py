@@ -26,6 +26,7 @@ class Subject:
     planted: str = ""
     entries: tuple[str, ...] = ()  # Ids of real faults. A campaign for these gets no corpus.
     environment: str | None = None
+    inside: str = ""  # The entry in whose trigger a planted fault lies.
 
     @property
     def faults(self) -> tuple[str, ...]:
@@ -76,7 +77,7 @@ _OLD = {
 
 SUBJECTS = (
     *(
-        Subject("held-out" if fault.held_out else "planted", fault.route, 60, name)
+        Subject(fault.group, fault.route, 60, name, inside=fault.inside)
         for name, fault in load_faults().items()
     ),
     *(Subject("core", route, 120, entries=ids) for route, ids in _CORE.items()),

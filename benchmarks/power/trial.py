@@ -9,12 +9,14 @@ from pathlib import Path
 
 import attrs
 
+from benchmarks.power.effect import is_planted_failure
 from benchmarks.power.subjects import Subject
 from seqfuzz.fuzz.campaign import run_campaign
-from seqfuzz.fuzz.entry import Entry
+from seqfuzz.fuzz.entry import Entry, Status
 from seqfuzz.fuzz.findings.ledger import Finding
 from seqfuzz.fuzz.lanes import cpu_seconds
 from seqfuzz.fuzz.plan import Request
+from seqfuzz.fuzz.signature import Symptom
 from seqfuzz.fuzz.steering import Steer
 from seqfuzz.fuzz.store import BUNDLED, load_corpus
 from seqfuzz.fuzz.tally import Tally
@@ -41,9 +43,9 @@ class Result:
 @attrs.define
 class _Watcher:
     subject: Subject
+    settings: WorkerSettings
     further: float
     sightings: list[tuple[Entry, Result]] = attrs.field(factory=list)
-    _clean: Runner = attrs.field(factory=lambda: Runner(WorkerSettings()))
     _known: dict[str, Entry] = attrs.field(factory=dict)
     _began: Result | None = None  # Of the failure that is being shrunk.
     _shrinking: float = 0
@@ -74,6 +76,8 @@ class _Watcher:
 
     def found(self, finding: Finding) -> None:
         before, entry = cpu_seconds(), finding.entry
+        if entry.status is not Status.NEW:
+            return
         faults = [fault for fault in self.subject.faults if self._is_of(entry, fault)]
         self._own += cpu_seconds() - before
         first = len({seen.fault for _, seen in self.sightings}) < len(self.subject.faults)
@@ -84,19 +88,31 @@ class _Watcher:
             self._stop_at = self._now() + self.further
 
     def _is_of(self, entry: Entry, fault: str) -> bool:
-        if self.subject.planted:
-            with self._clean as clean:
-                outcome = clean.check(entry.drawn, Target(ROUTES[entry.route]))
-            return not outcome.verdict.is_failure
-        known = self._known[fault].signature
-        found = attrs.evolve(entry.signature, stage=known.stage, via=known.via)
-        return known.covers(found) or (bool(known.diagnosis) and known.diagnosis == found.diagnosis)
+        if not self.subject.planted:
+            return _is_same_bug(self._known[fault], entry)
+        target = Target(ROUTES[entry.route])
+        with Runner(WorkerSettings()) as runner:
+            clean = runner.observe(entry.drawn, target)
+        if not (self.subject.inside and clean.outcome.verdict.is_failure):
+            return not clean.outcome.verdict.is_failure
+        with Runner(self.settings) as runner:
+            return is_planted_failure(runner.observe(entry.drawn, target), clean)
+
+
+def _is_same_bug(known: Entry, found: Entry) -> bool:
+    """Whichever stage got the blame. An error is known by its words."""
+    if known.diagnosis and found.diagnosis and known.diagnosis.name == found.diagnosis.name:
+        return True
+    symptom = Symptom.of(found.failure)
+    if symptom.continues(Symptom.of(known.failure)):
+        return bool(symptom.error) or known.features <= found.features
+    return symptom.verdict in known.also and known.features <= found.features
 
 
 def run_trial(subject: Subject, seed: int, steer: frozenset[Steer], further: bool) -> list[Result]:
     """It needs a process of its own, whose CPU time is the measure."""
-    watcher = _Watcher(subject, FURTHER_SECONDS * (further and bool(subject.planted)))
     with tempfile.TemporaryDirectory() as scratch, subject.settings() as settings:
+        watcher = _Watcher(subject, settings, FURTHER_SECONDS * (further and bool(subject.planted)))
         corpus = Path(scratch, "corpus")
         if subject.planted:  # So that the time does not go to the runtime's own bugs.
             shutil.copytree(BUNDLED, corpus)

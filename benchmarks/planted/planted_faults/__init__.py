@@ -11,13 +11,23 @@ from typing import Any
 
 Plant = Callable[[Any], None]  # It gets the runtime's module.
 
-_FILES = ("in_onnxruntime", "in_openvino", "in_torch", "in_keras", "in_litert", "held_out")
+_GROUPS = {
+    **dict.fromkeys(("in_onnxruntime", "in_openvino", "in_torch"), "planted"),
+    **dict.fromkeys(("in_keras", "in_litert"), "planted"),
+    "held_out": "held-out",
+    "inside": "inside",
+    "inside_held_out": "inside-held-out",
+}
 _MODULES = {
     "onnx/onnxruntime": "onnxruntime",
+    "onnx/openvino": "openvino",
+    "onnx/reference": "onnx.reference",
     "openvino": "openvino",
     "torch": "torch",
     "keras": "keras",
     "flatbuffer/litert": "ai_edge_litert.interpreter",
+    "keras-openvino": "keras",
+    "keras/tflite/tflite-micro": "tflite_micro",
 }
 
 
@@ -25,29 +35,30 @@ _MODULES = {
 class Fault:
     route: str
     plant: Plant
+    inside: str = ""  # The corpus entry whose whole trigger it needs, though it is another bug.
 
     @property
     def module(self) -> str:
         return _MODULES[self.route]
 
     @property
-    def held_out(self) -> bool:
-        return self.plant.__module__.endswith("held_out")
+    def group(self) -> str:
+        return _GROUPS[self.plant.__module__.rpartition(".")[2]]
 
 
 _faults: dict[str, Fault] = {}
 
 
-def fault(route: str) -> Callable[[Plant], Plant]:
+def fault(route: str, inside: str = "") -> Callable[[Plant], Plant]:
     def register(plant: Plant) -> Plant:
-        _faults[plant.__name__] = Fault(route, plant)
+        _faults[plant.__name__] = Fault(route, plant, inside)
         return plant
 
     return register
 
 
 def load_faults() -> dict[str, Fault]:
-    for name in _FILES:
+    for name in _GROUPS:
         importlib.import_module(f"{__name__}.{name}")
     return _faults
 

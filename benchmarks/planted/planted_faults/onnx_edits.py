@@ -1,9 +1,15 @@
-"""Ways to plant a fault in ONNX Runtime: in the graph that it loads, or around a run."""
+"""Ways to plant a fault in what runs ONNX: in the graph that it loads, or around a run."""
 
 from collections.abc import Callable
 from typing import Any
 
 from . import around
+
+_LOADERS = {
+    "onnxruntime": ("InferenceSession", "__init__"),
+    "openvino": ("Core", "read_model"),
+    "onnx.reference": ("ReferenceEvaluator", "__init__"),
+}
 
 
 class Node:
@@ -45,17 +51,25 @@ class Node:
                 tensor.CopyFrom(numpy_helper.from_array(changed, tensor.name))
 
 
-def on_nodes(ort: Any, *operators: str) -> Callable[[Callable[[Node], None]], None]:
+def on_nodes(runtime: Any, *operators: str) -> Callable[[Callable[[Node], None]], None]:
+    """`runtime` is ONNX Runtime, OpenVINO or `onnx.reference`."""
+    owner, method = _LOADERS[runtime.__name__]
+
     def plant(edit: Callable[[Node], None]) -> None:
-        @around(ort.InferenceSession, "__init__")
-        def _(real: Any, session: Any, serialised: bytes, *rest: Any) -> None:
+        @around(getattr(runtime, owner), method)
+        def _(real: Any, loader: Any, given: Any, *rest: Any, **keywords: Any) -> Any:
             import onnx
 
+            is_parsed = isinstance(given, onnx.ModelProto)
+            serialised = given.SerializeToString() if is_parsed else given
+            if not isinstance(serialised, bytes) or serialised.startswith(b"<"):
+                return real(loader, given, *rest, **keywords)  # A loop's body, a path or IR.
             model = onnx.load_from_string(serialised)
             for node in model.graph.node:
                 if node.op_type in operators:
                     edit(Node(model.graph, node))
-            real(session, model.SerializeToString(), *rest)
+            edited = model if is_parsed else model.SerializeToString()
+            return real(loader, edited, *rest, **keywords)
 
     return plant
 
