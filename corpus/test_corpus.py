@@ -10,6 +10,16 @@ from seqfuzz.fuzz.replay import Replayer, Result
 from seqfuzz.fuzz.store import load_corpus
 
 CORPUS = load_corpus([Path(__file__).parent])
+# Their notes say which processors have the bug.
+OF_SOME_PROCESSORS = {"4be4252d", "a69816aa", "c997069a", "d3724591", "e07b8259"}
+# A processor that nobody has tried may be spared a few more. Many mean that replay has gone blind.
+MOST_SURPRISES = 3
+
+
+@pytest.fixture(scope="session")
+def surprises():
+    """The ids of entries that agreed, though nothing says that they depend on the machine."""
+    return []
 
 
 @pytest.fixture(scope="session")
@@ -36,7 +46,7 @@ def test_some_entry_can_run(places):
         for path, entry in CORPUS.entries.items()
     ],
 )
-def test_entry(places, runner, path):
+def test_entry(places, runner, surprises, path):
     replayed = Replayer(places).replay(runner, path, CORPUS.entries[path])
     if replayed.result is Result.EXPECTED_FAILURE:
         pytest.xfail(replayed.reason)
@@ -44,4 +54,9 @@ def test_entry(places, runner, path):
         pytest.skip(f"{replayed.result}: {replayed.reason}")
     if replayed.result is Result.POSSIBLY_FIXED:
         warnings.warn(f"possibly fixed: {replayed.reason}", stacklevel=1)
+        entry = replayed.entry
+        by_chance = entry.flaky or entry.uninitialised
+        if not (by_chance or entry.gpu_only or entry.id in OF_SOME_PROCESSORS):
+            surprises.append(entry.id)
+            assert len(surprises) <= MOST_SURPRISES, f"all of these agree: {', '.join(surprises)}"
     assert replayed.result in (Result.PASSED, Result.POSSIBLY_FIXED), replayed.reason

@@ -15,7 +15,8 @@ if TYPE_CHECKING:
 # A colon promises the cause. Indented lines are a traceback, and further colons only say where.
 AFTER_A_COLON = (
     r"(?:(?<=in user code:)(?s:.*)\n +\w+Error: (.+)"
-    r"|(?:(?<=:)|(?<=: ))\n(?:(?:[ \t].*|\S.*: ?)?\n)*([^\s\x1b][^\n\x1b]*[^\s\x1b:])(?= *(?:[\n\x1b]|$)))?"
+    r"|(?:(?<=:)|(?<=: ))\n(?:(?:[ \t].*|\S.*: ?)?\n)*"
+    r"([^\s\x1b][^\n\x1b]*[^\s\x1b:])(?= *(?:[\n\x1b]|$)))?"
 )
 FIRST_LINE = r"\s*(.+)" + AFTER_A_COLON
 

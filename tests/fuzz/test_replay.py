@@ -1,3 +1,4 @@
+import importlib.metadata
 import json
 import os
 from xml.etree import ElementTree
@@ -9,13 +10,17 @@ from markdown_it import MarkdownIt
 from seqfuzz.fuzz.documents import write_document
 from seqfuzz.fuzz.entry import Bisection, Diagnosis, Status, this_hardware
 from seqfuzz.fuzz.replay import Result, decide
+from seqfuzz.fuzz.store import BUNDLED, Index, load_entry
 from seqfuzz.oracles.verdict import Outcome, Verdict
+from seqfuzz.strategies.supplied.interface import Format, Source
+from tests import models
 from tests.support import (
     HOSTILE,
     ROOT,
     entry_of,
     in_process,
     interpreter,
+    planted,
     seqfuzz,
     store,
     wrong_entry,
@@ -59,6 +64,42 @@ def fixed_in(version):
 )
 def test_the_replay_table(changes, outcome, where, result):
     assert decide(entry_of(**changes), outcome, *where)[0] is result
+
+
+def test_a_fixed_bug_that_is_back_under_its_recorded_version_fails_the_replay(tmp_path):
+    versions = {"onnxruntime": importlib.metadata.version("onnxruntime")}
+    path = store(tmp_path, wrong_entry(status=Status.FIXED, versions=versions))
+    done = in_process("replay", path, "--python", planted(tmp_path, "wrong"))
+    assert done.returncode == 1 and "a fixed bug is back" in done.stdout
+
+
+def test_each_shipped_fixed_bug_is_excused_on_the_release_that_it_was_recorded_on():
+    stored = Index(BUNDLED).fields.items()
+    fixed = [load_entry(path) for path, fields in stored if fields["status"] == "fixed"]
+    assert fixed and all(entry.predates_fix(entry.versions) for entry in fixed)
+
+
+def test_a_misspelt_route_fails_and_the_summary_ends_with_what_was_not_tested(tmp_path):
+    store(tmp_path, entry_of(), entry_of(id="card", gpu_only=True))
+    flags = [tmp_path, "--device=cpu", "--workers=1"]
+    done = in_process("replay", *flags)
+    assert done.returncode == 0
+    assert done.stdout.endswith("Not tested:\n  1 entry (card): it fails only on a GPU\n")
+    store(tmp_path, entry_of(id="typo", route="onnx/onnxruntim"))
+    done = in_process("replay", *flags, "--json")
+    [line] = (line for line in json.loads(done.stdout)["not_tested"] if "(typo)" in line)
+    assert done.returncode == 1 and "no route onnx/onnxruntim;" in line
+    assert line.endswith("Did you mean onnx/onnxruntime?")
+
+
+@pytest.mark.parametrize(("is_there", "cause"), [(False, "is not here"), (True, "has changed")])
+def test_an_entry_whose_model_is_gone_or_changed_fails(tmp_path, is_there, cause):
+    model = models.layered(tmp_path / "m.onnx")
+    entry = load_entry(min(ROOT.glob("tests/golden/check-0.1.0/**/*.json")))
+    source = Source(Format.ONNX, str(model if is_there else tmp_path / "gone.onnx"), "0" * 64)
+    entry = attrs.evolve(entry, status=Status.OPEN, case=attrs.evolve(entry.case, source=source))
+    done = in_process("replay", store(tmp_path, entry))
+    assert done.returncode == 1 and f".onnx {cause}" in done.stdout.splitlines()[-1]
 
 
 def test_a_damaged_entry_hides_no_other_and_text_stays_text(tmp_path):

@@ -9,6 +9,7 @@ from seqfuzz.oracles.routes import ROUTES
 from seqfuzz.oracles.stage import Device
 from seqfuzz.oracles.verdict import Verdict
 from seqfuzz.strategies.arrays import DType
+from seqfuzz.strategies.cases import CaseSource
 from seqfuzz.strategies.features import F, ordered
 from seqfuzz.strategies.layers import Cell, Memory, Recurrent, Topology, Weights
 from seqfuzz.strategies.script import Infer, Query, Reset, ResetAll, Set
@@ -16,6 +17,7 @@ from seqfuzz.strategies.traits import features_of
 from tests.support import ROOT, case_of, infer, layer
 
 KNOWN = {entry.id: entry.signature for entry in load_corpus([ROOT / "corpus"]).entries.values()}
+FURTHER_CASES = 5
 PLACES = [
     pytest.param(name, device, marks=[pytest.mark.route(name), *[pytest.mark.gpu] * on_gpu])
     for name, route in ROUTES.items()
@@ -27,10 +29,18 @@ PLACES = [
 
 @pytest.mark.parametrize(("name", "device"), PLACES)
 def test_drawn_cases_agree_or_hit_a_known_bug(runner, target, name, device):
-    results = list(Suite(runner, target(name, device), KNOWN).drawn())
+    suite = Suite(runner, target(name, device), KNOWN)
+    results = list(suite.drawn())
+    # A slow route gets a case or two, which its runtime may happen to refuse.
+    scope = suite.target.route.scope(device, frozenset(), frozenset({F.LONG, F.WIDE, F.MIXED}))
+    for key in range(FURTHER_CASES):
+        if not any(checked.outcome.verdict.is_decided for checked in results):
+            results.append(suite.check(CaseSource(scope).draw(f"further {key}")))
     for checked in results:
         assert not checked.is_unexplained, (checked.outcome, ordered(features_of(checked.case)))
-    assert results
+    undecided = [c.outcome.message for c in results if not c.outcome.verdict.is_decided]
+    assert len(undecided) < len(results), undecided
+    assert len(undecided) <= max(FURTHER_CASES + 1, 0.75 * len(results)), undecided
 
 
 @pytest.mark.parametrize(("name", "device"), PLACES)
