@@ -26,6 +26,12 @@ def check(folder, model, *arguments):
     return done.returncode, json.loads(done.stdout), done.stderr
 
 
+def needs(summary):
+    """Each finding's id, by its node and what its title says that it needs."""
+    titled = ((f, f["title"].partition(", with ")[2]) for f in summary["findings"])
+    return {(finding["node"], needed): finding["id"] for finding, needed in titled}
+
+
 def with_fault(folder, fault):
     return "--plugin", models.faulty_plugin(folder, fault), "--routes=onnx/faulty"
 

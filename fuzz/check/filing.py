@@ -5,11 +5,15 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 
 from seqfuzz.fuzz.atomic import ensure_writable
-from seqfuzz.fuzz.documents import write_document
+from seqfuzz.fuzz.documents import remove_document, write_document
 from seqfuzz.fuzz.entry import Entry, Status
 from seqfuzz.fuzz.errors import BadInput
 from seqfuzz.fuzz.findings.ledger import Finding
 from seqfuzz.fuzz.store import BUNDLED, Index, load_entry, locked, new_path, update_entry
+
+
+class Unstorable(Exception):
+    """The entry passes a limit of the corpus."""
 
 
 def file_entry(entry: Entry, corpus: Path, older: Callable[[Index], Sequence[Path]]) -> Finding:
@@ -19,13 +23,23 @@ def file_entry(entry: Entry, corpus: Path, older: Callable[[Index], Sequence[Pat
     known = _with_id(index, entry.id) or older(index)
     with locked(corpus):
         if not (known := known or _with_id(Index(corpus), entry.id)):
-            write_document(path := new_path(corpus, entry), entry)
-            return Finding(entry, path, new=True, bundled=bundled)
+            return Finding(entry, _write(corpus, entry), new=True, bundled=bundled)
     old = load_entry(known[0])
     if not old.shrunk and entry.shrunk:
         old = update_entry(known[0], entry.with_triage_of)
     is_back = old.status is Status.FIXED and not old.predates_fix(entry.versions)
     return Finding(old, known[0], new=is_back, bundled=bundled)
+
+
+def _write(corpus: Path, entry: Entry) -> Path:
+    """A file that cannot be read again would stop each later run on the corpus."""
+    write_document(path := new_path(corpus, entry), entry)
+    try:
+        load_entry(path)
+    except BadInput as error:
+        remove_document(path)
+        raise Unstorable(str(error).removeprefix(f"{path}: ")) from None
+    return path
 
 
 def _with_id(index: Index, identifier: str) -> list[Path]:

@@ -9,7 +9,7 @@ import attrs
 
 from seqfuzz.fuzz.check.failing import Failing, Trial, storable
 from seqfuzz.fuzz.check.fault import Fault, Traced, trace
-from seqfuzz.fuzz.check.filing import file_entry
+from seqfuzz.fuzz.check.filing import Unstorable, file_entry
 from seqfuzz.fuzz.check.locate import Place
 from seqfuzz.fuzz.check.older import Older
 from seqfuzz.fuzz.check.remainder import Remainder, Remedies
@@ -128,7 +128,11 @@ class FollowUp:
             return None
         if not is_known:
             patient = self._patience(within_duration=False) if presumed else hurried.must_hurry
-            self._write_up(attrs.evolve(trial, must_hurry=patient), traced)
+            try:
+                self._write_up(attrs.evolve(trial, must_hurry=patient), traced)
+            except Unstorable as error:
+                tally.cautions.append(f"{path} repeats, but no entry can hold it: {error}")
+                return None
         tally.unconfirmed.remove(path)
         if traced.cut and traced.fault.place and traced.fault.place.kind:
             self._remedies = self._remedies.and_for(traced.cut, traced.fault.place)

@@ -1,12 +1,13 @@
 """From a model's description and the user's hints to its interface."""
 
+import math
 from collections.abc import Mapping, Sequence
 from typing import Any
 
 import attrs
 import numpy as np
 
-from seqfuzz.fuzz.check.axes import Sizes, settle_axes
+from seqfuzz.fuzz.check.axes import LARGEST_OTHER, Sizes, settle_axes
 from seqfuzz.fuzz.check.hints import Hints
 from seqfuzz.fuzz.check.naming import ask, ports_of
 from seqfuzz.fuzz.errors import BadInput
@@ -15,7 +16,7 @@ from seqfuzz.oracles.reference import Tensors
 from seqfuzz.oracles.supplied.hosts import Host
 from seqfuzz.oracles.supplied.passes import write_passes
 from seqfuzz.oracles.supplied.program import Code, Names
-from seqfuzz.strategies.arrays import Array, is_absurd
+from seqfuzz.strategies.arrays import MAX_ELEMENTS, Array, Shape
 from seqfuzz.strategies.supplied.case import SuppliedCase, all_feeds, initial_states, sizes_with
 from seqfuzz.strategies.supplied.drawing import Samples, drawn_call
 from seqfuzz.strategies.supplied.interface import (
@@ -30,6 +31,7 @@ from seqfuzz.strategies.supplied.interface import (
 )
 
 LARGEST_TABLE = 2**22
+MOST_SAMPLES = 2**16  # Calls, in an array of --inputs.
 
 
 @attrs.frozen(eq=False)
@@ -78,6 +80,12 @@ def understand(home: Host, description: Mapping[str, Any], hints: Hints) -> Unde
         if port.high < port.low:
             interface = interface.with_input(trials.with_table(interface, sizes, port))
     _refuse_absurd(interface)
+    if hints.axis:
+        # Time is left out, since a case takes fewer steps where the results would be large.
+        largest = {n: a.low if n == interface.time else a.high for n, a in interface.axes.items()}
+        for port in interface.outputs:
+            dims = (dim if isinstance(dim, int) else largest.get(dim, 1) for dim in port.shape)
+            _refuse_large(port.name, tuple(dims))
     return Understood(interface, random, samples)
 
 
@@ -97,6 +105,9 @@ def example_of(hints: Hints) -> Interface:
 
 def _calls_in(port: Port, values: Array) -> list[Array]:
     """An array with one axis more than its input holds one call after another."""
+    if values.ndim > len(port.shape) and len(values) > MOST_SAMPLES:
+        held = f"{port.name} holds {len(values):,} calls, and the limit is {MOST_SAMPLES:,}"
+        raise BadInput(one_line(f"--inputs: {held}. The model takes {list(port.shape)}."))
     calls = list(values) if values.ndim == len(port.shape) + 1 else [values]
     sizes = zip(port.shape, calls[0].shape if calls else (), strict=False)
     if (
@@ -112,10 +123,13 @@ def _calls_in(port: Port, values: Array) -> list[Array]:
 def _refuse_absurd(interface: Interface) -> None:
     largest = sizes_with(interface, {name: axis.high for name, axis in interface.axes.items()})
     for port in interface.inputs:
-        if is_absurd(shape := port.shape_at(largest)):
-            raise ask(
-                f"{port.name} could be {list(shape)}, which is too large.", "--axis AXIS=SIZE"
-            )
+        _refuse_large(port.name, port.shape_at(largest))
+
+
+def _refuse_large(name: str, shape: Shape) -> None:
+    if math.prod(size or 1 for size in shape) > MAX_ELEMENTS:
+        limit = f"the limit is {MAX_ELEMENTS:,} numbers in a tensor. Some axis has to be smaller."
+        raise ask(f"{name} could be {list(shape)}, which is too large: {limit}", "--axis AXIS=SIZE")
 
 
 @attrs.frozen
@@ -137,6 +151,9 @@ class _Trials:
 
     def attempt(self, interface: Interface, calls: Sequence[Sizes]) -> Sequence[Tensors] | str:
         run = self.home.run(write_passes(self._case(interface, calls)))
+        if max(calls[0].values(), default=0) > 2 * LARGEST_OTHER:  # The user chose that size.
+            for name, values in (item for seen in run.results for item in seen.items()):
+                _refuse_large(name, values.shape)
         return run.message or run.failed or run.results
 
     def hidden_ways(self, interface: Interface, sizes: Sizes) -> tuple[bool, bool]:

@@ -1,7 +1,7 @@
 """The Hypothesis strategy for a supplied model's scripts."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 
 import attrs
 import numpy as np
@@ -16,7 +16,7 @@ from seqfuzz.strategies.supplied.interface import PAST, TOTAL, Axis, Interface, 
 Samples = Mapping[str, Sequence[Array]]
 
 CALLS = (1, 1, 2, 2, 3, 4, 6, 12)
-# How many numbers a case returns, roughly at most. A decoder gives 50,000 for each token.
+# How many numbers a case takes and returns, roughly at most. A decoder gives 50,000 for each token.
 VOLUMES = (*[2**19] * 15, 2**22)
 _STYLES = ("uniform", "uniform", "normal", "normal", "quiet", "wave", "edges", "constant", "zeros")
 
@@ -109,9 +109,8 @@ def drawn_call(
 
 
 def _volume(interface: Interface, sizes: dict[str, int]) -> int:
-    dims = (
-        [d if isinstance(d, int) else sizes.get(d, 1) for d in p.shape] for p in interface.outputs
-    )
+    ports = (*interface.drawn, *interface.outputs)
+    dims = ([d if isinstance(d, int) else sizes.get(d, 1) for d in p.shape] for p in ports)
     return sum(map(math.prod, dims))
 
 
@@ -128,15 +127,19 @@ def _values(port: Port, shape: Shape, random: np.random.Generator, style: str) -
         drawn = random.integers(int(low), int(high), shape, endpoint=True)
         return np.full(shape, drawn.flat[0]) if style == "constant" else drawn
     middle, reach = (low + high) / 2, (high - low) / 2
-    wave = np.sin(np.arange(np.prod(shape)) * random.uniform(0.01, 1) + random.uniform(0, 6))
-    units = {
-        "normal": random.normal(0, 0.3, shape),
-        "quiet": random.normal(0, 0.01, shape),
-        "wave": wave.reshape(shape) * random.uniform(0, 1),
-        "constant": np.full(shape, random.uniform(-1, 1)),
-        "zeros": np.zeros(shape),
-    }.get(style, random.uniform(-1, 1, shape))
-    return np.asarray(middle + reach * units.clip(-1, 1))
+    size = math.prod(shape)
+    units: dict[str, Callable[[], Array]] = {
+        "uniform": lambda: random.uniform(-1, 1, size),
+        "normal": lambda: random.normal(0, 0.3, size),
+        "quiet": lambda: random.normal(0, 0.01, size),
+        "wave": lambda: (
+            random.uniform(0, 1)
+            * np.sin(np.arange(size) * random.uniform(0.01, 1) + random.uniform(0, 6))
+        ),
+        "constant": lambda: np.full(size, random.uniform(-1, 1)),
+        "zeros": lambda: np.zeros(size),
+    }
+    return np.asarray(middle + reach * units[style]().clip(-1, 1)).reshape(shape)
 
 
 def _mask(interface: Interface, port: Port, shape: Shape, random: np.random.Generator) -> Array:

@@ -7,6 +7,8 @@ import onnx
 import pytest
 
 from seqfuzz.fuzz.check.failing import single_call
+from seqfuzz.fuzz.store import BUNDLED, find_entry
+from seqfuzz.fuzz.text import one_line
 from seqfuzz.oracles.supplied.graphs.anonymous import anonymised
 from seqfuzz.strategies.supplied.case import all_feeds
 from seqfuzz.strategies.supplied.interface import Format, Interface, Source
@@ -18,18 +20,22 @@ RELU_LEAKS = 'node.op_type = {"Relu": "LeakyRelu"}.get(node.op_type, node.op_typ
 
 
 @pytest.mark.parametrize(
-    ("trigger", "cell", "known"),
+    ("trigger", "cell", "known", "cases"),
     [
-        ("peepholes", "LSTM", "320f5f6e"),
-        pytest.param("lengths", "RNN", "383f9a27", marks=pytest.mark.slow),
+        ("peepholes", "LSTM", "320f5f6e", 1),
+        pytest.param("lengths", "RNN", "383f9a27", 6, marks=pytest.mark.slow),
     ],
 )
-def test_a_real_fault_in_one_layer_is_named_blamed_and_cut_out(tmp_path, trigger, cell, known):
+def test_a_real_fault_in_one_layer_is_named_blamed_and_cut_out(
+    tmp_path, trigger, cell, known, cases
+):
     model = models.layered(tmp_path / "m.onnx", cell, **{trigger: True}, save_as_external_data=True)
-    code, summary, said = check(tmp_path, model, "--cases=6")
+    code, summary, said = check(tmp_path, model, f"--cases={cases}")
     [finding] = summary["findings"]
     assert (code, finding["stage"], finding["node"]) == (1, "openvino", f"{cell} 'secret/cell'")
-    assert known in said
+    bundled = find_entry(known, BUNDLED)[1]
+    assert finding["bundled"] == known
+    assert all(one_line(text) in said for text in (bundled.title, bundled.note, bundled.upstream))
     assert [node.op_type for node in onnx.load(finding["files"][0]).graph.node] == [cell]
     for file in tmp_path.glob("m.onnx*"):
         file.unlink()
@@ -207,6 +213,20 @@ def test_names_from_the_file_stay_text(tmp_path):
     assert reproduced(tmp_path, summary["findings"][0], *fault[:2])[1].returncode == 1
     assert not (tmp_path / "ran").exists()
     assert "<img" not in (tmp_path / "run/report.html").read_text()
+
+
+@pytest.mark.parametrize(
+    "name", ["a\r\u2028\x0c\x85\nb", pytest.param("file", marks=pytest.mark.slow)]
+)
+def test_any_tensor_name_gives_an_entry_that_replays(tmp_path, name):
+    node = onnx.helper.make_node("Relu", [name], [name + "y"])
+    ports = [[models.value(name + end, [8])] for end in ("", "y")]
+    model = models.saved(tmp_path / "m.onnx", [node], *ports)
+    fault = with_fault(tmp_path, RELU_LEAKS)
+    [finding] = check(tmp_path, model, *fault, "--cases=1")[1]["findings"]
+    assert [*np.load(finding["files"][1])] == [name]
+    model.unlink()
+    assert replayed(tmp_path, *fault[:2])[0] == "expected_failure"
 
 
 def test_anonymising_replaces_the_data_that_a_cut_holds_fixed(tmp_path):

@@ -1,5 +1,8 @@
 """What `seqfuzz check` says of bad input, and of what it cannot tell."""
 
+import io
+import zipfile
+
 import numpy as np
 import pytest
 
@@ -25,6 +28,9 @@ def refusal(folder, *arguments):
         ([*VAD, "--axis=input.2=4"], "no dynamic axis 'input.2'"),
         ([*VAD, "--axis=input.0=4..1"], "LOW..HIGH"),
         ([*VAD, "--state=state=staten"], "Did you mean stateN?"),
+        ([*VAD, "--axis=input.0=1..1000000"], "the limit is 16,777,216 numbers"),
+        ([*VAD, "--axis=input.0=99999999"], "from 1 to 16,777,216"),
+        ([*VAD, "--shape=input=99999,99999"], "16,777,216 numbers"),
         ([*VAD, "--with=lstm"], "this model can have"),
         ([*VAD, "--routes=torch"], "no route matches 'torch'"),
     ],
@@ -45,12 +51,43 @@ def test_a_state_without_a_telling_name_is_not_guessed(tmp_path):
         ("[axis\n", "not valid TOML"),
         ("format = 2", "format 2"),
         ("[range]\nx = 'wide'", "[range] x=wide cannot be read"),
+        ("x = " + "[" * 5000, "the limit is 16 levels"),
+        ("x = " + "{a = " * 5000, "the limit is 16 levels"),
+        ("[axis]\n" + "a." * 100_000 + "a = 1", "the limit is 16 levels"),
+        ("#" * 2**21, "the limit is 1 MiB"),
+        ("format = " + "9" * 5000, "not valid TOML"),
     ],
+    ids=lambda text: text[:12],
 )
 def test_a_bad_config_is_named(tmp_path, text, words):
     (tmp_path / "c.toml").write_text(text)
     model = models.detector(tmp_path / "m.onnx")
     assert words in refusal(tmp_path, model, "--config", tmp_path / "c.toml")
+
+
+@pytest.mark.parametrize(
+    ("shape", "kind", "words"),
+    [
+        ((10**6, 10**6), "<f4", "The limit is 33,554,432 numbers"),
+        ((10**12, 0), "<f4", "The limit is 33,554,432 numbers"),
+        ((1,), "<U500000000", "must hold finite numbers"),
+        ((9,), "<f4", "cannot be read"),
+    ],
+)
+def test_what_an_npz_declares_is_refused_before_it_is_read(tmp_path, shape, kind, words):
+    header = io.BytesIO()
+    fields = {"descr": kind, "fortran_order": False, "shape": shape}
+    np.lib.format.write_array_header_1_0(header, fields)
+    with zipfile.ZipFile(tmp_path / "x.npz", "w") as archive:
+        archive.writestr("input.npy", header.getvalue())
+    model = models.detector(tmp_path / "m.onnx")
+    assert words in refusal(tmp_path, model, "--inputs", tmp_path / "x.npz")
+
+
+def test_an_axis_that_makes_an_output_too_large_is_refused(tmp_path):
+    graph = "g (float[time, 1] x) => (float[time, n] y) <int64[2] n = {1, 17}> {y = Tile(x, n)}"
+    said = refusal(tmp_path, models.from_text(tmp_path / "m.onnx", graph), "--axis=time=1000000")
+    assert "y could be [1000000, 17]" in said and "16,777,216" in said
 
 
 def test_bad_files_get_a_clear_message(tmp_path):
