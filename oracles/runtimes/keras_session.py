@@ -54,7 +54,9 @@ LIMITS = (
 CAUSE = (
     r"(?s:.*\x1b\[1m\s*|.*\n\s*(?=\w[^\n]*\s+\[\[)|.*Exception encountered when calling[^\n]*\s+)?"
     r"([^\n\x1b]+)"
-    # JAX names each state that differs, which varies with the cell, and then says how.
-    rf"(?:(?<=differ:)\s+.*?, so ([^\n;.]+)|{AFTER_A_COLON})"
+    # JAX goes on about each state that differs. Only the way in which types do is the same for
+    # every cell.
+    r"(?:(?<=structure, but they differ:)"
+    rf"|(?<=differ:)\s+.*?, so ([^\n;.]+)|{AFTER_A_COLON})"
 )
 CLEANUP = "import keras; keras.backend.clear_session(free_memory=False)"

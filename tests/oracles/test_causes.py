@@ -13,6 +13,7 @@ from tests.support import entry_of
 CHECK = "Check 'in_t_range<ET>(value)' failed at src/core/src/op/constant.cpp:189:"
 LAYER = 'Exception encountered when calling layer "gru" (type GRU).'
 DIFFER = "scan body function carry input and carry output must have equal types, but they differ:"
+STRUCTURE = "must have the same pytree structure, but they differ:"  # That is the cause.
 UNDECLARED = "Model references undeclared parameters: opset1::Parameter i_6 () -> (i64[])"
 SECOND = "opset1::Parameter i_24 () -> (i64[])"
 LAYOUT = "Memory layout: f32:bfyx:1x1x2:nopad"
@@ -87,6 +88,8 @@ def test_the_cause_is_the_same_for_one_state_and_for_several():
     one = "The input carry h has type float16[1,1], so the dtypes do not match."
     two = "  * the input carry c[0] has type bfloat16[2,3], so the dtypes do not match;\n" * 2
     assert len({kept("keras-jax", -1, f"{DIFFER}\n\n{how}\n\nRevise") for how in (one, two)}) == 1
+    for how in ("It is a list, so their Python types differ.", "It is 2, so the lengths differ."):
+        assert kept("keras-jax", -1, f"{STRUCTURE}\n\n{how}") == f"Error: {STRUCTURE}"
 
 
 def test_another_cause_or_a_longer_line_is_another_error():
@@ -100,4 +103,5 @@ def test_another_cause_or_a_longer_line_is_another_error():
 def test_no_shipped_error_ends_before_its_cause():
     failures = (fields["failure"] for fields in Index(BUNDLED).fields.values())
     messages = [failure["message"] for failure in failures if failure["verdict"] == "error"]
-    assert messages and not [m for m in messages if m.endswith(":") and " | " not in m]
+    cut = [message for message in messages if message.endswith(":") and " | " not in message]
+    assert messages and all(message.endswith(STRUCTURE) for message in cut)

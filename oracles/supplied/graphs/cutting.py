@@ -82,9 +82,9 @@ def with_scalars(model: Model, results: Mapping[str, Array]) -> dict[str, Array]
 
 def passing_on(like: Model, name: str, values: Array) -> Model:
     """A model that only returns its input."""
-    ports = [[_declared(port, values, None)] for port in (name, f"{name}:same")]
+    source, result = (_declared(port, values, None) for port in (name, f"{name}:same"))
     graph = helper.make_graph(
-        [helper.make_node("Identity", [name], [f"{name}:same"])], "cut", *ports
+        [helper.make_node("Identity", [name], [f"{name}:same"])], "cut", [source], [result]
     )
     return helper.make_model(graph, opset_imports=like.opset_import, ir_version=like.ir_version)
 
