@@ -17,7 +17,8 @@ from seqfuzz.oracles.routes import ROUTES
 from seqfuzz.oracles.target import Target
 
 LARGEST_ORDER = 48
-MORE_SCRIPTS = 7
+# Further scripts on a compiled model. Where compiling takes seconds, they cost next to nothing.
+MORE_SCRIPTS, MORE_WHERE_SLOW, SLOW_SECONDS = 7, 31, 2.0
 
 
 @attrs.frozen(eq=False)
@@ -137,7 +138,8 @@ class Dispatcher:
         # Counts of cases are exact, and the two sides of a comparison run the same ones.
         by_clock = self.schedule.quotas is None and not self._request.baseline
         reuses = Target(ROUTES[task.route], self._request.device).reuses_models
-        more = MORE_SCRIPTS if by_clock and reuses else 0
+        is_slow = self.schedule.accounts[task.route].typical > SLOW_SECONDS
+        more = (MORE_WHERE_SLOW if is_slow else MORE_SCRIPTS) if by_clock and reuses else 0
         job = Job(task.route, index, task.guests, recipe.aim, recipe.parent, recipe.avoid, more)
         self._journal.note(job)
         return job

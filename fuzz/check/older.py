@@ -82,7 +82,7 @@ class Older:
         for end in (slice(1), slice(-1, None)):
             crop = {0: slice(0), 1: end}
             fed = {
-                name: values[(..., *(crop.get(size, slice(None)) for size in shape))]
+                name: np.asarray(values[tuple(crop.get(size, slice(None)) for size in shape)])
                 for (name, values), shape in pairs
             }
             cropped = locator.case_for(model, fed)

@@ -108,7 +108,7 @@ class WriteUp:
             self._evidence = (
                 evidence.by_changing_form(locator, self._cut, self.trial) or self._evidence
             )
-        self._ruling = self._cut and arbitrate(locator, self._cut, self.gpu)
+        self._ruling = arbitrate(locator, self._cut, self.gpu) if self._cut else None
         if self._model:
             with self.trial.on(self.failing.case) as trial:
                 self.failing = trial.shrunk(self.failing)

@@ -7,9 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from seqfuzz.fuzz.findings.diagnose import wrong_tensor
 from seqfuzz.fuzz.entry import Entry, Kind
 from seqfuzz.fuzz.errors import BadInput
+from seqfuzz.fuzz.findings.diagnose import wrong_tensor
 from seqfuzz.fuzz.repro import reproducer
 from seqfuzz.fuzz.text import clipped, one_line
 from seqfuzz.fuzz.triage.describe import block_words, input_words, shape_words

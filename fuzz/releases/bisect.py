@@ -9,8 +9,8 @@ from packaging.version import Version
 
 from seqfuzz.fuzz.entry import Bisection, Entry
 from seqfuzz.fuzz.errors import BadInput, CannotRun
-from seqfuzz.fuzz.places import Places
 from seqfuzz.fuzz.findings.confirm import FRESH_TRIES
+from seqfuzz.fuzz.places import Places
 from seqfuzz.fuzz.releases.index import distribution_on, environment_for, parse_version, releases_of
 from seqfuzz.fuzz.releases.search import edge
 from seqfuzz.fuzz.replay import Bug, bug_in, happened, run_again

@@ -103,7 +103,9 @@ def _joined(interface: Interface, first: Call, second: Call) -> Call | None:
         if len(axes := _along(interface, port, time)) > 1:
             return None
         if axes:
-            inputs[port.name] = np.concatenate([first.inputs[port.name], inputs[port.name]], *axes)
+            inputs[port.name] = np.concatenate(
+                [first.inputs[port.name], inputs[port.name]], axes[0]
+            )
         elif port.bound == time:
             inputs[port.name] = inputs[port.name] + first.sizes[time]
     return attrs.evolve(first, sizes=sizes, inputs=inputs)
