@@ -65,10 +65,13 @@ class Direction:
             c = math.blend((site, "c"), admit, candidate, c)
         else:
             c = math.add((site, "c"), gate(Gate.FORGET, c) * c, admit * candidate)
-        h = math.multiply(gate(Gate.OUTPUT, c), self._activate("cell", 2, c, clip=self.clip_cell))
+        h = math.multiply(gate(Gate.OUTPUT, c), self._cell_output(c, candidate))
         if self.weights.projection is not None:
             h = math.dot((site, "h"), [(self.weights.projection[None], h)], None)[..., 0, :]
         return {"h": h, "c": c}
+
+    def _cell_output(self, c: Array, candidate: Array) -> Array:
+        return self._activate("cell", 2, c, clip=self.clip_cell)
 
     def _gates(self, x: Array, h: Array) -> dict[Gate, Array]:
         products = [(self.weights.input, x), (self.weights.recurrent, h)]

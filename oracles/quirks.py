@@ -193,14 +193,8 @@ def left_out(part: str) -> Quirk:
 
 
 class _CandidateForCell(Direction):
-    def step(self, x: Array, state: CellState) -> CellState:
-        if "c" not in state:
-            return super().step(x, state)
-        gates = self._gates(x, state["h"])
-        emit = self._activate(Gate.OUTPUT, 0, gates[Gate.OUTPUT])
-        candidate = self._activate(Gate.CANDIDATE, 1, gates[Gate.CANDIDATE])
-        new = super().step(x, state)
-        return new if self.weights.projection is not None else new | {"h": emit * candidate}
+    def _cell_output(self, c: Array, candidate: Array) -> Array:
+        return candidate
 
 
 CANDIDATE_FOR_CELL = _with_cells(_CandidateForCell)

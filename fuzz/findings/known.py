@@ -11,6 +11,7 @@ from seqfuzz.fuzz.failure import Failure
 from seqfuzz.fuzz.signature import Signature
 from seqfuzz.oracles.explain import is_sharp, reproduces, shows_on
 from seqfuzz.oracles.misreadings import Misreading, composed, named
+from seqfuzz.oracles.partly import with_one_in_some_layers
 from seqfuzz.oracles.route import Route
 from seqfuzz.oracles.stage import Device
 from seqfuzz.oracles.target import Target
@@ -92,10 +93,17 @@ class KnownBugs:
         if failure.seen is None or failure.outcome.wrong not in (Wrong.VALUES, Wrong.SHAPE):
             return None
         models = self.models_for(failure)
-        for count in range(1, MOST_AT_ONCE + 1):
-            for together in itertools.combinations(models, count):
-                if reproduces(composed([models[i] for i in together]), failure.seen):
-                    return together[-1]
+        sets = [c for n in range(MOST_AT_ONCE) for c in itertools.combinations(models, n + 1)]
+        faults = {together: [models[i] for i in together] for together in sets}
+        everywhere = ((together, composed(faults[together])) for together in sets)
+        partly = (
+            (together, model)
+            for together in sets
+            for model in with_one_in_some_layers(faults[together], failure.seen.case)
+        )
+        for together, model in itertools.chain(everywhere, partly):
+            if reproduces(model, failure.seen):
+                return together[-1]
         return None
 
     def models_for(self, failure: Failure) -> dict[str, Misreading]:
