@@ -44,6 +44,8 @@ def reproduces(misreading: Misreading, seen: Observation) -> bool:
     """Whether every result is within a budget of what the misreading gives."""
     if not misreading.applies_to(seen.case):
         return not seen.outcome.verdict.is_failure
+    if misreading.is_of_results and (step := seen.outcome.step) is not None:
+        seen = attrs.evolve(seen, results=seen.results[: step + 1])
     for wrong in _expectations(misreading, seen.case):
         if misreading.precision is None and not _comes_closer(wrong, seen):
             continue

@@ -37,6 +37,8 @@ class Misreading:
     reference: quirks.Quirk = Reference
     precision: Precision | None = None
     parts: tuple["Misreading", ...] = ()  # Of one that is several at once.
+    # It changes the results and not the model. A caller may feed those back as the next state.
+    is_of_results: bool = False
 
     def applies_to(self, case: Case) -> bool:
         return self.needs is None or self.needs in features_of(case)
@@ -72,6 +74,10 @@ def _as_model(name: str, how: str, needs: Feature, edit: Edit) -> Misreading:
 
 def _as_quirk(name: str, how: str, needs: Feature, reference: quirks.Quirk) -> Misreading:
     return Misreading(name, f"{_EQUALS} {how}.", needs, reference=reference)
+
+
+def _of_results(name: str, finding: str, change: Callable[[Array], Array]) -> Misreading:
+    return Misreading(name, finding, reference=quirks.with_results(change), is_of_results=True)
 
 
 def _ignoring(feature: Feature, how: str) -> Misreading:
@@ -273,9 +279,7 @@ def _ranges() -> Iterator[Misreading]:
 
 def _zeros() -> Iterator[Misreading]:
     """These come before the gates, since a gate that is stuck gives zeros too."""
-    yield Misreading(
-        "output_zero", "The output is all zeros.", reference=quirks.with_results(np.zeros_like)
-    )
+    yield _of_results("output_zero", "The output is all zeros.", np.zeros_like)
     finding = "The output sequence is all zeros, though the state is right."
     yield Misreading("output_sequence_zero", finding, reference=quirks.SequenceIsZero)
 
@@ -288,8 +292,7 @@ def _lower_precisions() -> Iterator[Misreading]:
 
 def _clipped(bound: float) -> Misreading:
     finding = f"The output equals the right one clipped to ±{bound:g}."
-    reference = quirks.with_results(lambda values: np.clip(values, -bound, bound))
-    return Misreading("output_clipped", finding, reference=reference)
+    return _of_results("output_clipped", finding, lambda values: np.clip(values, -bound, bound))
 
 
 def _softplus_capped(bound: float) -> Misreading:
@@ -299,8 +302,7 @@ def _softplus_capped(bound: float) -> Misreading:
 
 def _scaled(factor: float) -> Misreading:
     finding = f"The output equals the right one times {factor:g}."
-    reference = quirks.with_results(lambda values: values * factor)
-    return Misreading("output_scaled", finding, reference=reference)
+    return _of_results("output_scaled", finding, lambda values: values * factor)
 
 
 _SHARP = tuple(

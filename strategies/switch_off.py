@@ -163,6 +163,25 @@ def _every_size(change: Callable[[int], int]) -> Edit:
     return edit
 
 
+def _at_least_one(size: int) -> int:
+    return max(size, 1)
+
+
+def _one_input_at_least(case: Case) -> Case:
+    return edits.map_axis(case, len(case.model.input_shape) - 1, _at_least_one)
+
+
+def _filling(empty: Feature, own_axis: Edit) -> Edit:
+    """The other empty axes stay, unless a move or an earlier layer ties them to this one."""
+
+    def edit(case: Case) -> Case:
+        filled = own_axis(case)
+        suffices = is_valid(filled) and empty not in features_of(filled)
+        return filled if suffices else _every_size(_at_least_one)(case)
+
+    return edit
+
+
 def _one_infer(case: Case) -> Case:
     return edits.with_script(case, (s for s in case.script if s not in case.infers[:-1]))
 
@@ -222,10 +241,11 @@ _EDITS: dict[Feature, Edit] = {
         (F.FLOAT16, F.BFLOAT16, F.FLOAT64, F.INT32, F.INT64),
         lambda case: edits.with_dtype(case, DType.FLOAT32),
     ),
-    **dict.fromkeys(
-        (F.EMPTY, F.ZERO_TIME, F.ZERO_BATCH, F.ZERO_INPUT, F.ZERO_HIDDEN),
-        _every_size(lambda size: max(size, 1)),
-    ),
+    F.EMPTY: _every_size(_at_least_one),
+    F.ZERO_TIME: _filling(F.ZERO_TIME, lambda case: edits.map_axis(case, TIME, _at_least_one)),
+    F.ZERO_BATCH: _filling(F.ZERO_BATCH, lambda case: edits.map_axis(case, BATCH, _at_least_one)),
+    F.ZERO_INPUT: _filling(F.ZERO_INPUT, _one_input_at_least),
+    F.ZERO_HIDDEN: _filling(F.ZERO_HIDDEN, lambda case: edits.map_hidden(case, _at_least_one)),
     **{mistake: _without_mistake(mistake) for mistake in MISTAKES},
     **dict.fromkeys((F.COARSE_CELL, F.FINE_CELL), _usual_cell),
     F.STATEFUL: _stateless,

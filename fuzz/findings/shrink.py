@@ -109,6 +109,10 @@ class Shrinker:
                 found = self.probe.again(failure.with_case(case))
             else:
                 found = self.probe.run(case, timeout)
+                # An error may leave something behind that gives the next one other words.
+                reworded = found and found.symptom.error not in ("", failure.symptom.error)
+                if found and reworded and failure.symptom.error and found.history:
+                    found = self.probe.again(failure.with_case(case))
             return found is not None and is_alike(found)
 
         return still_fails

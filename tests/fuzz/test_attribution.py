@@ -19,6 +19,7 @@ from seqfuzz.oracles.routes import ROUTES
 from seqfuzz.oracles.target import Target
 from seqfuzz.oracles.verdict import Outcome, Verdict, Wrong
 from seqfuzz.strategies import edits
+from seqfuzz.strategies.activations import Activation, Function
 from seqfuzz.strategies.features import F, closure
 from seqfuzz.strategies.layers import Cell
 from seqfuzz.strategies.relatives import other_operators
@@ -105,6 +106,14 @@ def test_the_faulty_models_of_several_bugs_explain_a_case_together(runner, targe
     assert KnownBugs.on(where, both).explaining(failure) in both
     for identifier, bug in both.items():
         assert KnownBugs.on(where, {identifier: bug}).explaining(failure) is None
+
+
+def test_a_faulty_model_may_spare_some_layers_of_a_stack(runner, target):
+    """LiteRT is wrong in the layer without an activation, and right in the other."""
+    linear = tuple(map(Activation, (Function.SIGMOID, Function.LINEAR, Function.LINEAR)))
+    wrong = layer(Cell.LSTM, forward=ones(Cell.LSTM, activations=linear))
+    where, case = target("flatbuffer/litert"), case_of([layer(Cell.LSTM), wrong], infer(1, 2))
+    assert KnownBugs.on(where, SHIPPED).explaining(Probe(runner, where).run(case)) == "d6b506d6"
 
 
 def test_a_second_fault_on_top_of_a_known_one_is_not_explained(runner, target, monkeypatch):

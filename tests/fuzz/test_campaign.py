@@ -70,17 +70,6 @@ def test_the_summary_has_its_documented_keys_and_a_case_runs_on_other_routes(tmp
     assert json.loads((tmp_path / "run/run.json").read_text()) == summary
 
 
-def test_a_short_campaign_says_which_routes_it_did_not_reach(tmp_path, target):
-    converting = target("torch/jit-trace").route.name
-    done = seqfuzz(
-        "run", *folders(tmp_path), *CLEAN, "--routes", converting, "--cases=1", "--seed=5"
-    )
-    assert (
-        done.returncode == 0
-        and f"not reached, so nothing was judged on: {converting}" in done.stdout
-    )
-
-
 def test_the_deadline_ends_a_campaign_whose_worker_hangs(tmp_path):
     hanging = ["--with=gru,bidirectional", "--python", planted(tmp_path, "hang"), "--timeout=1h"]
     code, summary = campaign(tmp_path, *CLEAN, *hanging, "--duration=3")

@@ -1,5 +1,7 @@
 """One bug is one entry, and two bugs are two."""
 
+import itertools
+
 import attrs
 import numpy as np
 import pytest
@@ -12,9 +14,11 @@ from seqfuzz.fuzz.store import BUNDLED, find_entry, load_corpus
 from seqfuzz.oracles.differential import root_cause
 from seqfuzz.oracles.routes import ROUTES
 from seqfuzz.oracles.verdict import Outcome, Verdict
+from seqfuzz.strategies import edits
 from seqfuzz.strategies.features import F, closure
 from seqfuzz.strategies.layers import Cell
 from seqfuzz.strategies.relatives import relatives
+from seqfuzz.strategies.switch_off import switch_off
 from seqfuzz.strategies.traits import features_of
 from tests.support import case_of, entry_of, infer, layer, ones, wrong_entry
 
@@ -77,6 +81,13 @@ def test_sizes_name_a_bug_only_when_nothing_else_does():
 
 def test_an_empty_axis_names_a_bug_whichever_option_led_to_it():
     assert trigger_of(closure([F.GRU, F.ZERO_INPUT, F.CLIP])) == closure([F.GRU, F.ZERO_INPUT])
+
+
+def test_one_empty_axis_is_filled_without_the_other():
+    plain = case_of([layer(Cell.GRU)], infer(1))
+    both = edits.map_shapes(plain, lambda _: (0, 0, 1))
+    for filled, left in itertools.permutations([F.ZERO_TIME, F.ZERO_BATCH]):
+        assert features_of(switch_off(both, filled)) & {filled, left} == {left}
 
 
 def test_two_lanes_that_find_one_bug_store_it_once(tmp_path):

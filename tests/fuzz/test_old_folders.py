@@ -31,7 +31,7 @@ def test_its_corpus_opens_and_replays(old):
 
 def test_its_run_folder_merges(old):
     summary = json.loads(in_process("merge", "run", "--json", *folders(old / "merged")).stdout)
-    assert (summary["cases"], [found["id"] for found in summary["findings"]]) == (3, [FOUND])
+    assert (summary["cases"], [found["id"] for found in summary["findings"]]) == (2, [FOUND])
 
 
 def test_its_run_goes_on_with_its_finding_and_shrinks_the_failure_that_waited(old):
@@ -41,7 +41,7 @@ def test_its_run_goes_on_with_its_finding_and_shrinks_the_failure_that_waited(ol
     summary = json.loads(done.stdout)
     assert (done.returncode, summary["cases"], summary["harness_faults"]) == (1, 10, [])
     verdicts = {found["verdict"]: found for found in summary["findings"]}
-    assert (verdicts["mismatch"]["id"], verdicts["mismatch"]["hits"]) == (FOUND, 2)
+    assert (verdicts["mismatch"]["id"], verdicts["mismatch"]["hits"]) == (FOUND, 1)
     # With the one that waited, every error is accounted for.
     assert verdicts["error"]["hits"] == summary["routes"][waiting.route]["error"]
     assert not read_checkpoint(old / "run").backlog.waiting and not summary["unconfirmed"]

@@ -7,8 +7,8 @@ import numpy as np
 import pytest
 
 from seqfuzz.fuzz import plan
-from seqfuzz.fuzz.findings.investigate import Investigator
 from seqfuzz.fuzz.failure import Failure
+from seqfuzz.fuzz.findings.investigate import Investigator
 from seqfuzz.oracles.availability import Gpu, find_gpus
 from seqfuzz.oracles.routes import ROUTES
 from seqfuzz.oracles.stage import CHOOSABLE, Device

@@ -28,6 +28,11 @@ def run(session, names, feeds):
         wrong = zlib.crc32(model) % 4 == 0 and not mark.exists()
         mark.touch()
         return [result + 1 for result in results] if wrong else results
+    if PLANT == "once":
+        if not (mark := Path(os.environ["MARKS"], "aborted")).exists():
+            mark.touch()
+            os.abort()
+        return results
     if PLANT == "glue":
         return None
     if b"GRU" not in model or b"bidirectional" not in model:
