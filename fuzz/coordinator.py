@@ -20,13 +20,12 @@ from seqfuzz.fuzz.job import Job
 from seqfuzz.fuzz.lanes import Lanes
 from seqfuzz.fuzz.machine import Machine
 from seqfuzz.fuzz.shrink_queue import MOST_WAITING, ShrinkQueue
-from seqfuzz.fuzz.tally import Tally
+from seqfuzz.fuzz.tally import FRUITLESS_TURNS, Tally
 from seqfuzz.oracles.meter import Work
 from seqfuzz.oracles.routes import ROUTES
 from seqfuzz.oracles.target import Target
 from seqfuzz.oracles.verdict import Verdict
 
-FRUITLESS_TURNS = 25  # In a row, before a route is given up.
 MOST_LOSSES = 3  # Of lanes that had one job or failure in hand. It may be what kills them.
 CROWDED = f"over {MOST_WAITING} failures that look alike waited, so further ones stay unconfirmed"
 
@@ -254,6 +253,7 @@ class Coordinator:
             if trial.verdict is not Verdict.UNSUPPORTED:
                 self._fruitless[route] = 0
             elif trial is own:
+                tally.refused[route] += 1
                 self._note_fruitless(route)
         cases = sum(t.route == own.route and t.verdict not in _NO_CASE for t in trials)
         tally.cases += cases
@@ -305,5 +305,6 @@ class Coordinator:
 
     def _note_fruitless(self, route: str) -> None:
         self._fruitless[route] += 1
-        if self._fruitless[route] >= FRUITLESS_TURNS:
+        if self._fruitless[route] == FRUITLESS_TURNS:
+            self.tally.notice(f"{route} is given up, after {FRUITLESS_TURNS} cases with no verdict")
             self.dispatcher.retire(route)

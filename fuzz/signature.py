@@ -43,6 +43,7 @@ _VARIABLE_PARTS = [
     (f"(?i)'(?:{_FUNCTIONS})'", "FUNCTION"),
     (rf"(?i)(\bactivation\b[^:]*:? )(?:{_FUNCTIONS})\b", r"\1FUNCTION"),
     (r"\bDT_[A-Z]+", "TYPE"),
+    (r"\bab(?:cd?e?)?\b", "LAYOUT"),  # oneDNN spells a plain one with a letter for each axis.
     (r"(?<![a-z])(?:alpha|beta)(?![a-z])", "PARAMETER"),
     (r"(?i)simple_?rnn|lstm|gru|rnn", "CELL"),
     (r"-?\d+(?:\.\d+)?(?:e[-+]?\d+)?", "N"),

@@ -22,6 +22,7 @@ from seqfuzz.strategies.features import Feature, ordered
 
 MOST_MESSAGES = 200
 FAIR_TURN = 10  # Cases that a route took.
+FRUITLESS_TURNS = 25  # Its own cases that it refused. After so many in a row, it is given up.
 
 
 @attrs.frozen(eq=False)
@@ -31,6 +32,7 @@ class SavedRoute:
     pairs: SavedPairs
     failed: dict[Feature, int]
     gpu: str | None = None
+    refused: int = 0
 
 
 @attrs.frozen(eq=False)
@@ -54,6 +56,8 @@ class Tally(Counts):
     findings: Findings
     pairs: dict[str, PairCounts] = attrs.field(factory=dict)
     route_seconds: dict[str, float] = attrs.field(factory=dict)
+    # Cases that were drawn for the route, and that it did not support.
+    refused: collections.Counter[str] = attrs.field(factory=collections.Counter)
     recent: dict[str, None] = attrs.field(factory=dict)  # Routes, with the latest to judge last.
     spent: dict[Work, float] = attrs.field(factory=lambda: dict.fromkeys(Work, 0.0))
     full_disk: str = ""  # A path on the disk that ended the campaign.
@@ -107,7 +111,7 @@ class Tally(Counts):
         routes = {
             route: SavedRoute(
                 *(counts, self.route_seconds[route], self.pairs[route].save()),
-                *(self._failed[route], self.gpus.get(route)),
+                *(self._failed[route], self.gpus.get(route), self.refused[route]),
             )
             for route, counts in self.verdicts.items()
         }
@@ -136,6 +140,7 @@ class Tally(Counts):
             if counted.gpu and not self.plan.routes.get(ROUTES[route]):
                 self.plan.routes[ROUTES[route]] = counted.gpu
             self.route_seconds[route] += counted.seconds
+            self.refused[route] += counted.refused
             self.pairs[route].add(counted.pairs)
             self._failed[route].update(counted.failed)
         for message, times in saved.faults.items():
@@ -178,10 +183,11 @@ class Tally(Counts):
         request = self.plan.request
         # A shard may get none of a route's cases. Merging the shards holds them to it.
         named = {r.name for r, must in request.routes.items() if must and request.shard.count == 1}
-        due = (
-            route for route in self.verdicts if route in named or self.judged(route) >= FAIR_TURN
-        )
+        due = (route for route in self.verdicts if route in named or self._had_a_turn(route))
         return {route: why for route in due if (why := self.why_undecided(route))}
+
+    def _had_a_turn(self, route: str) -> bool:
+        return self.judged(route) >= FAIR_TURN or self.refused[route] >= FRUITLESS_TURNS
 
     @property
     def not_tested(self) -> dict[str, str]:

@@ -10,7 +10,7 @@ from seqfuzz.oracles import quirks
 from seqfuzz.oracles.arithmetic import PRECISIONS, Precision
 from seqfuzz.oracles.reference import Reference
 from seqfuzz.strategies import edits
-from seqfuzz.strategies.activations import Activation, Function
+from seqfuzz.strategies.activations import DEFAULT_PARAMETERS, Activation, Function
 from seqfuzz.strategies.arrays import Array, DType
 from seqfuzz.strategies.case import Case
 from seqfuzz.strategies.features import F, Feature
@@ -91,6 +91,14 @@ def _parameters(change: Callable[[Activation], tuple[float, ...]]) -> Edit:
     return lambda case: edits.map_activations(case, changed)
 
 
+def _zero_defaults(*functions: Function) -> Edit:
+    def change(given: Activation) -> tuple[float, ...]:
+        zeros = (0.0,) * len(given.effective_parameters) * (given.function in functions)
+        return given.parameters or zeros
+
+    return _parameters(change)
+
+
 def _ignored_features() -> Iterator[Misreading]:
     yield _ignoring(F.PEEPHOLES, "without its peepholes")
     yield _ignoring(F.CLIP, "without its clip")
@@ -143,12 +151,11 @@ def _activations() -> Iterator[Misreading]:
             lambda given: Activation(given.function).effective_parameters or given.parameters
         ),
     )
-    yield _as_model(
-        "parameters_zero",
-        "with 0 in place of the default alpha and beta",
-        F.DEFAULT_PARAMETERS,
-        _parameters(lambda given: given.parameters or (0.0,) * len(given.effective_parameters)),
-    )
+    for function in DEFAULT_PARAMETERS:
+        how, edit = f"with 0 in place of {function}'s default parameters", _zero_defaults(function)
+        yield _as_model(f"{function}_parameters_zero", how, Feature(function), edit)
+    how = "with 0 in place of the default alpha and beta"
+    yield _as_model("parameters_zero", how, F.DEFAULT_PARAMETERS, _zero_defaults(*Function))
     yield _as_model(
         "cell_through_tanh",
         "with tanh, and not its own activation, on the cell's way out",

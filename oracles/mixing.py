@@ -76,9 +76,19 @@ def _convolve(
         product = (_flat(block.taps)[None], _flat(windows))
         biases = None if block.offset is None else block.offset[None, None]
         y = math.dot((site, "taps"), [product], biases)[..., 0, :]
+    y = math.rounded((site, "transform"), y, _transform_size(block, padded))
     if block.silu:
         y = math.multiply(y, math.activate((site, "silu"), Activation(Function.SIGMOID), y))
     return y, padded[:, time:]
+
+
+def _transform_size(block: Convolution, padded: Array) -> Array:
+    """An FFT or Winograd kernel spreads its rounding over a tile, past each output's own window."""
+    typical = abs(padded).max(axis=1, keepdims=True, initial=0) / 2
+    norms = np.sqrt((block.taps**2).sum(axis=-1))
+    return np.asarray(
+        typical * norms[:, 0] if block.depthwise else np.sqrt(typical**2 @ norms.T**2)
+    )
 
 
 def _scan(

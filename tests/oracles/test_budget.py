@@ -122,6 +122,17 @@ def test_a_quantised_grus_candidate_is_rounded_on_the_scale_of_all_gates(runner,
     assert judged(case, [results | {"y": results["y"] + 0.01}]).verdict is Verdict.MISMATCH
 
 
+def test_a_convolution_by_transform_may_round_outside_its_window(runner, target):
+    """Without oneDNN, torch gives a batch of 16 to NNPACK."""
+    x = np.zeros((2, 16, 1))
+    x[1] = 2
+    case = case_of([Convolution(np.full((1, 1, 5), 0.75))], Infer(x), options=[F.NO_ONEDNN])
+    assert runner.check(case, target("torch")).verdict is Verdict.AGREE
+    (results,) = rounded_results(case)
+    for leak, verdict in ((1e-7, Verdict.AGREE), (1e-4, Verdict.MISMATCH)):
+        assert judged(case, [results | {"y": results["y"] + leak}]).verdict is verdict
+
+
 def test_a_quantised_sum_just_past_a_clip_may_come_back_inside():
     def verdict(beyond, inside):
         # The other gate's weight sets the step, so the candidate's sum has a deviation of 0.005.
