@@ -36,6 +36,7 @@ _FUNCTIONS = "|".join(function.replace("_", "_?") for function in FUNCTIONS)
 _VARIABLE_PARTS = [
     (r"\{\{function_node \S+\}\} ?", ""),  # TensorFlow's kernel varies with the processor.
     (r"\(\w*opset\d*::.*", "OPERANDS"),  # OpenVINO prints whatever feeds the node that failed.
+    (r' : \(".*\) -> \(".*?,\) ,', " OPERANDS"),  # So does ONNX Runtime, and what it feeds.
     (r"0x[0-9a-fA-F]+", "N"),
     (r"\['[^\]]*(?:\]|$).*", "NAMES"),
     (r"[\w.+-]*(?:/[\w.+-]+){2,}", "PATH"),
