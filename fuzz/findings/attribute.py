@@ -1,13 +1,15 @@
 """Put a failure down to a known bug: because that predicts it, or else by experiment."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 
 from seqfuzz.fuzz.failure import Failure
 from seqfuzz.fuzz.findings.hits import Basis, Match
 from seqfuzz.fuzz.findings.known import KnownBugs
 from seqfuzz.fuzz.signature import INCIDENTAL, Signature
+from seqfuzz.oracles.route import Route
 from seqfuzz.strategies.case import Case
 from seqfuzz.strategies.features import PLAINEST, Features, most_specific, ordered
+from seqfuzz.strategies.relatives import other_operators
 from seqfuzz.strategies.switch_off import switch_off
 from seqfuzz.strategies.traits import features_of
 
@@ -25,13 +27,19 @@ def attribute(failure: Failure, known: KnownBugs, run: Run) -> tuple[Match | Non
     tried: set[str] = set()
     while suspect := next((i for i in known.suspects(failure) if i not in tried), None):
         tried.add(suspect)
-        features = most_specific(known.bugs[suspect].trigger)
-        neighbours = filter(None, (switch_off(failure.case, feature) for feature in features))
+        neighbours = _outside(known.bugs[suspect], failure.case, known.route)
         staying = (fails_alike(failure, case, known, run) for case in neighbours)
         if (remaining := next(filter(None, staying), None)) is None:
             return Match(suspect, Basis.PRESUMED), failure
         failure = remaining
     return None, failure
+
+
+def _outside(bug: Signature, case: Case, route: Route) -> Iterator[Case]:
+    """The case without each of the bug's features, and with each operator that it spares."""
+    yield from filter(None, (switch_off(case, feature) for feature in most_specific(bug.trigger)))
+    sparing = bug.spared_by & route.switches
+    yield from (other for switch, _, other in other_operators(case) if switch in sparing)
 
 
 def fails_alike(failure: Failure, case: Case, known: KnownBugs, run: Run) -> Failure | None:

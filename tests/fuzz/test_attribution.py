@@ -55,6 +55,19 @@ def test_a_known_bug_does_not_hide_a_second_one_in_the_same_case(second):
     assert not {F.CLIP, F.RAGGED} <= features_of(left.case)
 
 
+@pytest.mark.parametrize(("needs_its_operator", "match"), [(True, PRESUMED), (False, None)])
+def test_a_failure_that_stays_with_an_operator_that_the_bug_spares_is_new(
+    needs_its_operator, match
+):
+    def run(case):
+        spared = F.STATEFUL not in case.options or (needs_its_operator and F.SCAN in case.options)
+        return None if spared else Failure(case, WRONG)
+
+    bug = attrs.evolve(CLIP, trigger=closure([F.STATEFUL]), spared_by=frozenset({F.SCAN}))
+    failure = run(case_of([layer(Cell.RNN)], infer(1), options=[F.STATEFUL]))
+    assert attribute(failure, KnownBugs.on(ON_ORT, {"clip": bug}), run)[0] == match
+
+
 def test_another_symptom_is_another_bug_unless_the_entry_declares_it():
     corrupting = attrs.evolve(CLIP, also=frozenset({Verdict.CRASH}))
     assert attributed(CRASH)[0] is None
