@@ -55,6 +55,18 @@ def reproduces(misreading: Misreading, seen: Observation) -> bool:
     return False
 
 
+def misfit(misreading: Misreading, seen: Observation) -> float:
+    """The sum of the differences between the results and what the misreading gives."""
+    wrong, total = next(_expectations(misreading, seen.case), None), 0.0
+    for exact, results in zip(wrong.exact if wrong else (), seen.results, strict=False):
+        predicted = seen.present(exact)
+        for name, returned in results.items():
+            if name in predicted and predicted[name].shape == returned.shape:
+                with np.errstate(all="ignore"):
+                    total += float(np.nansum(np.minimum(abs(returned - predicted[name]), 1)))
+    return total if wrong else np.inf
+
+
 def is_sharp(misreading: Misreading, seen: Observation) -> bool:
     """Whether the faulty model is steady enough on this case for a miss to count against it."""
     wrong = next(_expectations(misreading, seen.case), None)

@@ -9,7 +9,7 @@ import attrs
 
 from seqfuzz.fuzz.failure import Failure
 from seqfuzz.fuzz.signature import Signature
-from seqfuzz.oracles.explain import is_sharp, reproduces, shows_on
+from seqfuzz.oracles.explain import is_sharp, misfit, reproduces, shows_on
 from seqfuzz.oracles.misreadings import Misreading, composed, named
 from seqfuzz.oracles.partly import with_one_in_some_layers
 from seqfuzz.oracles.route import Route
@@ -92,19 +92,15 @@ class KnownBugs:
             return next((i for i, bug in present if bug.has_the_words_of(failure.symptom)), None)
         if failure.seen is None or failure.outcome.wrong not in (Wrong.VALUES, Wrong.SHAPE):
             return None
-        models = self.models_for(failure)
-        sets = [c for n in range(MOST_AT_ONCE) for c in itertools.combinations(models, n + 1)]
-        faults = {together: [models[i] for i in together] for together in sets}
-        everywhere = ((together, composed(faults[together])) for together in sets)
-        partly = (
-            (together, model)
-            for together in sets
-            for model in with_one_in_some_layers(faults[together], failure.seen.case)
-        )
-        for together, model in itertools.chain(everywhere, partly):
-            if reproduces(model, failure.seen):
-                return together[-1]
-        return None
+        models, seen = self.models_for(failure), failure.seen
+        for count in range(1, MOST_AT_ONCE + 1):
+            for together in itertools.combinations(models, count):
+                if reproduces(composed([models[i] for i in together]), seen):
+                    return together[-1]
+        # A budget costs dozens of runs, so only the nearest of these many gets one.
+        partly = with_one_in_some_layers([*models.values()], seen.case)
+        nearest = min(partly, key=lambda model: misfit(model, seen), default=None)
+        return [*models][-1] if nearest and reproduces(nearest, seen) else None
 
     def models_for(self, failure: Failure) -> dict[str, Misreading]:
         """The faulty models of the bugs whose triggers are present, each once."""
