@@ -98,9 +98,14 @@ class KnownBugs:
                 if reproduces(composed([models[i] for i in together]), seen):
                     return together[-1]
         # A budget costs dozens of runs, so only the nearest of these many gets one.
-        partly = with_one_in_some_layers([*models.values()], seen.case)
+        sets = dict.fromkeys([tuple(models), *((identifier,) for identifier in models)])
+        partly = {
+            model: together[-1]
+            for together in sets
+            for model in with_one_in_some_layers([models[i] for i in together], seen.case)
+        }
         nearest = min(partly, key=lambda model: misfit(model, seen), default=None)
-        return [*models][-1] if nearest and reproduces(nearest, seen) else None
+        return partly[nearest] if nearest and reproduces(nearest, seen) else None
 
     def models_for(self, failure: Failure) -> dict[str, Misreading]:
         """The faulty models of the bugs whose triggers are present, each once."""
