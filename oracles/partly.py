@@ -8,7 +8,7 @@ import attrs
 from seqfuzz.oracles.arithmetic import Exact
 from seqfuzz.oracles.misreadings import Misreading, composed
 from seqfuzz.oracles.reference import Readings, Reference, Tensors
-from seqfuzz.strategies.arrays import Array
+from seqfuzz.strategies.arrays import Array, Shape
 from seqfuzz.strategies.case import Case
 from seqfuzz.strategies.layers import Recurrent
 from seqfuzz.strategies.script import Infer
@@ -38,6 +38,10 @@ def _sparing(
             if isinstance(step, Infer):
                 self._other_valid = next(self._other_infers).valid
             return super().run(step)  # type: ignore[no-any-return]
+
+        def _read(self, name: str, shape: Shape) -> Array:
+            is_initial = name not in self._written and int(name[1:]) in layers
+            return self._other._read(name, shape) if is_initial else super()._read(name, shape)
 
         def _recurrent(
             self, index: int, layer: Recurrent, x: Array, state: Tensors, valid: Array

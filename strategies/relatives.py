@@ -10,7 +10,7 @@ import numpy as np
 from seqfuzz.strategies import edits
 from seqfuzz.strategies.activations import DEFAULT_PARAMETERS, PARAMETER_COUNT, Activation, Function
 from seqfuzz.strategies.arrays import DType
-from seqfuzz.strategies.case import Case
+from seqfuzz.strategies.case import TIME, Case
 from seqfuzz.strategies.compatibility import GROUPS, TIMED
 from seqfuzz.strategies.features import OPTIONS, F, Feature, ordered
 from seqfuzz.strategies.layers import (
@@ -22,7 +22,7 @@ from seqfuzz.strategies.layers import (
     with_initial,
 )
 from seqfuzz.strategies.mixers import Attention, Convolution, StateSpace
-from seqfuzz.strategies.script import Reset, ResetAll, Set, Step
+from seqfuzz.strategies.script import Infer, Reset, ResetAll, Set, Step
 from seqfuzz.strategies.switch_off import (
     one_full_row,
     other_padding,
@@ -64,6 +64,8 @@ def relatives(case: Case) -> Iterator[Case]:
         swapped += _other_pasts(case)
     if F.ANY_RESET in features:
         swapped.append(_other_resets(case))
+    if F.ZERO_LENGTH in features:
+        swapped.append(_one_step_more(case))
     if F.ALL_SHORT in features:
         swapped.append(one_full_row(case))
     swapped += [edits.with_topology(case, topology) for topology in Topology]
@@ -153,6 +155,24 @@ def _other_pasts(case: Case) -> Iterator[Case]:
     yield edits.with_script(stateful, (*itertools.starmap(Set, filled.items()), *rest))
     earlier = (attrs.evolve(last) for _ in range(min(length, MOST_EARLIER_INFERS)))
     yield edits.with_script(stateful, (*earlier, *rest))
+    if case.model.is_timed:  # Or with none, and that many more time steps.
+        alone = edits.with_script(bare, (last,))
+        yield edits.map_axis(alone, TIME, lambda size: size + length)
+
+
+def _one_step_more(case: Case) -> Case:
+    """Each row gets a step in front, so that none is empty and their differences stay."""
+
+    def longer(infer: Infer) -> Infer:
+        x = np.concatenate([infer.x[:1], infer.x])
+        valid = np.concatenate([np.ones_like(infer.valid[:1]), infer.valid])
+        masked = Infer(x, mask=valid.astype(float))
+        return masked if infer.lengths is None else other_padding(masked)
+
+    time, *rest = case.model.input_shape
+    model = attrs.evolve(case.model, input_shape=(time + 1, *rest))
+    script = (longer(step) if isinstance(step, Infer) else step for step in case.script)
+    return attrs.evolve(case, model=model, script=tuple(script))
 
 
 def _other_resets(case: Case) -> Case:

@@ -83,6 +83,14 @@ def test_an_empty_axis_names_a_bug_whichever_option_led_to_it():
     assert trigger_of(closure([F.GRU, F.ZERO_INPUT, F.CLIP])) == closure([F.GRU, F.ZERO_INPUT])
 
 
+def test_a_longer_sequence_can_stand_in_for_a_past_and_for_an_empty_row():
+    given = case_of([layer(Cell.GRU, initial_h=np.ones((1, 1, 1)))], infer(1))
+    assert [len(r.infers[0].x) for r in relatives(given) if F.PAST not in features_of(r)] == [2]
+    empty = case_of([layer(Cell.GRU)], infer(1, length=0), infer(1, length=1))
+    [longer] = [r for r in relatives(empty) if F.ZERO_LENGTH not in features_of(r)]
+    assert [int(step.lengths[0]) for step in longer.infers] == [1, 2]
+
+
 def test_one_empty_axis_is_filled_without_the_other():
     plain = case_of([layer(Cell.GRU)], infer(1))
     both = edits.map_shapes(plain, lambda _: (0, 0, 1))
