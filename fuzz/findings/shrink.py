@@ -121,6 +121,8 @@ class Shrinker:
         """The test for an edited case: the same symptom, clearly, and no slip to a known bug."""
         known, symptom = self.known, failure.symptom
         triggered = known.triggered_by(failure.case)
+        # These say nothing of the state, so missing a larger case does not count against them.
+        vague = {i for i, model in known.models_for(failure).items() if model.is_of_results}
         least_excess = min(CLEAR_EXCESS, _excess(failure.outcome) / 4)
         defies_known = known.can_predict(failure) and not known.explaining(failure)
 
@@ -130,7 +132,10 @@ class Shrinker:
             met = (bug for i, bug in known.triggered_by(found.case).items() if i not in triggered)
             if any(symptom.continues(bug.symptom) and not bug.cause for bug in met):
                 return False
-            return not defies_known or (known.can_predict(found) and not known.explaining(found))
+            if not defies_known:
+                return True
+            explaining = known.explaining(found)
+            return known.can_predict(found) and (explaining is None or explaining in vague)
 
         return is_alike
 
