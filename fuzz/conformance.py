@@ -79,6 +79,10 @@ class Suite:
         A known bug is taken out of the case, so that all the rest still has to agree.
         """
         case = self._every_step()
+        # Meeting a bug that an unrolled loop avoids would cost minutes, where it is a hang.
+        triggered = KnownBugs.on(self.target, self.known).triggered_by(case) if case else {}
+        if case and any(F.UNROLL in bug.spared_by for bug in triggered.values()):
+            case = edits.with_options(case, case.options | {F.UNROLL})
         while case and (checked := self.check(case)).known:
             signature, features = self.known[checked.known], features_of(case)
             needed = signature.trigger & features
