@@ -61,7 +61,7 @@ def test_adding_a_runtime(tmp_path, target):
     target("onnx/polygraphy-onnxrt")
     files, printed = follow("plugins.md", tmp_path)
     assert len(files["tract_plugin.py"].splitlines()) < 50
-    assert "FAILED with lstm + input_forget" in printed
+    assert "FAILED with clip" in printed
     assert list((tmp_path / "corpus/tract").glob("*input-forget*.json"))
 
     site = tmp_path / "site"
