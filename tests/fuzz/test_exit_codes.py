@@ -50,11 +50,11 @@ def test_a_single_abort_fails_the_run_and_is_kept(tmp_path):
 
 @pytest.mark.slow
 @pytest.mark.parametrize(
-    ("timeout", "code", "cause"),
-    [("8s", 1, "could not be confirmed"), ("60s", 3, "came to an end")],
+    ("limits", "code", "cause"),
+    [("--cases=1 --timeout=0.3s", 1, "hangs"), ("--duration=3s --timeout=1h", 3, "came to an end")],
 )
-def test_a_runtime_that_always_hangs_does_not_pass(tmp_path, timeout, code, cause):
-    flags = [*ON_ORT, "--with=gru,bidirectional", "--duration=10s", f"--timeout={timeout}"]
+def test_a_runtime_that_always_hangs_does_not_pass(tmp_path, limits, code, cause):
+    flags = [*ON_ORT, "--with=gru,bidirectional", *limits.split()]
     got, _, said = run(tmp_path, *flags, "--python", planted(tmp_path, "hang"))
     assert (got, cause in said) == (code, True), said
 
