@@ -56,13 +56,14 @@ bench-check: setup
 generate = page=$$($(RUN) -m seqfuzz.fuzz.$(1)) && printf '%s\n' "$$page" >docs/$(2).md
 
 docs: setup
-	@$(call generate,route_table,route-table)
-	@$(call generate,bug_list,bugs)
+	@$(call generate,conformance.route_table,route-table)
+	@$(call generate,report.bug_list,bugs)
 
 lint: setup
 	@$(RUN) -m ruff check .
 	@$(RUN) -m ruff format --check .
 	@$(RUN) -m mypy
+	@$(RUN) -c 'from importlinter.cli import lint_imports_command as lint; lint()' --no-logo
 	@if command -v actionlint >/dev/null; then actionlint .github/workflows/*.yml; \
 		else echo "actionlint is not installed, so the workflows were not checked" >&2; fi
 

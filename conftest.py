@@ -3,10 +3,10 @@
 import attrs
 import pytest
 
-from seqfuzz.fuzz.selection import parse_interpreter
+from seqfuzz.fuzz.installation.selection import parse_interpreter
+from seqfuzz.oracles.backends.routes import BUILT_IN, ROUTES
 from seqfuzz.oracles.differential import Runner
-from seqfuzz.oracles.pool import NO_EMULATOR
-from seqfuzz.oracles.routes import BUILT_IN, ROUTES
+from seqfuzz.oracles.process.pool import NO_EMULATOR
 
 QUICK_ROUTES = (
     *("onnx/onnxruntime", "openvino", "onnx/openvino", "torch", "keras"),

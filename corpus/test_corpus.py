@@ -5,9 +5,9 @@ from pathlib import Path
 
 import pytest
 
-from seqfuzz.fuzz.places import Places
-from seqfuzz.fuzz.replay import Replayer, Result
-from seqfuzz.fuzz.store import load_corpus
+from seqfuzz.fuzz.installation.places import Places
+from seqfuzz.fuzz.replay.rerun import Replayer, Result
+from seqfuzz.fuzz.store.corpus import load_corpus
 
 CORPUS = load_corpus([Path(__file__).parent])
 # Their notes say which processors have the bug.

@@ -12,29 +12,31 @@ from typing import Any
 import attrs
 from hypothesis import strategies as st
 
-from seqfuzz.fuzz import inputs, plugins, store
-from seqfuzz.fuzz.conformance import Suite
+from seqfuzz.fuzz.conformance.suite import Suite
 from seqfuzz.fuzz.errors import BadInput, CannotRun
-from seqfuzz.fuzz.places import Places
-from seqfuzz.fuzz.selection import parse_interpreter, parse_routes
-from seqfuzz.fuzz.signature import Signature
-from seqfuzz.fuzz.text import one_line
-from seqfuzz.fuzz.triage.describe import model_words, step_words
-from seqfuzz.fuzz.triage.facts import failure_words
-from seqfuzz.oracles.budget import Expectation
+from seqfuzz.fuzz.installation import inputs, plugins
+from seqfuzz.fuzz.installation.places import Places
+from seqfuzz.fuzz.installation.selection import parse_interpreter, parse_routes
+from seqfuzz.fuzz.report.facts import failure_words
+from seqfuzz.fuzz.store import corpus as store
+from seqfuzz.fuzz.store.signature import Signature
 from seqfuzz.oracles.differential import Runner
-from seqfuzz.oracles.pool import WorkerSettings
-from seqfuzz.oracles.route import Route
-from seqfuzz.oracles.stage import Device
-from seqfuzz.oracles.verdict import HarnessFault, Outcome
-from seqfuzz.strategies import codec
-from seqfuzz.strategies import given as drawing
+from seqfuzz.oracles.errors import HarnessFault
+from seqfuzz.oracles.process.pool import WorkerSettings
+from seqfuzz.oracles.reference.budget import Expectation
+from seqfuzz.oracles.stages.route import Route
+from seqfuzz.oracles.stages.stage import Device
+from seqfuzz.oracles.verdict import Outcome
 from seqfuzz.strategies.arrays import Array
-from seqfuzz.strategies.case import Case as Case
-from seqfuzz.strategies.cases import PROBE_ATTEMPTS, CaseSource
+from seqfuzz.strategies.data import codec
+from seqfuzz.strategies.data.case import Case as Case
+from seqfuzz.strategies.data.describe import model_words, step_words
+from seqfuzz.strategies.data.traits import features_of
+from seqfuzz.strategies.drawing import given as drawing
+from seqfuzz.strategies.drawing.cases import PROBE_ATTEMPTS, CaseSource
 from seqfuzz.strategies.features import SWITCHES, closure, ordered
-from seqfuzz.strategies.scope import Scope
-from seqfuzz.strategies.traits import features_of
+from seqfuzz.strategies.rules.scope import Scope
+from seqfuzz.strategies.text import one_line
 
 Names = str | Iterable[str]  # A list, or one string with commas.
 AnyPath = str | os.PathLike[str]
@@ -55,7 +57,7 @@ class Finding:
     route: str
     features: tuple[str, ...]
     path: Path
-    case: Case | None = attrs.field(repr=False)  # None where it needs a supplied model.
+    case: Case | None = attrs.field(repr=False)  # None where it needs a user's model.
 
 
 def cases(

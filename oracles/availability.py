@@ -10,16 +10,18 @@ import attrs
 import numpy as np
 from packaging.requirements import Requirement
 
-from seqfuzz.oracles import emulation
+from seqfuzz.oracles.backends.named_routes import MARK
 from seqfuzz.oracles.differential import Runner
-from seqfuzz.oracles.pool import WorkerSettings
-from seqfuzz.oracles.route import Route
-from seqfuzz.oracles.stage import Device
-from seqfuzz.oracles.target import Target
-from seqfuzz.oracles.verdict import HarnessFault, Verdict
-from seqfuzz.strategies.case import Case, Model
-from seqfuzz.strategies.layers import Cell, Recurrent, Weights
-from seqfuzz.strategies.script import Infer
+from seqfuzz.oracles.errors import HarnessFault
+from seqfuzz.oracles.process import emulation
+from seqfuzz.oracles.process.pool import WorkerSettings
+from seqfuzz.oracles.stages.route import Route
+from seqfuzz.oracles.stages.stage import Device
+from seqfuzz.oracles.stages.target import Target
+from seqfuzz.oracles.verdict import Verdict
+from seqfuzz.strategies.blocks.layers import Cell, Recurrent, Weights
+from seqfuzz.strategies.data.case import Case, Model
+from seqfuzz.strategies.data.script import Infer
 
 _SURVEY = """
 import sys
@@ -174,3 +176,16 @@ def _why_no_lstm(target: Target, runner: Runner) -> str:
     except HarnessFault as fault:
         return str(fault)
     return outcome.message if outcome.verdict in (Verdict.ERROR, Verdict.CRASH) else ""
+
+
+# ONNX Runtime's CUDA provider is in a distribution of its own, which has the same module.
+ONNXRUNTIME_GPU = "onnxruntime-gpu"
+_CUDA_PROVIDERS = ("CUDAExecutionProvider", "TensorrtExecutionProvider")
+
+
+def distribution_on(module: str, route: Route, gpu: bool) -> str:
+    """What pip must install for the module to serve the route, on a GPU or not."""
+    named = route.name.partition(MARK)[2]
+    on_cuda = named in _CUDA_PROVIDERS if named else gpu and route.runtime.needs_cuda
+    runs_it = module == "onnxruntime" and module in route.runtime.stage.modules
+    return ONNXRUNTIME_GPU if on_cuda and runs_it else distribution(module)

@@ -6,12 +6,12 @@ from collections.abc import Callable, Collection, Sequence
 
 import numpy as np
 
-from seqfuzz.oracles.budget import Effort, Expectation
-from seqfuzz.oracles.reference import Reading, Readings, Tensors, possible_readings
+from seqfuzz.oracles.reference.budget import Effort, Expectation
+from seqfuzz.oracles.reference.interpreter import Reading, Readings, Tensors, possible_readings
 from seqfuzz.oracles.verdict import Outcome, Verdict, Wrong, beyond_budget, digits, excess_of
-from seqfuzz.strategies.case import Case, Model, flat_values
-from seqfuzz.strategies.layers import grows
-from seqfuzz.strategies.script import Misuse
+from seqfuzz.strategies.blocks.layers import grows
+from seqfuzz.strategies.data.case import Case, Model, flat_values
+from seqfuzz.strategies.data.script import Misuse
 
 LARGE_CASE, GROSS_EXCESS = 4096, 1000  # Stored numbers, and budgets.
 

@@ -3,10 +3,10 @@
 from collections.abc import Callable, Sequence
 
 from seqfuzz.oracles.differential import Runner
-from seqfuzz.oracles.pool import WorkerSettings
-from seqfuzz.oracles.target import Target
+from seqfuzz.oracles.process.pool import WorkerSettings
+from seqfuzz.oracles.stages.target import Target
 from seqfuzz.oracles.verdict import Outcome, Verdict
-from seqfuzz.strategies.case import Case
+from seqfuzz.strategies.data.case import Case
 
 
 class ContrastRunner(Runner):

@@ -8,31 +8,32 @@ from typing import Self
 
 import attrs
 
-from seqfuzz.oracles.arithmetic import with_half_arithmetic
-from seqfuzz.oracles.builder import Builder
 from seqfuzz.oracles.compare import compare
-from seqfuzz.oracles.contract import as_converted
-from seqfuzz.oracles.emulation import DOUBT
-from seqfuzz.oracles.explain import Observation
-from seqfuzz.oracles.footprint import footprint, lane_memory
+from seqfuzz.oracles.diagnosis.explain import Observation
+from seqfuzz.oracles.errors import HarnessFault
 from seqfuzz.oracles.metamorphic.passes import compare_passes
-from seqfuzz.oracles.meter import Meter, Work
-from seqfuzz.oracles.pool import MIB, POISON, Execution, Worker, WorkerSettings
-from seqfuzz.oracles.program import Program, write_program
-from seqfuzz.oracles.route import Route
-from seqfuzz.oracles.shortage import (
+from seqfuzz.oracles.process.emulation import DOUBT
+from seqfuzz.oracles.process.footprint import footprint, lane_memory
+from seqfuzz.oracles.process.meter import Meter, Work
+from seqfuzz.oracles.process.pool import MIB, POISON, Execution, Worker, WorkerSettings
+from seqfuzz.oracles.process.shortage import (
     LEAST_FREE_GPU,
     free_gpu_memory,
     lacks_gpu_memory,
     require_temporary_space,
 )
-from seqfuzz.oracles.stage import Device, Stage
-from seqfuzz.oracles.target import Target
-from seqfuzz.oracles.verdict import NEXT_LINE, HarnessFault, Outcome, Verdict, Wrong
-from seqfuzz.oracles.zygote import Imports, Zygote
-from seqfuzz.strategies.case import Case
+from seqfuzz.oracles.process.zygote import Imports, Zygote
+from seqfuzz.oracles.program import Program, write_program
+from seqfuzz.oracles.reference.arithmetic import with_half_arithmetic
+from seqfuzz.oracles.stages.builder import Builder
+from seqfuzz.oracles.stages.contract import as_converted
+from seqfuzz.oracles.stages.route import Route
+from seqfuzz.oracles.stages.stage import Device, Stage
+from seqfuzz.oracles.stages.target import Target
+from seqfuzz.oracles.verdict import NEXT_LINE, Outcome, Verdict, Wrong
+from seqfuzz.strategies.data.case import Case
+from seqfuzz.strategies.data.traits import features_of
 from seqfuzz.strategies.features import F
-from seqfuzz.strategies.traits import features_of
 
 HISTORY_LENGTH = 128
 GPU_PAUSES = (0, 0.5, 2)

@@ -4,17 +4,17 @@ import hashlib
 
 import attrs
 
-from seqfuzz.oracles.builder import Builder, mapping
 from seqfuzz.oracles.metamorphic.relation import Relation, Sessions
 from seqfuzz.oracles.metamorphic.relations import relation_for
-from seqfuzz.oracles.paste import paste, refuse_shared_names
-from seqfuzz.oracles.reference import Tensors
-from seqfuzz.oracles.route import Route
-from seqfuzz.oracles.runtimes import carried
-from seqfuzz.oracles.stage import Device
-from seqfuzz.oracles.steps import StepWriter, unwritten_states
-from seqfuzz.oracles.worker import pack
-from seqfuzz.strategies.case import Case
+from seqfuzz.oracles.process.worker import pack
+from seqfuzz.oracles.reference.interpreter import Tensors
+from seqfuzz.oracles.stages import carried
+from seqfuzz.oracles.stages.builder import Builder, mapping
+from seqfuzz.oracles.stages.paste import paste, refuse_shared_names
+from seqfuzz.oracles.stages.route import Route
+from seqfuzz.oracles.stages.stage import Device
+from seqfuzz.oracles.stages.steps import StepWriter, unwritten_states
+from seqfuzz.strategies.data.case import Case
 from seqfuzz.strategies.features import F
 
 

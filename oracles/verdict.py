@@ -55,7 +55,7 @@ class Outcome:
     budget: Array | None = None
     during: str = ""  # The stage that was building or converting the model when it failed.
     details: tuple[str, ...] = ()  # Lines for the reader, such as what a converter made.
-    expected_dtype: str = ""  # Of a supplied model's output. A drawn model says it itself.
+    expected_dtype: str = ""  # Of a user's model's output. A drawn model says it itself.
 
 
 def digits(budget: Array | float, expected: Array | float) -> int:
@@ -75,7 +75,3 @@ def excess_of(actual: Array, expected: Array, budget: Array) -> Array:
         error = abs(actual - expected)
         ratio = np.where((error == 0) | np.isinf(budget), 0, error / budget)
     return np.asarray(np.nan_to_num(ratio, nan=np.inf, posinf=np.inf))
-
-
-class HarnessFault(Exception):
-    """seqfuzz or its environment is at fault. This is never a finding."""

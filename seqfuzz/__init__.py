@@ -7,7 +7,6 @@ from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from seqfuzz.fuzz.api import (
-        Case,
         Finding,
         SeqfuzzError,
         add_plugin,
@@ -17,6 +16,7 @@ if TYPE_CHECKING:
         load_corpus,
         reference,
     )
+    from seqfuzz.strategies.data.case import Case
 
 __version__ = "0.1.0"
 __all__ = [

@@ -1,3 +1,3 @@
-from seqfuzz.fuzz.cli import main
+from seqfuzz.fuzz.cli.main import main
 
 main()

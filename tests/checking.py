@@ -5,14 +5,14 @@ import json
 import attrs
 import numpy as np
 
-from seqfuzz.fuzz.check.hints import FLAGS, read_hints
-from seqfuzz.fuzz.check.plan import CheckRequest, make_check_plan
-from seqfuzz.fuzz.check.sources import find_source
-from seqfuzz.oracles.supplied.hosts import Hosts
-from seqfuzz.oracles.supplied.passes import write_passes
-from seqfuzz.oracles.supplied.routes import routes_for
-from seqfuzz.oracles.supplied.sensitivity import Twins
-from seqfuzz.strategies.supplied.drawing import first_case
+from seqfuzz.fuzz.check.interface.hints import FLAGS, read_hints
+from seqfuzz.fuzz.check.preparation import CheckRequest, make_check_plan
+from seqfuzz.fuzz.installation.model_files import find_source
+from seqfuzz.oracles.user_model.hosts import Hosts
+from seqfuzz.oracles.user_model.passes import write_passes
+from seqfuzz.oracles.user_model.routes import routes_for
+from seqfuzz.oracles.user_model.sensitivity import Twins
+from seqfuzz.strategies.user_model.drawing import first_case
 from tests import models
 from tests.support import folders, run_script, seqfuzz
 

@@ -4,10 +4,10 @@ import hypothesis
 import pytest
 
 from seqfuzz.oracles.availability import absence, find_gpus, survey
-from seqfuzz.oracles.routes import ROUTES
-from seqfuzz.oracles.stage import Device
-from seqfuzz.oracles.target import Target
-from seqfuzz.oracles.variants import MARK, route_named
+from seqfuzz.oracles.backends.named_routes import MARK, route_named
+from seqfuzz.oracles.backends.routes import ROUTES
+from seqfuzz.oracles.stages.stage import Device
+from seqfuzz.oracles.stages.target import Target
 from tests.support import ROOT
 
 hypothesis.settings.register_profile(

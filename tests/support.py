@@ -16,21 +16,21 @@ import numpy as np
 import psutil
 import pytest
 
-from seqfuzz.fuzz.cli import main
-from seqfuzz.fuzz.documents import write_document
-from seqfuzz.fuzz.entry import Entry, Status, this_hardware
-from seqfuzz.fuzz.store import new_path
+from seqfuzz.fuzz.cli.main import main
+from seqfuzz.fuzz.store.corpus import new_path
+from seqfuzz.fuzz.store.documents import write_document
+from seqfuzz.fuzz.store.entry import Entry, Status, this_hardware
 from seqfuzz.oracles.differential import judge
 from seqfuzz.oracles.program import write_program
-from seqfuzz.oracles.stage import Device
+from seqfuzz.oracles.stages.stage import Device
 from seqfuzz.oracles.verdict import Outcome, Verdict, Wrong
-from seqfuzz.strategies.activations import Activation, Function
 from seqfuzz.strategies.arrays import DType
-from seqfuzz.strategies.case import Case, Model
+from seqfuzz.strategies.blocks.activations import Activation, Function
+from seqfuzz.strategies.blocks.layers import GATES, Cell, Recurrent, Weights
+from seqfuzz.strategies.data.case import Case, Model
+from seqfuzz.strategies.data.script import Infer
+from seqfuzz.strategies.data.validate import validate
 from seqfuzz.strategies.features import F, closure
-from seqfuzz.strategies.layers import GATES, Cell, Recurrent, Weights
-from seqfuzz.strategies.script import Infer
-from seqfuzz.strategies.validate import validate
 
 ROOT = Path(__file__).parent.parent
 SEQFUZZ = [sys.executable, "-m", "seqfuzz"]

@@ -1,10 +1,10 @@
 import re
 
-from seqfuzz.fuzz import bug_list
-from seqfuzz.fuzz.cli import commands
-from seqfuzz.fuzz.entry import Status
-from seqfuzz.fuzz.route_table import page
-from seqfuzz.oracles.routes import ROUTES
+from seqfuzz.fuzz.cli.main import commands
+from seqfuzz.fuzz.conformance.route_table import page
+from seqfuzz.fuzz.report import bug_list
+from seqfuzz.fuzz.store.entry import Status
+from seqfuzz.oracles.backends.routes import ROUTES
 from seqfuzz.strategies.features import Feature
 from tests.support import ROOT
 

@@ -9,7 +9,7 @@ import sys
 import click
 import pytest
 
-from seqfuzz.fuzz.cli import commands
+from seqfuzz.fuzz.cli.main import load_command
 from tests import models
 from tests.support import ROOT, SEQFUZZ
 
@@ -92,7 +92,7 @@ def test_each_other_command_in_the_docs_has_flags_that_exist():
     ]
     assert len(typed) > 15
     for arguments in typed:
-        command = commands
+        command = load_command(arguments.pop(0))
         while isinstance(command, click.Group):
             command = command.commands[arguments.pop(0)]
         command.make_parser(click.Context(command)).parse_args(arguments)

@@ -6,12 +6,12 @@ import pytest
 
 from benchmarks.power.effect import is_planted_failure
 from benchmarks.power.subjects import SUBJECTS
-from seqfuzz.fuzz.entry import Status
-from seqfuzz.fuzz.store import BUNDLED, Index
+from seqfuzz.fuzz.store.corpus import BUNDLED, Index
+from seqfuzz.fuzz.store.entry import Status
+from seqfuzz.oracles.diagnosis.explain import Observation
 from seqfuzz.oracles.differential import Runner
-from seqfuzz.oracles.explain import Observation
 from seqfuzz.oracles.verdict import Outcome, Verdict
-from seqfuzz.strategies.cases import CaseSource
+from seqfuzz.strategies.drawing.cases import CaseSource
 from seqfuzz.strategies.features import F
 from tests.support import wrong_entry
 

@@ -13,14 +13,14 @@ import pytest
 from benchmarks.gpu_check import budgets, commands, tf32
 from benchmarks.gpu_check.cases import SCALES, plain_case
 from benchmarks.gpu_check.part import Result
-from seqfuzz.oracles.budget import Effort, Expectation
+from seqfuzz.oracles.backends.routes import ROUTES
 from seqfuzz.oracles.program import write_program
-from seqfuzz.oracles.routes import ROUTES
-from seqfuzz.oracles.stage import Device
-from seqfuzz.oracles.target import Target
+from seqfuzz.oracles.reference.budget import Effort, Expectation
+from seqfuzz.oracles.stages.stage import Device
+from seqfuzz.oracles.stages.target import Target
 from seqfuzz.strategies.arrays import DType
-from seqfuzz.strategies.layers import Cell
-from seqfuzz.strategies.validate import validate
+from seqfuzz.strategies.blocks.layers import Cell
+from seqfuzz.strategies.data.validate import validate
 from tests.support import ROOT
 
 ORT = ROUTES["onnx/onnxruntime"]

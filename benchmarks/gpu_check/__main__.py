@@ -20,13 +20,13 @@ from benchmarks.gpu_check.devices import find_devices
 from benchmarks.gpu_check.part import Part, Result
 from benchmarks.gpu_check.report import PARTS, Report
 from benchmarks.gpu_check.tf32 import try_tf32
-from seqfuzz.fuzz.atomic import ensure_writable_file
 from seqfuzz.fuzz.errors import BadInput
-from seqfuzz.fuzz.inputs import parse_duration
-from seqfuzz.fuzz.selection import parse_interpreter, require_emulator
+from seqfuzz.fuzz.installation.inputs import parse_duration
+from seqfuzz.fuzz.installation.selection import parse_interpreter, require_emulator
+from seqfuzz.fuzz.store.atomic import ensure_writable_file
 from seqfuzz.oracles.differential import Runner
-from seqfuzz.oracles.pool import WorkerSettings
-from seqfuzz.oracles.zygote import OutOfTime
+from seqfuzz.oracles.process.pool import WorkerSettings
+from seqfuzz.oracles.process.zygote import OutOfTime
 
 # The share of the time by which each part is stopped. The tests run beside them, to the end.
 DEVICES_BY, TF32_BY, BUDGETS_BY = 0.25, 0.4, 0.6

@@ -12,23 +12,24 @@ import attrs
 from benchmarks.gpu_check.cases import SCALES, plain_case
 from benchmarks.gpu_check.commands import ROOT
 from benchmarks.gpu_check.part import Part, result_of
-from seqfuzz.fuzz.signature import Signature
-from seqfuzz.fuzz.store import known_bugs
-from seqfuzz.fuzz.text import one_line
-from seqfuzz.oracles.budget import Effort
+from seqfuzz.fuzz.store.corpus import known_bugs
+from seqfuzz.fuzz.store.signature import Signature
 from seqfuzz.oracles.compare import expectation_of
+from seqfuzz.oracles.diagnosis.explain import Observation
 from seqfuzz.oracles.differential import Runner
-from seqfuzz.oracles.explain import Observation
-from seqfuzz.oracles.reference import Readings, possible_readings
-from seqfuzz.oracles.target import Target
-from seqfuzz.oracles.verdict import HarnessFault, Verdict, Wrong, excess_of
-from seqfuzz.oracles.zygote import OutOfTime
+from seqfuzz.oracles.errors import HarnessFault
+from seqfuzz.oracles.process.zygote import OutOfTime
+from seqfuzz.oracles.reference.budget import Effort
+from seqfuzz.oracles.reference.interpreter import Readings, possible_readings
+from seqfuzz.oracles.stages.target import Target
+from seqfuzz.oracles.verdict import Verdict, Wrong, excess_of
 from seqfuzz.strategies.arrays import DType
-from seqfuzz.strategies.case import Case
-from seqfuzz.strategies.cases import CaseSource
+from seqfuzz.strategies.blocks.layers import Cell
+from seqfuzz.strategies.data.case import Case
+from seqfuzz.strategies.data.traits import features_of
+from seqfuzz.strategies.drawing.cases import CaseSource
 from seqfuzz.strategies.features import F
-from seqfuzz.strategies.layers import Cell
-from seqfuzz.strategies.traits import features_of
+from seqfuzz.strategies.text import one_line
 
 MOST_DRAWN = 60
 # These test other things than arithmetic, have budgets of their own, or take long to judge.

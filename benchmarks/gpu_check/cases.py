@@ -2,12 +2,12 @@
 
 import numpy as np
 
-from seqfuzz.oracles.route import Route
+from seqfuzz.oracles.stages.route import Route
 from seqfuzz.strategies.arrays import Array, DType
-from seqfuzz.strategies.case import Case, Model
+from seqfuzz.strategies.blocks.layers import GATES, Cell, Recurrent, Weights
+from seqfuzz.strategies.data.case import Case, Model
+from seqfuzz.strategies.data.script import Infer
 from seqfuzz.strategies.features import OPTIONS
-from seqfuzz.strategies.layers import GATES, Cell, Recurrent, Weights
-from seqfuzz.strategies.script import Infer
 
 STEPS, BATCH, WIDTH = 4, 16, 64
 

@@ -13,7 +13,7 @@ from xml.etree import ElementTree
 
 from benchmarks.gpu_check.part import Part, Result, result_of
 from seqfuzz.fuzz.errors import ExitCode
-from seqfuzz.fuzz.text import one_line
+from seqfuzz.strategies.text import one_line
 
 ROOT = Path(__file__).parents[2]
 GRACE_SECONDS = 10
@@ -38,12 +38,12 @@ class Command:
 
     def finish(self, end: float) -> int:
         """Wait until `end`, then stop it as Ctrl-C does, so that it still reports."""
-        for patience, ending in (
+        for longest_wait, ending in (
             (end - time.monotonic(), signal.SIGINT),
             (GRACE_SECONDS, signal.SIGKILL),
         ):
             try:
-                return self._process.wait(max(0, patience))
+                return self._process.wait(max(0, longest_wait))
             except subprocess.TimeoutExpired:
                 self._process.send_signal(ending)
         return self._process.wait()

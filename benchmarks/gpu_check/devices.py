@@ -3,14 +3,14 @@
 import attrs
 
 from benchmarks.gpu_check.part import Part, Result
-from seqfuzz.fuzz.entry import this_hardware
-from seqfuzz.fuzz.plan import inspect_interpreter
-from seqfuzz.fuzz.text import one_line
+from seqfuzz.fuzz.installation.refusals import inspect_interpreter
+from seqfuzz.fuzz.store.entry import this_hardware
 from seqfuzz.oracles.availability import find_gpus
+from seqfuzz.oracles.backends.routes import ROUTES
 from seqfuzz.oracles.differential import Runner
-from seqfuzz.oracles.routes import ROUTES
-from seqfuzz.oracles.stage import Device
-from seqfuzz.oracles.target import Target
+from seqfuzz.oracles.stages.stage import Device
+from seqfuzz.oracles.stages.target import Target
+from seqfuzz.strategies.text import one_line
 
 
 def find_devices(runner: Runner, emulated: bool) -> tuple[list[Target], Part]:

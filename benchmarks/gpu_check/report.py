@@ -12,7 +12,7 @@ import attrs
 
 import seqfuzz
 from benchmarks.gpu_check.part import Part, Result
-from seqfuzz.fuzz.atomic import write_output
+from seqfuzz.fuzz.store.atomic import write_output
 
 FORMAT = 1
 PARTS = ("devices", "tf32", "budgets", "fuzz", "tests")

@@ -10,18 +10,19 @@ import numpy as np
 
 from benchmarks.gpu_check.cases import plain_case
 from benchmarks.gpu_check.part import Part, result_of
-from seqfuzz.fuzz.text import one_line
 from seqfuzz.oracles.compare import compare
+from seqfuzz.oracles.diagnosis.explain import Observation
 from seqfuzz.oracles.differential import Runner
-from seqfuzz.oracles.explain import Observation
+from seqfuzz.oracles.errors import HarnessFault
+from seqfuzz.oracles.process.zygote import OutOfTime
 from seqfuzz.oracles.program import write_program
-from seqfuzz.oracles.reference import Tensors
-from seqfuzz.oracles.target import Target
-from seqfuzz.oracles.verdict import HarnessFault, Verdict, Wrong
-from seqfuzz.oracles.zygote import OutOfTime
+from seqfuzz.oracles.reference.interpreter import Tensors
+from seqfuzz.oracles.stages.target import Target
+from seqfuzz.oracles.verdict import Verdict, Wrong
 from seqfuzz.strategies.arrays import Array, DType
-from seqfuzz.strategies.case import Case, map_values
-from seqfuzz.strategies.layers import Cell
+from seqfuzz.strategies.blocks.layers import Cell
+from seqfuzz.strategies.data.case import Case, map_values
+from seqfuzz.strategies.text import one_line
 
 # How the programs for CUDA switch TF32 off, each with what switches it on instead.
 SWITCHES = {

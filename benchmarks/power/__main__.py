@@ -13,8 +13,8 @@ import attrs
 from benchmarks.power.subjects import RELEASES, SUBJECTS, Subject
 from benchmarks.power.tables import Row, tables
 from benchmarks.power.ways import WAYS, measure
-from seqfuzz.fuzz.documents import FORMAT
 from seqfuzz.fuzz.errors import BadInput
+from seqfuzz.fuzz.store.documents import FORMAT
 
 
 def parse_arguments() -> argparse.Namespace:

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from seqfuzz.fuzz.signature import Symptom
-from seqfuzz.oracles.explain import Observation
+from seqfuzz.fuzz.store.signature import Symptom
+from seqfuzz.oracles.diagnosis.explain import Observation
 from seqfuzz.strategies.arrays import Array
 
 ROUNDING = 1e-5  # An edited graph may be fused in another way.

@@ -8,20 +8,28 @@ import numpy as np
 
 from benchmarks.power.subjects import Subject
 from benchmarks.power.trial import Result
-from seqfuzz.fuzz.failure import Failure
+from seqfuzz.fuzz.bookkeeping.deadline import cpu_seconds
 from seqfuzz.fuzz.findings.investigate import Investigator
-from seqfuzz.fuzz.lanes import cpu_seconds
-from seqfuzz.fuzz.store import BUNDLED, load_corpus
+from seqfuzz.fuzz.store.corpus import BUNDLED, load_corpus
+from seqfuzz.fuzz.store.failure import Failure
+from seqfuzz.oracles.backends.routes import ROUTES
 from seqfuzz.oracles.differential import Runner
-from seqfuzz.oracles.pool import WorkerSettings
-from seqfuzz.oracles.routes import ROUTES
-from seqfuzz.oracles.target import Target
+from seqfuzz.oracles.process.pool import WorkerSettings
+from seqfuzz.oracles.stages.target import Target
 from seqfuzz.strategies.arrays import Array, DType
-from seqfuzz.strategies.case import Case, Model
+from seqfuzz.strategies.blocks.layers import (
+    GATES,
+    Block,
+    Cell,
+    Memory,
+    Recurrent,
+    Topology,
+    Weights,
+)
+from seqfuzz.strategies.blocks.mixers import Attention, Convolution, StateSpace
+from seqfuzz.strategies.data.case import Case, Model
+from seqfuzz.strategies.data.script import Infer, Query, ResetAll
 from seqfuzz.strategies.features import F
-from seqfuzz.strategies.layers import GATES, Block, Cell, Memory, Recurrent, Topology, Weights
-from seqfuzz.strategies.mixers import Attention, Convolution, StateSpace
-from seqfuzz.strategies.script import Infer, Query, ResetAll
 
 TIME, BATCH, WIDTH = 5, 3, 8
 

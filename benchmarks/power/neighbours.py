@@ -9,25 +9,27 @@ import itertools
 import sys
 from collections.abc import Iterator, Mapping
 
-from seqfuzz.fuzz.conformance import Suite
-from seqfuzz.fuzz.entry import Entry
-from seqfuzz.fuzz.pair_counts import pack
-from seqfuzz.fuzz.steering import Lore, Recipe, Steer, Steering
-from seqfuzz.fuzz.store import BUNDLED, known_bugs, load_corpus
+from seqfuzz.fuzz.campaign.steering.pair_counts import pack
+from seqfuzz.fuzz.campaign.steering.recipes import Recipe, StartingCorpus, Steer, Steering
+from seqfuzz.fuzz.conformance.suite import Suite
+from seqfuzz.fuzz.store.corpus import BUNDLED, known_bugs, load_corpus
+from seqfuzz.fuzz.store.entry import Entry
+from seqfuzz.oracles.backends.routes import ROUTES
 from seqfuzz.oracles.differential import Runner
-from seqfuzz.oracles.pool import WorkerSettings
-from seqfuzz.oracles.routes import ROUTES
-from seqfuzz.oracles.stage import Device
-from seqfuzz.oracles.target import Target
-from seqfuzz.strategies.cases import CaseSource
-from seqfuzz.strategies.scope import Scope
+from seqfuzz.oracles.process.pool import WorkerSettings
+from seqfuzz.oracles.stages.stage import Device
+from seqfuzz.oracles.stages.target import Target
+from seqfuzz.strategies.drawing.cases import CaseSource
+from seqfuzz.strategies.rules.scope import Scope
 
 MEASURED = ("onnx/onnxruntime", "onnx/openvino", "openvino", "torch", "flatbuffer/litert")
 KINDS = ("Ordinary", "Aimed", "Mutated")
 
 
 def recipes(scope: Scope, entries: Mapping[str, Entry], kind: str) -> Iterator[Recipe]:
-    steering = Steering(scope, frozenset(Steer), Lore({i: e.drawn for i, e in entries.items()}))
+    steering = Steering(
+        scope, frozenset(Steer), StartingCorpus({i: e.drawn for i, e in entries.items()})
+    )
     for index in itertools.count():
         recipe = steering.recipe(index, f"neighbours/{index}")
         steering.settle(index, recipe.aim, pack(recipe.aim))
@@ -37,15 +39,15 @@ def recipes(scope: Scope, entries: Mapping[str, Entry], kind: str) -> Iterator[R
 
 def bugs_met(suite: Suite, entries: Mapping[str, Entry], kind: str, cases: int) -> Iterator[str]:
     source = CaseSource(suite.target.route.scope(Device.CPU, frozenset(), frozenset()))
-    lore, shown_by = Lore({i: entry.drawn for i, entry in entries.items()}), {"": ""}
+    starting, shown_by = StartingCorpus({i: entry.drawn for i, entry in entries.items()}), {"": ""}
 
     def original(identifier: str) -> str:
         return identifier and (entries[identifier].duplicate_of or identifier)
 
     for index, recipe in enumerate(itertools.islice(recipes(source.scope, entries, kind), cases)):
         if recipe.parent not in shown_by:
-            shown_by[recipe.parent] = original(suite.check(lore.parents[recipe.parent]).known)
-        case = recipe.draw(source, f"{kind}/{index}", lore)
+            shown_by[recipe.parent] = original(suite.check(starting.parents[recipe.parent]).known)
+        case = recipe.draw(source, f"{kind}/{index}", starting)
         bug = original(suite.check(case).known) if case else ""
         if bug and bug not in (original(recipe.parent), shown_by[recipe.parent]):
             yield bug

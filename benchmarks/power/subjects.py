@@ -10,8 +10,8 @@ from pathlib import Path
 import attrs
 
 from benchmarks.planted.planted_faults import load_faults
-from seqfuzz.fuzz.selection import parse_interpreter
-from seqfuzz.oracles.pool import WorkerSettings
+from seqfuzz.fuzz.installation.selection import parse_interpreter
+from seqfuzz.oracles.process.pool import WorkerSettings
 
 PLANTED = Path(__file__).parent.parent / "planted"
 

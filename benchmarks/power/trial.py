@@ -11,20 +11,20 @@ import attrs
 
 from benchmarks.power.effect import is_planted_failure
 from benchmarks.power.subjects import Subject
-from seqfuzz.fuzz.campaign import run_campaign
-from seqfuzz.fuzz.entry import Entry, Status
+from seqfuzz.fuzz.bookkeeping.deadline import cpu_seconds
+from seqfuzz.fuzz.campaign.plan import Request
+from seqfuzz.fuzz.campaign.run import run_campaign
+from seqfuzz.fuzz.campaign.steering.recipes import Steer
+from seqfuzz.fuzz.campaign.tally import Tally
 from seqfuzz.fuzz.findings.ledger import Finding
-from seqfuzz.fuzz.lanes import cpu_seconds
-from seqfuzz.fuzz.plan import Request
-from seqfuzz.fuzz.signature import Symptom
-from seqfuzz.fuzz.steering import Steer
-from seqfuzz.fuzz.store import BUNDLED, load_corpus
-from seqfuzz.fuzz.tally import Tally
+from seqfuzz.fuzz.store.corpus import BUNDLED, load_corpus
+from seqfuzz.fuzz.store.entry import Entry, Status
+from seqfuzz.fuzz.store.signature import Symptom
+from seqfuzz.oracles.backends.routes import ROUTES
 from seqfuzz.oracles.differential import Runner
-from seqfuzz.oracles.pool import WorkerSettings
-from seqfuzz.oracles.routes import ROUTES
-from seqfuzz.oracles.target import Target
-from seqfuzz.strategies.case import flat_values
+from seqfuzz.oracles.process.pool import WorkerSettings
+from seqfuzz.oracles.stages.target import Target
+from seqfuzz.strategies.data.case import flat_values
 
 LOOK_EVERY = 0.5  # Seconds. Adding up the processes' CPU time costs milliseconds.
 FURTHER_SECONDS = 15  # After a planted fault's first entry, in which it may get a second one.

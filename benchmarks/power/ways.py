@@ -3,7 +3,7 @@
 from benchmarks.power.grid import run_grid
 from benchmarks.power.subjects import Subject
 from benchmarks.power.trial import Result, run_trial
-from seqfuzz.fuzz.steering import parse_steering
+from seqfuzz.fuzz.campaign.steering.recipes import parse_steering
 
 WAYS = {"steered": "pairs,corpus", "pairs": "pairs", "unsteered": "none", "grid": ""}
 

@@ -7,8 +7,8 @@ from collections.abc import Callable, Iterable, Iterator
 from benchmarks.speed import rival, scaling
 from benchmarks.speed.campaigns import CORE, ORT, NotMeasured, campaign, heading, row
 from seqfuzz.fuzz.errors import BadInput
-from seqfuzz.fuzz.inputs import items, parse_duration
-from seqfuzz.fuzz.selection import parse_routes
+from seqfuzz.fuzz.installation.inputs import items, parse_duration
+from seqfuzz.fuzz.installation.selection import parse_routes
 
 PARTS = ("routes", "nnsmith", "core", "start", "workers", "coordinator", "reference")
 

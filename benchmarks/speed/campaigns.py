@@ -9,8 +9,8 @@ from pathlib import Path
 from typing import Any
 
 from seqfuzz.fuzz.errors import ExitCode
-from seqfuzz.fuzz.store import BUNDLED
-from seqfuzz.oracles.meter import Work
+from seqfuzz.fuzz.store.corpus import BUNDLED
+from seqfuzz.oracles.process.meter import Work
 
 ORT = "onnx/onnxruntime"
 CORE = f"torch,keras,openvino,{ORT},onnx/openvino"

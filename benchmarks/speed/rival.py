@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from benchmarks.speed.campaigns import ORT, NotMeasured, campaign, rate
-from seqfuzz.fuzz import environments
+from seqfuzz.fuzz.installation import environments
 
 PACKAGE = "nnsmith==0.1.0"
 TURNS, SECONDS = 4, 20

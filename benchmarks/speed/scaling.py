@@ -14,18 +14,18 @@ from pathlib import Path
 import attrs
 
 from benchmarks.speed.campaigns import ORT, campaign
-from seqfuzz.fuzz.campaign import run_campaign
+from seqfuzz.fuzz.campaign.plan import Request
+from seqfuzz.fuzz.campaign.run import run_campaign
+from seqfuzz.fuzz.campaign.tally import Tally
 from seqfuzz.fuzz.findings.ledger import Finding
-from seqfuzz.fuzz.plan import Request
-from seqfuzz.fuzz.store import BUNDLED
-from seqfuzz.fuzz.tally import Tally
-from seqfuzz.oracles.budget import Effort, Expectation
-from seqfuzz.oracles.routes import ROUTES
-from seqfuzz.strategies import edits
-from seqfuzz.strategies.case import BATCH, TIME, Case
-from seqfuzz.strategies.cases import CaseSource
+from seqfuzz.fuzz.store.corpus import BUNDLED
+from seqfuzz.oracles.backends.routes import ROUTES
+from seqfuzz.oracles.reference.budget import Effort, Expectation
+from seqfuzz.strategies.data.case import BATCH, TIME, Case
+from seqfuzz.strategies.drawing.cases import CaseSource
+from seqfuzz.strategies.editing import edits
 from seqfuzz.strategies.features import CELLS, MIXERS, F
-from seqfuzz.strategies.scope import Scope
+from seqfuzz.strategies.rules.scope import Scope
 
 MANY_WORKERS = 64
 WARM_UP_SECONDS = 10

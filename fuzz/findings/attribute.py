@@ -2,16 +2,16 @@
 
 from collections.abc import Callable, Iterator
 
-from seqfuzz.fuzz.failure import Failure
 from seqfuzz.fuzz.findings.hits import Basis, Match
 from seqfuzz.fuzz.findings.known import KnownBugs
-from seqfuzz.fuzz.signature import INCIDENTAL, Signature
-from seqfuzz.oracles.route import Route
-from seqfuzz.strategies.case import Case
+from seqfuzz.fuzz.store.failure import Failure
+from seqfuzz.fuzz.store.signature import INCIDENTAL, Signature
+from seqfuzz.oracles.stages.route import Route
+from seqfuzz.strategies.data.case import Case
+from seqfuzz.strategies.data.traits import features_of
+from seqfuzz.strategies.editing.relatives import other_operators
+from seqfuzz.strategies.editing.switch_off import switch_off
 from seqfuzz.strategies.features import PLAINEST, Features, most_specific, ordered
-from seqfuzz.strategies.relatives import other_operators
-from seqfuzz.strategies.switch_off import switch_off
-from seqfuzz.strategies.traits import features_of
 
 Run = Callable[[Case], Failure | None]
 

@@ -5,8 +5,8 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 import attrs
 import numpy as np
 
-from seqfuzz.fuzz.signature import Symptom
-from seqfuzz.oracles.route import Route
+from seqfuzz.fuzz.store.signature import Symptom
+from seqfuzz.oracles.stages.route import Route
 from seqfuzz.oracles.verdict import Outcome, Verdict, Wrong
 
 # Runs the case on a route. None means that the route cannot tell.
@@ -19,15 +19,15 @@ class Blame:
     via: str = ""  # The converter on whose output alone the runtime fails.
 
 
-def blame(route: Route, ours: Outcome, witnesses: Sequence[Route], ask: Ask) -> Blame:
-    """Find the stage to report the failure to. Only the witnesses that matter are asked."""
+def blame(route: Route, ours: Outcome, others: Sequence[Route], ask: Ask) -> Blame:
+    """Find the stage to report the failure to. Only the routes that matter are asked."""
 
     def answers(routes: Iterable[Route]) -> Iterator[Outcome]:
         return filter(None, (ask(other) for other in routes if other != route))
 
-    witnesses = [other for other in witnesses if not other.gpu_only]
+    others = [other for other in others if not other.gpu_only]
     builder, runtime = route.builder.stage.name, route.runtime.wraps or route.runtime.stage.name
-    plain = [other for other in witnesses if not other.converters]
+    plain = [other for other in others if not other.converters]
     # The framework that built the model fails by itself. What it cannot run, nothing can convert.
     for own in answers(other for other in plain if other.name == builder):
         unconverted = ours.step is None and ours.verdict is own.verdict is Verdict.ERROR
@@ -44,7 +44,7 @@ def blame(route: Route, ours: Outcome, witnesses: Sequence[Route], ask: Ask) -> 
         return Blame(route.runtime.stage.name)
     # Another runtime gets the converter's output right.
     chain, converter = (route.builder, route.converters), route.converters[-1]
-    siblings = (other for other in witnesses if (other.builder, other.converters) == chain)
+    siblings = (other for other in others if (other.builder, other.converters) == chain)
     verdicts = {outcome.verdict for outcome in answers(siblings)} - {Verdict.UNSUPPORTED}
     # With no second opinion, a runtime that took the model and then gave up is at fault.
     gave_up = ours.step is not None and ours.verdict is not Verdict.MISMATCH and runtime != builder
@@ -53,12 +53,12 @@ def blame(route: Route, ours: Outcome, witnesses: Sequence[Route], ask: Ask) -> 
     return Blame(converter.stage.name)
 
 
-def blame_on_gpu(route: Route, ours: Outcome, witnesses: Sequence[Route], ask: Ask) -> Blame:
+def blame_on_gpu(route: Route, ours: Outcome, others: Sequence[Route], ask: Ask) -> Blame:
     """The CPU runs the same model rightly, so it is the runtime. An error's words say the rest."""
     runtime = route.runtime.stage.name
     if not route.converters or ours.verdict is Verdict.ERROR:
         return Blame(runtime)
-    direct = (r for r in witnesses if not r.converters and r.runtime.stage.name == runtime)
+    direct = (r for r in others if not r.converters and r.runtime.stage.name == runtime)
     if any(alike(ours, outcome) for outcome in filter(None, map(ask, direct))):
         return Blame(runtime)
     return Blame(runtime, via=route.converters[-1].stage.name)

@@ -4,9 +4,9 @@ import functools
 
 import attrs
 
-from seqfuzz.fuzz.entry import Entry, Status
 from seqfuzz.fuzz.findings.known import is_same_bug
-from seqfuzz.fuzz.store import BUNDLED, load_corpus
+from seqfuzz.fuzz.store.corpus import BUNDLED, load_corpus
+from seqfuzz.fuzz.store.entry import Entry, Status
 
 
 @functools.cache

@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable, Sequence
 from typing import Any, Protocol, Self, TypeVar
 
-from seqfuzz.fuzz.signature import Symptom
+from seqfuzz.fuzz.store.signature import Symptom
 from seqfuzz.oracles.verdict import Verdict
 
 FRESH_TRIES = 3
@@ -14,7 +14,7 @@ CLEAR_EXCESS = 50.0
 
 
 class Repeatable(Protocol):
-    """A failure of a drawn case, or of a supplied model's."""
+    """A failure of a drawn case, or of a user's model's."""
 
     @property
     def symptom(self) -> Symptom: ...

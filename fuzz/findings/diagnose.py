@@ -5,24 +5,24 @@ from collections.abc import Callable, Iterator, Sequence
 
 import attrs
 
-from seqfuzz.fuzz.entry import Diagnosis
-from seqfuzz.fuzz.failure import Failure
 from seqfuzz.fuzz.findings.known import KnownBugs, faulty_model
 from seqfuzz.fuzz.findings.probe import Probe
-from seqfuzz.fuzz.signature import Signature, names_a_cause
-from seqfuzz.oracles.explain import Observation, explanations, reproduces
-from seqfuzz.oracles.misreadings import Misreading
+from seqfuzz.fuzz.store.entry import Diagnosis
+from seqfuzz.fuzz.store.failure import Failure
+from seqfuzz.fuzz.store.signature import Signature, names_a_cause
+from seqfuzz.oracles.diagnosis.explain import Observation, explanations, reproduces
+from seqfuzz.oracles.diagnosis.misreadings import Misreading
+from seqfuzz.oracles.diagnosis.trace import trace_of
 from seqfuzz.oracles.program import write_program
-from seqfuzz.oracles.route import Route
-from seqfuzz.oracles.stage import Device
-from seqfuzz.oracles.trace import trace_of
+from seqfuzz.oracles.stages.route import Route
+from seqfuzz.oracles.stages.stage import Device
 from seqfuzz.oracles.verdict import Outcome, Verdict, Wrong
 from seqfuzz.strategies.arrays import Array
-from seqfuzz.strategies.case import Case
+from seqfuzz.strategies.data.case import Case
+from seqfuzz.strategies.data.script import Mistake, Misuse
+from seqfuzz.strategies.editing.relatives import other_operators
+from seqfuzz.strategies.editing.variants import variants
 from seqfuzz.strategies.features import Feature, Features
-from seqfuzz.strategies.relatives import other_operators
-from seqfuzz.strategies.script import Mistake, Misuse
-from seqfuzz.strategies.variants import variants
 
 LEAST_TRIES = 5
 ENOUGH_EVIDENCE = 3  # Fresh inputs on which the runtime is wrong, and in the same way.

@@ -8,8 +8,6 @@ from collections.abc import Callable, Mapping, Sequence
 
 import attrs
 
-from seqfuzz.fuzz.entry import Entry, Status, this_hardware
-from seqfuzz.fuzz.failure import Failure
 from seqfuzz.fuzz.findings.attribute import (
     Run,
     attribute,
@@ -24,22 +22,25 @@ from seqfuzz.fuzz.findings.diagnose import may_have_a_cause
 from seqfuzz.fuzz.findings.hits import Basis, Match
 from seqfuzz.fuzz.findings.known import KnownBugs
 from seqfuzz.fuzz.findings.probe import Probe
-from seqfuzz.fuzz.findings.shrink import Shrinker
+from seqfuzz.fuzz.findings.shrinker import Shrinker
 from seqfuzz.fuzz.findings.study import Study
-from seqfuzz.fuzz.lies_in import LiesIn, by_experiment, by_symptom
-from seqfuzz.fuzz.signature import Signature
+from seqfuzz.fuzz.store.entry import Entry, Status, this_hardware
+from seqfuzz.fuzz.store.failure import Failure
+from seqfuzz.fuzz.store.lies_in import LiesIn, by_experiment, by_symptom
+from seqfuzz.fuzz.store.signature import Signature
+from seqfuzz.oracles.diagnosis.gates import gate_table
 from seqfuzz.oracles.differential import Runner
-from seqfuzz.oracles.gates import gate_table
+from seqfuzz.oracles.errors import HarnessFault
 from seqfuzz.oracles.metamorphic.relations import plainer_forms
+from seqfuzz.oracles.process.zygote import OutOfTime
 from seqfuzz.oracles.program import write_program
-from seqfuzz.oracles.route import Route
-from seqfuzz.oracles.stage import Device
-from seqfuzz.oracles.target import Target
-from seqfuzz.oracles.verdict import HarnessFault, Outcome, Verdict, Wrong
-from seqfuzz.oracles.zygote import OutOfTime
-from seqfuzz.strategies.case import Case
+from seqfuzz.oracles.stages.route import Route
+from seqfuzz.oracles.stages.stage import Device
+from seqfuzz.oracles.stages.target import Target
+from seqfuzz.oracles.verdict import Outcome, Verdict, Wrong
+from seqfuzz.strategies.data.case import Case
+from seqfuzz.strategies.editing.switch_off import switch_off
 from seqfuzz.strategies.features import most_specific
-from seqfuzz.strategies.switch_off import switch_off
 
 
 @attrs.define
@@ -61,7 +62,7 @@ class Investigator:
     routes: Sequence[Route]  # A finding runs on all of these, whose workers are at hand.
     known: Mapping[str, Signature]
     must_hurry: Callable[[], bool]
-    witnesses: Sequence[Route] = ()  # It runs on these where that tells which stage to blame.
+    for_blame: Sequence[Route] = ()  # It runs on these where that tells which stage to blame.
     audits: Audits = attrs.field(factory=Audits)
 
     @property
@@ -247,8 +248,8 @@ class Investigator:
 
     def _blame(self, outcome: Outcome, ask: Ask) -> Blame:
         if self._on_gpu:
-            return blame_on_gpu(self.target.route, outcome, [*self.routes, *self.witnesses], ask)
-        return blame(self.target.route, outcome, self.witnesses, ask)
+            return blame_on_gpu(self.target.route, outcome, [*self.routes, *self.for_blame], ask)
+        return blame(self.target.route, outcome, self.for_blame, ask)
 
     def _agrees(self, case: Case) -> bool:
         self.runner.restart(self.target)  # What an earlier run left in a buffer can be right.

@@ -7,19 +7,19 @@ from typing import Self
 
 import attrs
 
-from seqfuzz.fuzz.failure import Failure
-from seqfuzz.fuzz.signature import Signature
-from seqfuzz.oracles.explain import is_sharp, misfit, reproduces, shows_on
-from seqfuzz.oracles.misreadings import Misreading, composed, named
-from seqfuzz.oracles.partly import with_one_in_some_layers
-from seqfuzz.oracles.route import Route
-from seqfuzz.oracles.stage import Device
-from seqfuzz.oracles.target import Target
+from seqfuzz.fuzz.store.failure import Failure
+from seqfuzz.fuzz.store.signature import Signature
+from seqfuzz.oracles.diagnosis.explain import is_sharp, misfit, reproduces, shows_on
+from seqfuzz.oracles.diagnosis.misreadings import Misreading, composed, named
+from seqfuzz.oracles.diagnosis.partly import with_one_in_some_layers
+from seqfuzz.oracles.stages.route import Route
+from seqfuzz.oracles.stages.stage import Device
+from seqfuzz.oracles.stages.target import Target
 from seqfuzz.oracles.verdict import Verdict, Wrong
-from seqfuzz.strategies.case import Case
+from seqfuzz.strategies.data.case import Case
+from seqfuzz.strategies.data.traits import features_of
+from seqfuzz.strategies.editing.switch_off import switch_off
 from seqfuzz.strategies.features import Features, closure
-from seqfuzz.strategies.switch_off import switch_off
-from seqfuzz.strategies.traits import features_of
 
 MOST_AT_ONCE = 5  # Faulty models in one composition.
 

@@ -11,25 +11,19 @@ from pathlib import Path
 
 import attrs
 
-from seqfuzz.fuzz.documents import write_document
-from seqfuzz.fuzz.entry import Entry, Status
-from seqfuzz.fuzz.entry_files import entry_files
 from seqfuzz.fuzz.errors import BadInput
 from seqfuzz.fuzz.findings.bundled import bundled_as, with_texts_of
 from seqfuzz.fuzz.findings.hits import Basis, Match
 from seqfuzz.fuzz.findings.known import is_same_bug
-from seqfuzz.fuzz.signature import Signature
-from seqfuzz.fuzz.steering import Lore
-from seqfuzz.fuzz.store import (
-    Corpus,
-    load_corpus,
-    locked,
-    new_path,
-    update_entry,
-)
-from seqfuzz.fuzz.text import counted
+from seqfuzz.fuzz.store.corpus import Corpus, load_corpus, new_path, update_entry
+from seqfuzz.fuzz.store.documents import write_document
+from seqfuzz.fuzz.store.entry import Entry, Status
+from seqfuzz.fuzz.store.entry_files import entry_files
+from seqfuzz.fuzz.store.locking import locked
+from seqfuzz.fuzz.store.signature import Signature
 from seqfuzz.oracles.verdict import Verdict
 from seqfuzz.strategies.features import ordered
+from seqfuzz.strategies.text import counted
 
 
 @attrs.define
@@ -58,7 +52,7 @@ def read_whole_corpus(folder: Path) -> Corpus:
 
 
 class Findings:
-    """It passes over the entries of supplied models, which stand for a model and not for a bug."""
+    """It passes over the entries of users' models, which stand for a model and not for a bug."""
 
     def __init__(self, folder: Path) -> None:
         corpus = read_whole_corpus(folder) if folder.is_dir() else Corpus({}, [])
@@ -81,10 +75,8 @@ class Findings:
         return sorted(found, key=lambda finding: (not finding.new, finding.entry.title))
 
     @property
-    def lore(self) -> Lore:
-        entries = [finding.entry for _, finding in sorted(self._all.items())]
-        alive = (e.features for e in entries if e.shrunk and e.status is not Status.FIXED)
-        return Lore({e.id: e.drawn for e in entries}, tuple(dict.fromkeys(filter(None, alive))))
+    def entries(self) -> list[Entry]:
+        return [finding.entry for _, finding in sorted(self._all.items())]
 
     def count_hit(
         self, match: Match, route: str, verdict: Verdict, versions: dict[str, str]

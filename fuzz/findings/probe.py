@@ -2,14 +2,14 @@
 
 import attrs
 
-from seqfuzz.fuzz.failure import Failure
+from seqfuzz.fuzz.store.failure import Failure
+from seqfuzz.oracles.diagnosis.explain import Observation
 from seqfuzz.oracles.differential import Runner
-from seqfuzz.oracles.explain import Observation
-from seqfuzz.oracles.stage import Device
-from seqfuzz.oracles.target import Target
+from seqfuzz.oracles.stages.stage import Device
+from seqfuzz.oracles.stages.target import Target
 from seqfuzz.oracles.verdict import Outcome, Verdict, Wrong
-from seqfuzz.strategies import edits
-from seqfuzz.strategies.case import Case
+from seqfuzz.strategies.data.case import Case
+from seqfuzz.strategies.editing import edits
 
 
 @attrs.frozen

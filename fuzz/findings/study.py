@@ -5,19 +5,19 @@ from collections.abc import Callable
 
 import attrs
 
-from seqfuzz.fuzz.failure import Failure
 from seqfuzz.fuzz.findings.diagnose import WrongValues, study
 from seqfuzz.fuzz.findings.hits import Basis, Match
 from seqfuzz.fuzz.findings.known import KnownBugs, faulty_model, is_same_bug
-from seqfuzz.fuzz.findings.shrink import Shrinker
-from seqfuzz.fuzz.signature import Signature, trigger_of
-from seqfuzz.oracles.explain import reproduces
-from seqfuzz.oracles.stage import Device
+from seqfuzz.fuzz.findings.shrinker import Shrinker
+from seqfuzz.fuzz.store.failure import Failure
+from seqfuzz.fuzz.store.signature import Signature, trigger_of
+from seqfuzz.oracles.diagnosis.explain import reproduces
+from seqfuzz.oracles.stages.stage import Device
 from seqfuzz.oracles.verdict import Wrong
-from seqfuzz.strategies import edits
+from seqfuzz.strategies.data.traits import features_of
+from seqfuzz.strategies.editing import edits
+from seqfuzz.strategies.editing.variants import variants
 from seqfuzz.strategies.features import RELATIONS, Features
-from seqfuzz.strategies.traits import features_of
-from seqfuzz.strategies.variants import variants
 
 OTHER_VALUES_TRIED = 4
 

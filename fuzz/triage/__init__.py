@@ -1,1 +1,1 @@
-"""Reading findings, and deciding on them."""
+"""Deciding on findings, and improving their entries."""

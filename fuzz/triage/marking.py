@@ -5,10 +5,10 @@ from pathlib import Path
 
 import attrs
 
-from seqfuzz.fuzz.entry import Entry, Status
 from seqfuzz.fuzz.errors import BadInput
-from seqfuzz.fuzz.signature import names_a_cause
-from seqfuzz.fuzz.store import Index, load_corpus, update_entry
+from seqfuzz.fuzz.store.corpus import Index, load_corpus, update_entry
+from seqfuzz.fuzz.store.entry import Entry, Status
+from seqfuzz.fuzz.store.signature import names_a_cause
 
 Find = Callable[[str], dict[Path, Entry]]  # The files of the entry with that name.
 

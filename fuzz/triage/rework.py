@@ -8,31 +8,31 @@ from pathlib import Path
 
 import attrs
 
-from seqfuzz.fuzz.entry import Entry, Kind, Status
 from seqfuzz.fuzz.errors import BadInput, CannotRun
-from seqfuzz.fuzz.failure import Failure
 from seqfuzz.fuzz.findings.confirm import FRESH_TRIES
 from seqfuzz.fuzz.findings.diagnose import contradicts, study
 from seqfuzz.fuzz.findings.investigate import Investigator
 from seqfuzz.fuzz.findings.probe import Probe
-from seqfuzz.fuzz.parallel import map_by_route
-from seqfuzz.fuzz.places import Place, Places
-from seqfuzz.fuzz.replay import happened
-from seqfuzz.fuzz.signature import Symptom, names_a_cause
-from seqfuzz.fuzz.simpler import complexity
-from seqfuzz.fuzz.store import load_corpus, update_entry
-from seqfuzz.fuzz.text import one_line
+from seqfuzz.fuzz.installation.parallel import map_by_route
+from seqfuzz.fuzz.installation.places import Place, Places
+from seqfuzz.fuzz.replay.rerun import happened
+from seqfuzz.fuzz.store.corpus import load_corpus, update_entry
+from seqfuzz.fuzz.store.entry import Entry, Kind, Status
+from seqfuzz.fuzz.store.failure import Failure
+from seqfuzz.fuzz.store.signature import Symptom, names_a_cause
+from seqfuzz.oracles.backends.named_routes import route_named
 from seqfuzz.oracles.differential import Runner
-from seqfuzz.oracles.route import Route
-from seqfuzz.oracles.stage import Device
-from seqfuzz.oracles.target import Target
-from seqfuzz.oracles.variants import route_named
-from seqfuzz.oracles.verdict import HarnessFault
-from seqfuzz.strategies.case import Case
-from seqfuzz.strategies.supplied.case import SuppliedCase
-from seqfuzz.strategies.supplied.simpler import supplied_size
-from seqfuzz.strategies.traits import features_of
-from seqfuzz.strategies.variants import variants
+from seqfuzz.oracles.errors import HarnessFault
+from seqfuzz.oracles.stages.route import Route
+from seqfuzz.oracles.stages.stage import Device
+from seqfuzz.oracles.stages.target import Target
+from seqfuzz.strategies.data.case import Case
+from seqfuzz.strategies.data.traits import features_of
+from seqfuzz.strategies.editing.simpler import complexity
+from seqfuzz.strategies.editing.variants import variants
+from seqfuzz.strategies.text import one_line
+from seqfuzz.strategies.user_model.case import UserCase
+from seqfuzz.strategies.user_model.simpler import user_case_size
 
 RESTARTS = 3
 
@@ -54,8 +54,8 @@ def diagnose_entry(runner: Runner, path: Path, entry: Entry, places: Places) -> 
     """Return whether it could be run, and a line for the user."""
     if entry.kind is not Kind.VALUES:
         return True, f"{entry.id}  Only wrong values have a diagnosis."
-    if isinstance(entry.case, SuppliedCase):
-        return True, f"{entry.id}  A supplied model has no reference, and so no diagnosis."
+    if isinstance(entry.case, UserCase):
+        return True, f"{entry.id}  A user's model has no reference, and so no diagnosis."
     try:
         place, failure = _repeated(entry, places, runner)
         found = study(failure, Probe(runner, place.target))
@@ -91,10 +91,12 @@ def ask_routes(
 def reduce_entry(path: Path, entry: Entry, folder: Path, places: Places, seconds: float) -> Entry:
     """Return what is stored afterwards, which is `entry` itself if nothing was gained."""
     give_up = time.monotonic() + seconds
-    if isinstance(entry.case, SuppliedCase):
-        from seqfuzz.fuzz.check.again import reduce_supplied  # It imports onnx, which is slow.
+    if isinstance(entry.case, UserCase):
+        from seqfuzz.fuzz.check.faults.again import (
+            reduce_user_case,  # It imports onnx, which is slow.
+        )
 
-        return reduce_supplied(path, entry, places, lambda: time.monotonic() > give_up)
+        return reduce_user_case(path, entry, places, lambda: time.monotonic() > give_up)
     others = load_corpus([folder] if folder.is_dir() else []).entries.values()
 
     def is_there(route: Route) -> bool:
@@ -118,7 +120,7 @@ def reduce_entry(path: Path, entry: Entry, folder: Path, places: Places, seconds
                 if e.id != entry.id and e.status is not Status.FIXED and not e.origin
             },
             must_hurry=lambda: time.monotonic() > give_up,
-            witnesses=places.installed,
+            for_blame=places.installed,
         )
         smallest = min(_shrunk(failure, investigator), key=size_of)
         if entry.shrunk and size_of(smallest) >= size_of(failure):
@@ -159,7 +161,7 @@ def _shrunk(failure: Failure, investigator: Investigator) -> Sequence[Failure]:
 
 
 def size_words(entry: Entry) -> str:
-    if isinstance(entry.case, SuppliedCase):
-        return "calls {}, values that are not zero {:,}".format(*supplied_size(entry.case))
+    if isinstance(entry.case, UserCase):
+        return "calls {}, values that are not zero {:,}".format(*user_case_size(entry.case))
     features, blocks, steps, values, *_ = complexity(entry.case)
     return f"blocks {blocks}, steps {steps}, values {values:,}, features {features}"

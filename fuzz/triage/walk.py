@@ -7,18 +7,18 @@ from pathlib import Path
 import attrs
 import click
 
-from seqfuzz.fuzz.entry import Entry, Status
 from seqfuzz.fuzz.errors import BadInput
-from seqfuzz.fuzz.places import Places
-from seqfuzz.fuzz.replay import Replayer
-from seqfuzz.fuzz.repro import reproducer
-from seqfuzz.fuzz.store import Index, load_entry, update_entry
-from seqfuzz.fuzz.text import one_line
-from seqfuzz.fuzz.triage.draft import draft
-from seqfuzz.fuzz.triage.facts import status_words
+from seqfuzz.fuzz.installation.places import Places
+from seqfuzz.fuzz.replay.rerun import Replayer
+from seqfuzz.fuzz.report.draft import draft
+from seqfuzz.fuzz.report.facts import status_words
+from seqfuzz.fuzz.report.screen import show_lines
+from seqfuzz.fuzz.reproducers.script import reproducer
+from seqfuzz.fuzz.store.corpus import Index, load_entry, update_entry
+from seqfuzz.fuzz.store.entry import Entry, Status
 from seqfuzz.fuzz.triage.marking import MARKED, Mark, alike, mark
-from seqfuzz.fuzz.triage.screen import show_lines
 from seqfuzz.oracles.differential import Runner
+from seqfuzz.strategies.text import one_line
 
 KEYS = (
     "[o]pen [f]ixed [i]gnore [d]uplicate  [s]kip [b]ack [u]ndo [q]uit",

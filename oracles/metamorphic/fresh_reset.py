@@ -3,8 +3,8 @@
 from collections.abc import Iterable
 
 from seqfuzz.oracles.metamorphic.relation import Relation, Sessions, other_input
-from seqfuzz.strategies.case import Case
-from seqfuzz.strategies.script import ResetAll, Step
+from seqfuzz.strategies.data.case import Case
+from seqfuzz.strategies.data.script import ResetAll, Step
 
 
 class FreshReset(Relation):

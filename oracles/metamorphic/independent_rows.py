@@ -5,9 +5,9 @@ import numpy as np
 
 from seqfuzz.oracles.metamorphic.relation import Relation, other_input
 from seqfuzz.strategies.arrays import Array
-from seqfuzz.strategies.case import BATCH, OUTPUT
-from seqfuzz.strategies.feedforward import Axis
-from seqfuzz.strategies.script import Infer
+from seqfuzz.strategies.blocks.feedforward import Axis
+from seqfuzz.strategies.data.case import BATCH, OUTPUT
+from seqfuzz.strategies.data.script import Infer
 
 
 class IndependentRows(Relation):

@@ -1,9 +1,9 @@
 """A runtime does not write into the arrays that it was given."""
 
-from seqfuzz.oracles.builder import mapping
 from seqfuzz.oracles.metamorphic.relation import Relation, Sessions
-from seqfuzz.oracles.reference import Tensors
-from seqfuzz.strategies.script import Infer, Set, Step
+from seqfuzz.oracles.reference.interpreter import Tensors
+from seqfuzz.oracles.stages.builder import mapping
+from seqfuzz.strategies.data.script import Infer, Set, Step
 
 
 class InputsKept(Relation):

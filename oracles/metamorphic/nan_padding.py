@@ -4,7 +4,7 @@ import attrs
 import numpy as np
 
 from seqfuzz.oracles.metamorphic.relation import Relation
-from seqfuzz.strategies.script import Infer
+from seqfuzz.strategies.data.script import Infer
 
 
 class NanPadding(Relation):

@@ -4,13 +4,13 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from seqfuzz.oracles.budget import Effort
 from seqfuzz.oracles.compare import expectation_of
 from seqfuzz.oracles.metamorphic.relation import Relation
-from seqfuzz.oracles.reference import Tensors, possible_readings
+from seqfuzz.oracles.reference.budget import Effort
+from seqfuzz.oracles.reference.interpreter import Tensors, possible_readings
 from seqfuzz.oracles.verdict import Outcome, Verdict, Wrong, beyond_budget, digits
 from seqfuzz.strategies.arrays import Array
-from seqfuzz.strategies.script import Infer, Query
+from seqfuzz.strategies.data.script import Infer, Query
 
 
 def compare_passes(

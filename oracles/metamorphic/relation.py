@@ -5,12 +5,12 @@ from typing import ClassVar
 
 import attrs
 
-from seqfuzz.oracles.arithmetic import Exact
-from seqfuzz.oracles.reference import Reference, Tensors
-from seqfuzz.oracles.steps import StepWriter
+from seqfuzz.oracles.reference.arithmetic import Exact
+from seqfuzz.oracles.reference.interpreter import Reference, Tensors
+from seqfuzz.oracles.stages.steps import StepWriter
 from seqfuzz.strategies.arrays import Array
-from seqfuzz.strategies.case import Case
-from seqfuzz.strategies.script import Infer, Query, Set, Step
+from seqfuzz.strategies.data.case import Case
+from seqfuzz.strategies.data.script import Infer, Query, Set, Step
 
 
 @attrs.frozen

@@ -16,11 +16,11 @@ from seqfuzz.oracles.metamorphic.results_kept import ResultsKept
 from seqfuzz.oracles.metamorphic.set_queried import SetQueried
 from seqfuzz.oracles.metamorphic.snapshot import Snapshot
 from seqfuzz.oracles.metamorphic.streaming import Streaming
-from seqfuzz.oracles.steps import StepWriter
-from seqfuzz.strategies import edits
-from seqfuzz.strategies.case import Case
+from seqfuzz.oracles.stages.steps import StepWriter
+from seqfuzz.strategies.data.case import Case
+from seqfuzz.strategies.data.validate import is_valid
+from seqfuzz.strategies.editing import edits
 from seqfuzz.strategies.features import RELATIONS, F, Feature
-from seqfuzz.strategies.validate import is_valid
 
 ORACLES: dict[Feature, type[Relation]] = {
     F.STREAMING: Streaming,

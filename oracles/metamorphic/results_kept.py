@@ -1,7 +1,7 @@
 """What an inference has returned does not change when later steps run."""
 
 from seqfuzz.oracles.metamorphic.relation import Relation, Sessions
-from seqfuzz.strategies.script import Infer, Step
+from seqfuzz.strategies.data.script import Infer, Step
 
 
 class ResultsKept(Relation):

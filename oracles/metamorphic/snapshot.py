@@ -3,8 +3,8 @@
 from collections.abc import Iterable
 
 from seqfuzz.oracles.metamorphic.relation import Relation, other_input, restoring
-from seqfuzz.strategies.case import Case
-from seqfuzz.strategies.script import Infer, Query, Step
+from seqfuzz.strategies.data.case import Case
+from seqfuzz.strategies.data.script import Infer, Query, Step
 
 
 class Snapshot(Relation):

@@ -6,8 +6,8 @@ from collections.abc import Iterable
 import numpy as np
 
 from seqfuzz.oracles.metamorphic.relation import Relation
-from seqfuzz.strategies.case import OUTPUT, TIME, Case
-from seqfuzz.strategies.script import Infer, Step
+from seqfuzz.strategies.data.case import OUTPUT, TIME, Case
+from seqfuzz.strategies.data.script import Infer, Step
 
 SINGLE_STEPS = 3
 

@@ -5,8 +5,8 @@ from __future__ import annotations
 from typing import TYPE_CHECKING, Any
 
 from seqfuzz.oracles.metamorphic.relation import Relation, Sessions
-from seqfuzz.oracles.reference import Tensors
-from seqfuzz.strategies.script import Infer
+from seqfuzz.oracles.reference.interpreter import Tensors
+from seqfuzz.strategies.data.script import Infer
 
 if TYPE_CHECKING:
     from concurrent.futures import ThreadPoolExecutor

@@ -3,8 +3,8 @@ import re
 import pytest
 
 import seqfuzz
+from seqfuzz.strategies.blocks.layers import Cell
 from seqfuzz.strategies.features import F
-from seqfuzz.strategies.layers import Cell
 from tests import models
 from tests.support import ROOT, case_of, infer, layer, run_script, summing
 

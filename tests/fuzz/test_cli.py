@@ -4,10 +4,10 @@ import sys
 
 import pytest
 
-from seqfuzz.fuzz.cli import main
-from seqfuzz.fuzz.inputs import parse_device, parse_duration
-from seqfuzz.fuzz.selection import parse_routes
-from seqfuzz.oracles.stage import Device
+from seqfuzz.fuzz.cli.main import main
+from seqfuzz.fuzz.installation.inputs import parse_device, parse_duration
+from seqfuzz.fuzz.installation.selection import parse_routes
+from seqfuzz.oracles.stages.stage import Device
 from tests.support import ROOT
 
 

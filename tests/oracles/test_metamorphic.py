@@ -3,13 +3,13 @@
 import numpy as np
 import pytest
 
-from seqfuzz.oracles.budget import Expectation
 from seqfuzz.oracles.metamorphic.relations import ORACLES, without_relation
-from seqfuzz.oracles.stage import Device
+from seqfuzz.oracles.reference.budget import Expectation
+from seqfuzz.oracles.stages.stage import Device
 from seqfuzz.oracles.verdict import Verdict, Wrong
+from seqfuzz.strategies.blocks.layers import Cell
+from seqfuzz.strategies.data.script import Infer
 from seqfuzz.strategies.features import RELATIONS, F
-from seqfuzz.strategies.layers import Cell
-from seqfuzz.strategies.script import Infer
 from tests.support import case_of, infer, layer, run_altered, summing
 
 RUNNING = "results = self.run(feeds)"

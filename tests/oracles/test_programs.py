@@ -8,16 +8,16 @@ import sys
 import numpy as np
 import pytest
 
-from seqfuzz.oracles import worker
+from seqfuzz.oracles.backends.routes import ROUTES
+from seqfuzz.oracles.process import worker
 from seqfuzz.oracles.program import write_program
-from seqfuzz.oracles.routes import ROUTES
-from seqfuzz.oracles.stage import Device
-from seqfuzz.strategies.cases import CaseSource
+from seqfuzz.oracles.stages.stage import Device
+from seqfuzz.strategies.blocks.layers import Cell, Recurrent, Weights
+from seqfuzz.strategies.data.script import Query, Reset, ResetAll, Set
+from seqfuzz.strategies.data.traits import features_of
+from seqfuzz.strategies.drawing.cases import CaseSource
+from seqfuzz.strategies.editing.switch_off import switch_off
 from seqfuzz.strategies.features import F, ordered
-from seqfuzz.strategies.layers import Cell, Recurrent, Weights
-from seqfuzz.strategies.script import Query, Reset, ResetAll, Set
-from seqfuzz.strategies.switch_off import switch_off
-from seqfuzz.strategies.traits import features_of
 from tests.support import ROOT, case_of, infer, layer
 
 
@@ -121,7 +121,7 @@ def test_the_worker_keeps_to_python_3_8():
 
 
 def test_the_coordinator_imports_no_runtime():
-    code = "import sys, seqfuzz.fuzz.campaign, seqfuzz.fuzz.replay; print(*sys.modules)"
+    code = "import sys, seqfuzz.fuzz.cli.running, seqfuzz.fuzz.cli.replaying; print(*sys.modules)"
     loaded = subprocess.check_output([sys.executable, "-c", code], text=True).split()
     assert "numpy" in loaded
     assert not {module for route in ROUTES.values() for module in route.packages} & set(loaded)

@@ -43,7 +43,7 @@ def run(session, names, feeds):
         return [result.astype(np.float64) for result in results]
     if PLANT == "error":
         raise RuntimeError(f"no kernel for {feeds['x'].shape} at {id(session):#x}")
-    if PLANT == "aftermath":
+    if PLANT == "reworded":
         models.add(model)
         raise RuntimeError("no kernel" if len(models) == 1 else "the registry is half filled")
     if PLANT == "gpu_full":

@@ -5,21 +5,21 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 
-from seqfuzz.strategies import codec
 from seqfuzz.strategies.arrays import DType
-from seqfuzz.strategies.case import Case
-from seqfuzz.strategies.cases import CaseSource
-from seqfuzz.strategies.decoding import decode
+from seqfuzz.strategies.blocks.feedforward import Embedding, Linear, Squeeze, Transpose
+from seqfuzz.strategies.blocks.layers import Cell
+from seqfuzz.strategies.data import codec
+from seqfuzz.strategies.data.case import Case
+from seqfuzz.strategies.data.decoding import decode
+from seqfuzz.strategies.data.script import Query, Reset
+from seqfuzz.strategies.data.traits import features_of
+from seqfuzz.strategies.data.validate import InvalidCase, validate
+from seqfuzz.strategies.drawing.cases import CaseSource
+from seqfuzz.strategies.drawing.given import cases
+from seqfuzz.strategies.editing.relatives import relatives
+from seqfuzz.strategies.editing.switch_off import switch_off
 from seqfuzz.strategies.features import MIXERS, F, Feature, closure
-from seqfuzz.strategies.feedforward import Embedding, Linear, Squeeze, Transpose
-from seqfuzz.strategies.given import cases
-from seqfuzz.strategies.layers import Cell
-from seqfuzz.strategies.relatives import relatives
-from seqfuzz.strategies.scope import Scope
-from seqfuzz.strategies.script import Query, Reset
-from seqfuzz.strategies.switch_off import switch_off
-from seqfuzz.strategies.traits import features_of
-from seqfuzz.strategies.validate import InvalidCase, validate
+from seqfuzz.strategies.rules.scope import Scope
 from tests.support import case_of, infer, layer, ones
 
 

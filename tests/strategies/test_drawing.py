@@ -1,14 +1,14 @@
 import pytest
 from hypothesis import given, settings
 
-from seqfuzz.strategies.cases import CaseSource
-from seqfuzz.strategies.codec import digest
+from seqfuzz.strategies.data.codec import digest
+from seqfuzz.strategies.data.refit import refit
+from seqfuzz.strategies.data.traits import features_of
+from seqfuzz.strategies.data.validate import validate
+from seqfuzz.strategies.drawing.cases import CaseSource
+from seqfuzz.strategies.drawing.given import KeyedDraws, cases
 from seqfuzz.strategies.features import F, Feature
-from seqfuzz.strategies.given import KeyedDraws, cases
-from seqfuzz.strategies.refit import refit
-from seqfuzz.strategies.scope import Scope
-from seqfuzz.strategies.traits import features_of
-from seqfuzz.strategies.validate import validate
+from seqfuzz.strategies.rules.scope import Scope
 
 
 @pytest.fixture(scope="module")

@@ -1,0 +1,1 @@
+"""What a campaign and a check have in common: options, counts and clocks."""

@@ -1,0 +1,1 @@
+"""`seqfuzz run`. `trial.py` shows its way from a draw to an entry."""

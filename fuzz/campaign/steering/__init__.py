@@ -1,0 +1,1 @@
+"""What each case is drawn towards, and away from."""

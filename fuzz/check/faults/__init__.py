@@ -1,0 +1,1 @@
+"""From a failure of a user's model to its entry."""

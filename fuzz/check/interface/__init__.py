@@ -1,0 +1,1 @@
+"""Working out what a user's model takes and returns."""

@@ -1,0 +1,135 @@
+"""The conformance suite: what every route has to get right, or else explain by a known bug."""
+
+import itertools
+from collections.abc import Iterator, Mapping
+
+import attrs
+import numpy as np
+
+from seqfuzz.fuzz.findings.audits import Audits
+from seqfuzz.fuzz.findings.hits import Match
+from seqfuzz.fuzz.findings.investigate import Investigator
+from seqfuzz.fuzz.findings.known import KnownBugs
+from seqfuzz.fuzz.findings.probe import Probe
+from seqfuzz.fuzz.store.signature import Signature
+from seqfuzz.oracles.differential import Runner
+from seqfuzz.oracles.stages.route import COSTLY_SLOWNESS
+from seqfuzz.oracles.stages.target import Target
+from seqfuzz.oracles.verdict import Outcome
+from seqfuzz.strategies.arrays import Array, DType
+from seqfuzz.strategies.blocks.layers import Cell, Recurrent, Weights
+from seqfuzz.strategies.data.case import Case, Model
+from seqfuzz.strategies.data.script import Infer, Mistake, Misuse, Query, Reset, ResetAll, Set, Step
+from seqfuzz.strategies.data.traits import features_of
+from seqfuzz.strategies.drawing.cases import CaseSource
+from seqfuzz.strategies.editing import edits
+from seqfuzz.strategies.editing.switch_off import switch_off
+from seqfuzz.strategies.features import MISTAKES, F, ordered
+
+DRAWN = 150
+# How many of those a route gets at most, by how slow it says that it is.
+_CASES = {1: 40, 2: 3, 3: 2, 4: 6}
+
+
+@attrs.frozen(eq=False)
+class Checked:
+    case: Case
+    outcome: Outcome
+    known: str = ""  # The id of the bug that explains a failure.
+
+    @property
+    def is_unexplained(self) -> bool:
+        return self.outcome.verdict.is_failure and not self.known
+
+
+@attrs.frozen
+class Suite:
+    runner: Runner
+    target: Target
+    known: Mapping[str, Signature]
+    audits: Audits = attrs.field(
+        factory=lambda: Audits(duration=0)
+    )  # A few seconds for each route.
+
+    @property
+    def investigator(self) -> Investigator:
+        return Investigator(
+            self.runner, self.target, None, [], self.known, lambda: False, audits=self.audits
+        )
+
+    def check(self, case: Case) -> Checked:
+        outcome = self.runner.check(case, self.target)
+        if not outcome.verdict.is_failure:
+            return Checked(case, outcome)
+        found = self.investigator.attribute(Probe(self.runner, self.target).latest(case, outcome))
+        if KnownBugs.on(self.target, self.known).may_corrupt(case):
+            self.runner.restart(self.target)
+        if isinstance(found, Match):
+            return Checked(case, outcome, found.id)
+        return Checked(found.case, found.outcome)
+
+    def drawn(self) -> Iterator[Checked]:
+        """Few cases, which between them have as many of the route's features as they can."""
+        most = _CASES.get(self.target.route.slowness, 1)
+        return map(self.check, itertools.islice(self._covering(), most))
+
+    def scripted(self) -> Checked | None:
+        """An LSTM with every kind of step and mistake. None if the route takes no LSTM.
+
+        A known bug is taken out of the case, so that all the rest still has to agree.
+        """
+        case = self._every_step()
+        # Meeting a bug that an unrolled loop avoids would cost minutes, where it is a hang.
+        triggered = KnownBugs.on(self.target, self.known).triggered_by(case) if case else {}
+        if case and any(F.UNROLL in bug.spared_by for bug in triggered.values()):
+            case = edits.with_options(case, case.options | {F.UNROLL})
+        while case and (checked := self.check(case)).known:
+            signature, features = self.known[checked.known], features_of(case)
+            needed = signature.trigger & features
+            removable = [f for f in (*MISTAKES, F.STATEFUL, F.BIDIRECTIONAL) if f in needed]
+            removable += [] if signature.via else features & {F.MISUSE}
+            if removable:
+                case = switch_off(case, removable[0])
+            elif F.UNROLL in self.target.route.switches - case.options:
+                case = edits.with_options(case, {F.UNROLL})
+            else:
+                break
+        return checked if case else None
+
+    def _covering(self) -> Iterator[Case]:
+        route = self.target.route
+        scope = route.scope(self.target.device, frozenset(), frozenset({F.LONG, F.WIDE}))
+        cases = filter(None, map(CaseSource(scope).draw, map(str, range(DRAWN))))
+        left = {case: features_of(case) for case in cases}
+        if route.slowness > 1:  # Telling that a failure is a known bug's takes more conversions.
+            own = [s for s in self.known.values() if s.stage in route.blamable and not s.via]
+            left = {c: f for c, f in left.items() if not any(s.trigger <= f for s in own)}
+        while any(left.values()):
+            best = max(left, key=lambda case: len(left[case]))
+            yield best
+            left = {case: features - left[best] for case, features in left.items()}
+
+    def _every_step(self) -> Case | None:
+        random, route = np.random.default_rng(0), self.target.route
+
+        def values(*shape: int) -> Array:
+            return DType.FLOAT32.round(random.uniform(-1, 1, shape))
+
+        def lstm(width: int) -> Recurrent:
+            forward, backward = (
+                Weights(values(4, 3, width), values(4, 3, 3), values(2, 4, 3)) for _ in range(2)
+            )
+            return Recurrent(Cell.LSTM, forward, backward)
+
+        changes: list[Step] = [Set("c0", values(2, 2, 3)), Reset("h0"), ResetAll()]
+        changes += map(Misuse, Mistake)
+        script = [step for change in changes for step in (Infer(values(2, 2, 5)), change, Query())]
+        # A conversion takes seconds for each direction, and drawn cases have stacks too.
+        widths = (5,) if route.slowness >= COSTLY_SLOWNESS else (5, 6)
+        model = Model((2, 2, 5), tuple(map(lstm, widths)))
+        options = frozenset({F.STATEFUL} | route.needs & {F.DYNAMIC_INT8})
+        case: Case | None = Case(model, (*script, Infer(values(2, 2, 5))), options)
+        for limit in route.limits(self.target.device):
+            if case and limit.features <= features_of(case):
+                case = switch_off(case, ordered(limit.features)[-1]) if limit.features else None
+        return case

@@ -1,0 +1,1 @@
+"""Running stored entries again."""

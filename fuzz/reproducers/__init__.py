@@ -1,0 +1,1 @@
+"""Standalone scripts for findings."""

@@ -1,0 +1,1 @@
+"""Entries, and the files and folders that hold them."""

@@ -1,0 +1,238 @@
+"""A corpus entry: one bug, its smallest case and the evidence."""
+
+import functools
+import platform
+import re
+from enum import StrEnum, auto
+from pathlib import Path
+
+import attrs
+
+from seqfuzz.fuzz.store.failure import Failure
+from seqfuzz.fuzz.store.lies_in import LiesIn
+from seqfuzz.fuzz.store.signature import Signature, Symptom
+from seqfuzz.oracles.process.emulation import is_emulated
+from seqfuzz.oracles.stages.stage import Device
+from seqfuzz.oracles.verdict import Outcome, Verdict, Wrong
+from seqfuzz.strategies.arrays import Array
+from seqfuzz.strategies.data.case import Case
+from seqfuzz.strategies.data.decoding import decode_by_key
+from seqfuzz.strategies.data.traits import features_of
+from seqfuzz.strategies.features import Features
+from seqfuzz.strategies.user_model.case import UserCase
+
+UNDECIDED = "undecided"  # The stage, where two routes differ and nothing shows which is wrong.
+
+decode_by_key("interface", having=UserCase, lacking=Case)
+
+# The processor features by which runtimes choose their kernels.
+_KERNEL_FLAGS = (
+    *("sse4_2", "avx", "avx2", "fma", "f16c", "avx_vnni", "avx512f", "avx512_vnni"),
+    *("avx512_bf16", "avx512_fp16", "amx_tile", "asimd", "asimdhp", "sve", "bf16"),
+)
+
+
+class Status(StrEnum):
+    NEW = auto()  # Nobody has read it yet.
+    OPEN = auto()
+    FIXED = auto()
+    IGNORED = auto()
+    DUPLICATE = auto()
+
+
+class Kind(StrEnum):
+    """How a bug hurts, worst first. What goes unnoticed is worse than what stops the program."""
+
+    VALUES = "wrong values"
+    INCONSISTENT = "inconsistent"
+    SHAPE = "wrong shape"
+    DTYPE = "wrong dtype"
+    NAMES = "wrong names"
+    ACCEPTED = "accepts misuse"
+    CRASH = "crash"
+    HANG = "hang"
+    ERROR = "error"
+
+
+_ENDINGS = {Verdict.CRASH: Kind.CRASH, Verdict.TIMEOUT: Kind.HANG, Verdict.ERROR: Kind.ERROR}
+
+
+@attrs.frozen
+class Diagnosis:
+    """What the runtime did instead."""
+
+    name: str
+    finding: str
+    fresh_inputs: int  # On how many the runtime was wrong in just this way.
+
+
+@attrs.frozen
+class Bisection:
+    """The run of a package's releases that have the bug, and the good ones on either side."""
+
+    first_bad: str
+    last_bad: str
+    last_good: str = ""  # Empty if no older release could be shown to be good.
+    first_fixed: str = ""
+    skipped: tuple[str, ...] = ()
+
+    def includes(self, version: str) -> bool:
+        """A release that is older than all that were tried is taken to have the bug."""
+        from packaging.version import InvalidVersion, Version
+
+        try:
+            given = Version(Version(version).base_version)
+            begun = not self.last_good or given > Version(self.last_good)
+            if self.first_fixed:
+                return begun and given < Version(self.first_fixed)
+            return begun and given <= Version(self.last_bad)
+        except InvalidVersion:
+            return False
+
+
+@attrs.frozen
+class Hardware:
+    architecture: str
+    cpu_features: str
+    cpu: str = ""
+    gpu: str | None = None
+
+    @property
+    def emulated(self) -> bool:
+        return is_emulated(self.gpu)
+
+
+@attrs.frozen(kw_only=True)
+class Origin:
+    """The user's model in which `check` met the bug."""
+
+    model: str = ""
+    sha256: str = ""
+    differing: str  # The route that differed from the primary route, which is `against`.
+    against: str
+    node: str = ""
+    evidence: str
+    known_as: str = ""
+    anonymised: bool = False
+
+
+@functools.cache
+def this_hardware(gpu: str | None) -> Hardware:
+    cpuinfo = Path("/proc/cpuinfo")
+    text = cpuinfo.read_text() if cpuinfo.exists() else ""
+    flags = " ".join(flag for flag in _KERNEL_FLAGS if flag in text.split())
+    name = re.search(r"model name\s*: (.+)", text)
+    return Hardware(platform.machine(), flags, name[1] if name else "", gpu)
+
+
+@attrs.frozen(eq=False, kw_only=True)
+class Entry:
+    """docs/corpus.md describes each field."""
+
+    id: str
+    title: str
+    status: Status
+    note: str = ""
+    reason: str = ""
+    spec: str = ""
+    upstream: str = ""
+    duplicate_of: str = ""
+    stage: str
+    via: str = ""
+    route: str
+    device: Device
+    gpu_only: bool = False
+    lies_in: LiesIn | None = None
+    flaky: bool = False
+    also: frozenset[Verdict] = frozenset()
+    uninitialised: bool = False
+    shrunk: bool = True
+    features: Features
+    spared_by: Features = frozenset()
+    diagnosis: Diagnosis | None = None
+    routes: dict[str, Verdict]
+    versions: dict[str, str]
+    releases: dict[str, Bisection] | None = None
+    hardware: Hardware
+    machine: str = ""
+    found: str = ""
+    failure: Outcome
+    trace: Array | None = None
+    origin: Origin | None = None
+    case: Case | UserCase
+    history: tuple[Case, ...] = ()
+
+    @property
+    def drawn(self) -> Case:
+        """The case, for callers that have dealt with a user's one."""
+        assert isinstance(self.case, Case)
+        return self.case
+
+    @property
+    def expected_dtype(self) -> str:
+        return self.failure.expected_dtype or self.drawn.model.carrier(self.failure.tensor)
+
+    @property
+    def case_features(self) -> Features:
+        return features_of(self.case) if isinstance(self.case, Case) else self.features
+
+    @property
+    def kind(self) -> Kind:
+        failure = self.failure
+        return _ENDINGS.get(failure.verdict) or Kind[(failure.wrong or Wrong.VALUES).name]
+
+    @property
+    def signature(self) -> Signature:
+        symptom, diagnosis = Symptom.of(self.failure), self.diagnosis.name if self.diagnosis else ""
+        return Signature(
+            self.stage,
+            symptom,
+            self.features,
+            self.gpu_only,
+            self.via,
+            self.also,
+            diagnosis,
+            needs_used_model=bool(self.gpu_only and self.history)
+            and Failure(self.drawn, self.failure, self.history).follows_own_model,
+            spared_by=self.spared_by,
+            example=self.case if isinstance(self.case, Case) else None,
+            outcome=self.failure,
+        )
+
+    def with_triage_of(self, old: "Entry") -> "Entry":
+        """This better record of a bug, with all that people added to the old one."""
+        decided = ("status", "note", "reason", "spec", "upstream", "duplicate_of")
+        kept = ("id", *decided, "also", "releases")
+        is_ours = old.title in (old.signature.title, old.signature.short_title)
+        title = self.title if is_ours else old.title
+        either = {"found": old.found or self.found, "origin": self.origin or old.origin}
+        return attrs.evolve(self, title=title, **either, **{n: getattr(old, n) for n in kept})  # type: ignore[arg-type]
+
+    def recorded_on(self, versions: dict[str, str]) -> bool:
+        shared = versions.keys() & self.versions.keys()
+        return bool(shared) and all(versions[name] == self.versions[name] for name in shared)
+
+    def affects(self, versions: dict[str, str]) -> bool:
+        """Whether these versions are known to have the bug."""
+        bisected = (self.releases or {}).items()
+        return self.recorded_on(versions) or any(
+            releases.includes(versions[package])
+            for package, releases in bisected
+            if package in versions
+        )
+
+    def predates_fix(self, versions: dict[str, str]) -> bool:
+        """Whether these are releases from before the fix, on which a fixed bug is no regression.
+
+        The recorded versions prove nothing: a development tree keeps its number across a fix.
+        """
+        return any(
+            releases.first_fixed and releases.includes(versions[package])
+            for package, releases in (self.releases or {}).items()
+            if package in versions
+        )
+
+
+def device_json(entry: Entry) -> dict[str, object]:
+    hardware = entry.hardware
+    return {"gpu": hardware.gpu, "emulated": hardware.emulated, "lies_in": entry.lies_in}

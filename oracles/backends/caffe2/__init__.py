@@ -1,0 +1,1 @@
+"""Caffe2, in the legacy environment."""

@@ -1,0 +1,1 @@
+"""Keras: its builder, its converters, and a runtime for each of its backends."""

@@ -1,0 +1,1 @@
+"""ONNX: its builder, ONNX Runtime and ONNX's own evaluator."""

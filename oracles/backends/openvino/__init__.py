@@ -1,0 +1,1 @@
+"""OpenVINO: its builder, its passes, its runtime and the loader of its IR."""

@@ -1,0 +1,1 @@
+"""RETURNN, and pytorch-to-returnn."""

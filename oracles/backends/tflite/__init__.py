@@ -1,0 +1,1 @@
+"""TFLite: two builders, LiteRT and TFLite Micro."""

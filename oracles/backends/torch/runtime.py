@@ -1,0 +1,64 @@
+"""PyTorch in eager mode: oneDNN or native kernels on the CPU, cuDNN on a GPU."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
+
+from seqfuzz.oracles.backends import cuda
+from seqfuzz.oracles.backends.torch import devices as torch_devices
+from seqfuzz.oracles.reference.interpreter import Tensors
+from seqfuzz.oracles.stages.builder import Builder
+from seqfuzz.oracles.stages.kernels import AVX2, SSE41
+from seqfuzz.oracles.stages.runtime import Runtime
+from seqfuzz.oracles.stages.stage import Device, Stage
+from seqfuzz.strategies.features import F
+
+if TYPE_CHECKING:
+    import torch
+
+
+class Session:
+    def __init__(self, model: Any, device: str) -> None:
+        self.model, self.device = model.to(device), device
+
+    def infer(self, feeds: Tensors) -> Tensors:
+        inputs = {name: torch.from_numpy(value).to(self.device) for name, value in feeds.items()}
+        with torch.no_grad():
+            results = self.model(**inputs)
+        assert all(result.device.type == self.device for result in results.values())
+        return {name: result.cpu().numpy() for name, result in results.items()}
+
+
+class Copying:
+    """For a model that writes to its state, which would share its memory with the caller's."""
+
+    def __init__(self, session: Any) -> None:
+        self.session = session
+
+    def infer(self, feeds: Tensors) -> Any:
+        return self.session.infer({n: x if n == "x" else x.copy() for n, x in feeds.items()})
+
+
+def open_session(builder: Builder, device: Device) -> str:
+    session = f'Session(model, "{"cuda" if device is Device.GPU else "cpu"}")'
+    opening = f"session = Copying({session})" if builder.has(F.IN_PLACE) else f"session = {session}"
+    if device is Device.GPU:
+        return f"use_full_precision()\n{opening}"
+    return "torch.backends.mkldnn.enabled = False\n" * builder.has(F.NO_ONEDNN) + opening
+
+
+RUNTIME = Runtime(
+    Stage(
+        "torch",
+        modules=("torch",),
+        sources=(__file__, torch_devices.__file__, cuda.__file__),
+        switches=(F.NO_ONEDNN, F.THREADS, F.IN_PLACE),
+        offers=(F.AUTOCAST,),
+    ),
+    open=open_session,
+    kernels=(
+        AVX2.also(ATEN_CPU_CAPABILITY="avx2", MKL_ENABLE_INSTRUCTIONS="AVX2"),
+        SSE41.also(ATEN_CPU_CAPABILITY="default", MKL_ENABLE_INSTRUCTIONS="SSE4_2"),
+    ),
+    cleanup="import torch; torch.backends.mkldnn.enabled = True",
+)

@@ -1,1 +1,0 @@
-"""Builders write a case as source code for one framework."""

@@ -1,0 +1,1 @@
+"""Faulty models, one of which may explain a wrong value."""

@@ -1,0 +1,129 @@
+"""Whether a misreading of the model gives the results that a route returned."""
+
+import itertools
+from collections.abc import Iterator, Sequence
+
+import attrs
+import numpy as np
+
+from seqfuzz.oracles.compare import Present, expectation_of
+from seqfuzz.oracles.diagnosis.misreadings import Misreading, catalogue, composed
+from seqfuzz.oracles.reference.budget import Effort, Expectation
+from seqfuzz.oracles.reference.interpreter import Tensors, possible_readings
+from seqfuzz.oracles.verdict import Outcome, beyond_budget
+from seqfuzz.strategies.data.case import Case
+
+
+@attrs.frozen(eq=False)
+class Observation:
+    """What a route returned at the script's first steps, in its own names and layout."""
+
+    case: Case
+    outcome: Outcome
+    results: Sequence[Tensors] = ()
+    present: Present = dict
+
+    @staticmethod
+    def of_failure(case: Case, outcome: Outcome, present: Present) -> "Observation":
+        """With the one wrong tensor that an outcome keeps."""
+        assert outcome.step is not None and outcome.actual is not None
+        earlier: list[Tensors] = [{}] * outcome.step
+        return Observation(case, outcome, [*earlier, {outcome.tensor: outcome.actual}], present)
+
+
+def explanations(seen: Observation, beside: Sequence[Misreading] = ()) -> Iterator[Misreading]:
+    """Of wrong values, the most specific first: alone, and then on top of the given faults."""
+    expected, actual = seen.outcome.expected, seen.outcome.actual
+    assert expected is not None and actual is not None
+    alone = [m for m in catalogue(expected, actual) if m.applies_to(seen.case)]
+    on_top = (composed([*beside, misreading]) for misreading in alone if beside)
+    return (m for m in itertools.chain(alone, on_top) if reproduces(m, seen))
+
+
+def reproduces(misreading: Misreading, seen: Observation) -> bool:
+    """Whether every result is within a budget of what the misreading gives."""
+    if not misreading.applies_to(seen.case):
+        return not seen.outcome.verdict.is_failure
+    if misreading.is_of_results and (step := seen.outcome.step) is not None:
+        seen = attrs.evolve(seen, results=seen.results[: step + 1])
+    for wrong in _expectations(misreading, seen.case):
+        if misreading.precision is None and not _comes_closer(wrong, seen):
+            continue
+        right = expectation_of(seen.case, wrong.readings)
+        if any(_fits(wrong, right, effort, seen) for effort in (Effort.QUICK, Effort.CONFIRM)):
+            return True
+    return False
+
+
+def misfit(misreading: Misreading, seen: Observation) -> float:
+    """The sum of the differences between the results and what the misreading gives."""
+    wrong, total = next(_expectations(misreading, seen.case), None), 0.0
+    for exact, results in zip(wrong.exact if wrong else (), seen.results, strict=False):
+        predicted = seen.present(exact)
+        for name, returned in results.items():
+            if name in predicted and predicted[name].shape == returned.shape:
+                with np.errstate(all="ignore"):
+                    total += float(np.nansum(np.minimum(abs(returned - predicted[name]), 1)))
+    return total if wrong else np.inf
+
+
+def is_sharp(misreading: Misreading, seen: Observation) -> bool:
+    """Whether the faulty model is steady enough on this case for a miss to count against it."""
+    wrong = next(_expectations(misreading, seen.case), None)
+    last = len(seen.results) - 1
+    return wrong is not None and wrong.budget_at(last, Effort.CONFIRM) is not None
+
+
+def shows_on(misreading: Misreading, case: Case) -> bool:
+    """Whether it changes any result of the case."""
+    wrong = next(_expectations(misreading, case), None) if misreading.applies_to(case) else None
+    steps = zip(expectation_of(case, frozenset()).exact, wrong.exact if wrong else (), strict=False)
+    return any(
+        values.shape != theirs[name].shape or not np.allclose(values, theirs[name], 1e-5)
+        for ours, theirs in steps
+        for name, values in ours.items()
+    )
+
+
+def _expectations(misreading: Misreading, case: Case) -> Iterator[Expectation]:
+    if (misread := misreading.edit(case)) is not None:
+        for readings in possible_readings(case):
+            with np.errstate(all="ignore"):
+                wrong = Expectation(misread, readings, misreading.reference, misreading.precision)
+            yield wrong
+
+
+def _comes_closer(wrong: Expectation, seen: Observation) -> bool:
+    """Most misreadings fail this test, which needs no budget."""
+    outcome = seen.outcome
+    if outcome.step is None or outcome.actual is None or outcome.expected is None:
+        return True
+    predicted = seen.present(wrong.exact[outcome.step])[outcome.tensor]
+    if predicted.shape != outcome.actual.shape:
+        return False
+    with np.errstate(all="ignore"):
+        distances = (abs(outcome.actual - values) for values in (predicted, outcome.expected))
+        after, before = (np.nan_to_num(distance, nan=np.inf).max() for distance in distances)
+    return bool(after < before / 2) or not np.isfinite(predicted).all()
+
+
+def _fits(wrong: Expectation, right: Expectation, effort: Effort, seen: Observation) -> bool:
+    # A misreading that overflows has no budget of its own from there on.
+    budgets = wrong.budgets(effort)
+    if len(budgets) < len(seen.results):
+        budgets = [*budgets, *right.budgets(Effort.CONFIRM)[len(budgets) :]]
+    if seen.outcome.verdict.is_failure and len(budgets) <= (seen.outcome.step or 0):
+        return False
+    for exact, budget, results in zip(wrong.exact, budgets, seen.results, strict=False):
+        predicted, allowed = seen.present(exact), seen.present(budget)
+        for name, returned in results.items():
+            if not returned.size and name in predicted and not predicted[name].size:
+                continue  # A state of no length may give any size to its other axes.
+            if name not in predicted or predicted[name].shape != returned.shape:
+                return False
+            with np.errstate(invalid="ignore"):
+                actual = returned.astype(np.float64)
+            overflowed = ~np.isfinite(actual) & ~np.isfinite(predicted[name])
+            if (beyond_budget(actual, predicted[name], allowed[name]) & ~overflowed).any():
+                return False
+    return True

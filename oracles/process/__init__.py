@@ -1,0 +1,1 @@
+"""The processes that run programs, and their limits on time and memory."""

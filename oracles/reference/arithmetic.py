@@ -1,0 +1,346 @@
+"""The operations that the reference is written in: exact, or with noise where a runtime rounds.
+
+Every value has a leading axis of runs, so that all noisy runs go through numpy at once.
+"""
+
+import functools
+import math
+import random
+from collections.abc import Callable, Hashable, Sequence
+
+import attrs
+import numpy as np
+
+from seqfuzz.strategies.arrays import Array, DType, Shape
+from seqfuzz.strategies.blocks.activations import Activation, Function
+from seqfuzz.strategies.data.case import Case
+from seqfuzz.strategies.features import F
+
+# Weights [gate, hidden, n] and the vector [run, batch, n] that they multiply.
+Product = tuple[Array, Array]
+EVERY_GATE = slice(None)
+
+ROUNDING = 12**-0.5  # The standard deviation of the error in rounding to an integer.
+LARGEST_CUT = 2**16
+SMALLEST_STEP = 2.0**-14  # torch keeps a scale large enough to be a normal float16.
+
+
+@attrs.frozen
+class Precision:
+    """How much a correct runtime may round in one type. docs/tolerance.md explains the rule."""
+
+    unit: float  # Relative error of one rounding.
+    tiny: float  # What underflow may lose.
+    largest: float
+    factor: float  # The budget, in standard deviations of the noisy runs.
+    cap: float  # A wider budget than this proves nothing.
+    activation: float = 2 * 2.0**-24  # Absolute error of a fast tanh or sigmoid.
+    summation: float = 0.5  # Zero for half types, which a CPU accumulates in float32.
+    quantises: bool = False  # Whether both sides of each product are rounded to 7 bits.
+
+
+PRECISIONS = {
+    DType.FLOAT32: Precision(2.0**-24, 2.0**-126, 3.4e38, factor=16, cap=0.01),
+    DType.FLOAT16: Precision(2.0**-11, 2.0**-25, 65504, factor=8, cap=0.25, summation=0),
+    DType.BFLOAT16: Precision(2.0**-8, 2.0**-126, 3.3e38, factor=4, cap=0.25, summation=0),
+    # Twice the unit, since here the reference rounds as much as the runtime does.
+    DType.FLOAT64: Precision(2.0**-52, 2.0**-1022, 1e150, 16, cap=0.01, activation=2 * 2.0**-52),
+}
+DYNAMIC_INT8 = attrs.evolve(PRECISIONS[DType.FLOAT32], factor=8, cap=0.25, quantises=True)
+# Results are integers. Every budget is at least one step, and the cap is a share of the range.
+FULL_INTEGER = Precision(0, 0, 1e30, factor=5, cap=0.1, activation=0)
+# GPU kernels may keep a sum in the half type, and work out an activation in it.
+HALF_ARITHMETIC = {
+    plain: attrs.evolve(plain, summation=0.5, activation=2 * plain.unit)
+    for plain in (PRECISIONS[DType.FLOAT16], PRECISIONS[DType.BFLOAT16])
+}
+
+
+@attrs.frozen(eq=False)
+class _HalfArithmeticCase(Case):
+    """The mark is the class, so it outlasts `attrs.evolve` and adds no field to a stored case."""
+
+
+@functools.lru_cache(maxsize=2)  # Reference runs are shared by the identity of their case.
+def with_half_arithmetic(case: Case) -> Case:
+    """The case as it is judged on a device that may compute in its half type throughout."""
+    if case.model.dtype not in PRECISIONS or precision_of(case) not in HALF_ARITHMETIC:
+        return case
+    return _HalfArithmeticCase(**attrs.asdict(case, recurse=False))
+
+
+def precision_of(case: Case) -> Precision:
+    if case.model.quantisation:
+        return FULL_INTEGER
+    if F.DYNAMIC_INT8 in case.options:
+        return DYNAMIC_INT8
+    plain = PRECISIONS[DType.BFLOAT16 if F.AUTOCAST in case.options else case.model.dtype]
+    return HALF_ARITHMETIC.get(plain, plain) if isinstance(case, _HalfArithmeticCase) else plain
+
+
+_FUNCTIONS: dict[Function, Callable[..., Array]] = {
+    Function.TANH: np.tanh,
+    Function.SIGMOID: lambda x: 1 / (1 + np.exp(-x)),
+    Function.RELU: lambda x: np.maximum(x, 0),
+    Function.LINEAR: lambda x: x,
+    Function.SOFTSIGN: lambda x: x / (1 + np.abs(x)),
+    Function.SOFTPLUS: lambda x: np.logaddexp(0, x),
+    Function.ELU: lambda x, alpha: np.where(x >= 0, x, alpha * np.expm1(np.minimum(x, 0))),
+    Function.LEAKY_RELU: lambda x, alpha: np.where(x >= 0, x, alpha * x),
+    Function.THRESHOLDED_RELU: lambda x, alpha: np.where(x >= alpha, x, 0),
+    Function.HARD_SIGMOID: lambda x, alpha, beta: np.minimum(np.maximum(alpha * x + beta, 0), 1),
+    Function.AFFINE: lambda x, alpha, beta: alpha * x + beta,
+    Function.SCALED_TANH: lambda x, alpha, beta: alpha * np.tanh(beta * x),
+}
+
+
+class _Affine:
+    """A site's weights and biases, laid out once for all of its time steps."""
+
+    def __init__(self, weights: Sequence[Array], biases: Array | None, gates: slice) -> None:
+        self._shape = weights[0][gates].shape[:2]
+        rows = math.prod(self._shape)
+        self._matrices = [each[gates].reshape(rows, each.shape[2]).T for each in weights]
+        self.bias = None if biases is None else biases[:, gates].sum(axis=0)
+
+    def product(self, vectors: Sequence[Array]) -> Array:
+        flat: Array = vectors[0] @ self._matrices[0]
+        for vector, matrix in zip(vectors[1:], self._matrices[1:], strict=True):
+            flat = flat + vector @ matrix
+        return flat.reshape(flat.shape[:-1] + self._shape)
+
+
+@functools.cache
+def _normals() -> Array:
+    """Noise is cut from these at random places, since drawing it would take most of the time."""
+    return np.asarray(np.random.default_rng(0).standard_normal(2 * LARGEST_CUT) / 3**0.5)
+
+
+class Exact:
+    """Plain float64. A `site` names one place in the model, the same at every time step."""
+
+    runs = 1
+
+    def __init__(self) -> None:
+        self._affines: dict[Hashable, _Affine] = {}
+
+    def dot(
+        self,
+        site: Hashable,
+        products: Sequence[Product],
+        biases: Array | None,
+        gates: slice = EVERY_GATE,
+    ) -> Array:
+        """Sum the products and the biases [any, gate, hidden] into [run, batch, gate, hidden].
+
+        Where only some `gates` are wanted, the others still count: a quantiser gives all one scale.
+        """
+        if (affine := self._affines.get(site)) is None:
+            weights = [weights for weights, _ in products]
+            affine = self._affines[site] = _Affine(weights, biases, gates)
+        total = affine.product([vector for _, vector in products])
+        return total if affine.bias is None else total + affine.bias
+
+    def matmul(self, site: Hashable, a: Array, b: Array) -> Array:
+        return np.asarray(a @ b)
+
+    def weigh(self, site: Hashable, weights: Array, values: Array) -> Array:
+        """Sum the products over the last axis."""
+        return np.asarray((weights * values).sum(axis=-1))
+
+    def rounded(self, site: Hashable, value: Array, magnitude: Array) -> Array:
+        """`value`, which a runtime works out from terms as large as `magnitude`."""
+        return value
+
+    def activate(self, site: Hashable, activation: Activation, x: Array) -> Array:
+        return _FUNCTIONS[activation.function](x, *activation.effective_parameters)
+
+    def bounded(self, x: Array, low: float, high: float) -> Array:
+        return np.asarray(np.minimum(np.maximum(x, low), high))
+
+    def add(self, site: Hashable, a: Array, b: Array) -> Array:
+        return np.asarray(a + b)
+
+    def multiply(self, a: Array, b: Array) -> Array:
+        return np.asarray(a * b)
+
+    def blend(self, site: Hashable, share: Array, kept: Array, other: Array) -> Array:
+        """`share` of `kept`, and the rest of `other`."""
+        return np.asarray(share * kept + (1 - share) * other)
+
+    def to_integer(self, site: Hashable, value: Array, error: float) -> Array:
+        """Round. A runtime may be off by `error` times as much as rounding is."""
+        return np.asarray(np.rint(value))
+
+    def expect(self, sequence: Array) -> None:
+        """Announce a layer's whole input, which a runtime may quantise with a single scale."""
+
+    def avoid(self, where: Array) -> None:
+        """Give up on judging, if any element is where correct runtimes part ways."""
+
+
+class Noisy(Exact):
+    """Adds noise of the size of each operation's rounding error, and notes the largest value."""
+
+    def __init__(self, precision: Precision, runs: int, seed: int, harsh: bool) -> None:
+        super().__init__()
+        self._magnitudes: dict[Hashable, _Affine] = {}
+        self.runs = runs
+        self.peak = 0.0
+        self.precision = precision
+        self._harsh = harsh
+        self._random = random.Random(seed)
+        self._ranges: dict[int, float] = {}
+        self._frozen: dict[tuple[Hashable, Shape], Array] = {}
+
+    def dot(
+        self,
+        site: Hashable,
+        products: Sequence[Product],
+        biases: Array | None,
+        gates: slice = EVERY_GATE,
+    ) -> Array:
+        total = super().dot(site, products, biases, gates)
+        if (sizes := self._magnitudes.get(site)) is None:
+            weights = [abs(weights) for weights, _ in products]
+            sizes = self._magnitudes[site] = _Affine(
+                weights, None if biases is None else abs(biases), gates
+            )
+        magnitude = sizes.product([abs(vector) for _, vector in products])
+        n = sum(vector.shape[-1] for _, vector in products)
+        if self._harsh:  # Errors that all lean one way, as in a sum of equal terms.
+            magnitude = magnitude * (1 + n / 16)
+        if sizes.bias is not None:
+            magnitude = magnitude + sizes.bias
+        summation = self._summation(total, n)
+        if self.precision.quantises:
+            spread = sum(self._quantisation_error(*product, gates) for product in products)
+            total = total + spread * self._noise((site, "int8"), (self.runs, *total.shape[1:]))
+        return self._round(site, total, magnitude + summation)
+
+    def matmul(self, site: Hashable, a: Array, b: Array) -> Array:
+        return self._sum(site, a @ b, abs(a) @ abs(b), a.shape[-1])
+
+    def weigh(self, site: Hashable, weights: Array, values: Array) -> Array:
+        terms = weights * values
+        return self._sum(site, terms.sum(axis=-1), abs(terms).sum(axis=-1), terms.shape[-1])
+
+    def rounded(self, site: Hashable, value: Array, magnitude: Array) -> Array:
+        return self._round(site, value, magnitude)
+
+    def _sum(self, site: Hashable, total: Array, magnitude: Array, n: int) -> Array:
+        leaning = 1 + n / 16 if self._harsh else 1
+        return self._round(site, total, magnitude * leaning + self._summation(total, n))
+
+    def _summation(self, total: Array, n: int) -> Array:
+        """A sum that starts at its bias rounds n times at that size, and equal terms all alike."""
+        roundings = max(n**0.5, n / 8 if self._harsh else 0)
+        return np.asarray(self.precision.summation * roundings * abs(total))
+
+    def activate(self, site: Hashable, activation: Activation, x: Array) -> Array:
+        if activation.function is Function.THRESHOLDED_RELU:
+            result = self._threshold(x, *activation.effective_parameters)
+        elif activation.function is Function.RELU:
+            result = self.bounded(x, 0, np.inf)
+        elif activation.function is Function.HARD_SIGMOID:
+            alpha, beta = activation.effective_parameters
+            result = self.bounded(alpha * x + beta, 0, 1)
+        else:
+            result = super().activate(site, activation, x)
+        # A small result may be the difference of larger terms, each rounded in the model's type:
+        # alpha * (exp(x) - 1), alpha * x + beta, log(1 + exp(x)).
+        terms = (
+            (1,) if activation.function is Function.SOFTPLUS else activation.effective_parameters
+        )
+        magnitude = abs(result) + max(map(abs, terms)) if terms else abs(result)
+        absolute = self.precision.activation
+        if activation.function is Function.SIGMOID:  # 1 / (1 + exp(-x)) is 0 once exp overflows.
+            absolute += 1 / self.precision.largest
+        return self._round(site, result, magnitude, absolute)
+
+    def bounded(self, x: Array, low: float, high: float) -> Array:
+        """Just past a bound few runs come back inside, but a runtime within its budget can.
+
+        So the runs are spread by as much as makes the budget reach to where that one would be.
+        """
+        result = super().bounded(x, low, high)
+        if not self._harsh:
+            return result
+        centre = x.mean(axis=0)
+        beyond = np.maximum(centre - high, low - centre)
+        spread = np.maximum(x.std(axis=0) - beyond / self.precision.factor, 0)
+        return np.asarray(result + np.where(beyond > 0, spread, 0) * self._sides(x))
+
+    def add(self, site: Hashable, a: Array, b: Array) -> Array:
+        return self._round(site, a + b, abs(a) + abs(b))
+
+    def multiply(self, a: Array, b: Array) -> Array:
+        """Whatever takes the product allows for its rounding, but not for its overflow."""
+        product = super().multiply(a, b)
+        self._note(abs(product))
+        return product
+
+    def blend(self, site: Hashable, share: Array, kept: Array, other: Array) -> Array:
+        # Runtimes also write other + share * (kept - other), which rounds both in full.
+        magnitude = (abs(kept) + abs(other)) * np.maximum(1, abs(share))
+        return self._round(site, super().blend(site, share, kept, other), magnitude)
+
+    def to_integer(self, site: Hashable, value: Array, error: float) -> Array:
+        noise = self._noise(site, (self.runs, *value.shape[1:]))
+        return np.asarray(value + error * ROUNDING * noise)
+
+    def expect(self, sequence: Array) -> None:
+        self._ranges[sequence.shape[-1]] = np.ptp(np.append(sequence, 0))
+
+    def avoid(self, where: Array) -> None:
+        self.peak = np.nan if where.any() else self.peak
+
+    def _quantisation_error(self, weights: Array, vector: Array, gates: slice) -> Array:
+        """Each side has one scale, from its largest value. The vector's range includes zero."""
+        weight_step = abs(weights).max(initial=0) / 63
+        reach = max(np.ptp(np.append(vector, 0)), self._ranges.get(vector.shape[-1], 0))
+        vector_step = max(reach / 127, SMALLEST_STEP)
+        squares = weight_step**2 * (vector**2).sum(axis=-1)[..., None, None]
+        squares = squares + vector_step**2 * (weights[gates] ** 2).sum(axis=-1)
+        leaning = 1 + vector.shape[-1] / 16 if self._harsh else 1
+        return np.asarray(ROUNDING * np.sqrt(squares * leaning))
+
+    def _threshold(self, x: Array, alpha: float) -> Array:
+        """Send half of the runs each way wherever rounding could cross the jump."""
+        precision = self.precision
+        margin = precision.factor * (x.std(axis=0) + precision.unit * abs(alpha))
+        return np.where(x >= alpha + self._sides(x) * margin, x, 0)
+
+    def _sides(self, x: Array) -> Array:
+        return np.resize([1, -1], self.runs).reshape(-1, *[1] * (x.ndim - 1))
+
+    def _round(self, site: Hashable, value: Array, magnitude: Array, absolute: float = 0) -> Array:
+        self._note(magnitude)
+        size = self.precision.unit * magnitude
+        size += absolute + self.precision.tiny
+        noisy = self._noise(site, (self.runs, *value.shape[1:]))
+        noisy *= size
+        noisy += value
+        return noisy
+
+    def _note(self, magnitude: Array) -> None:
+        peak = float(np.maximum.reduce(magnitude, None, initial=0))
+        if peak > self.peak or math.isnan(peak):
+            self.peak = peak
+
+    def _noise(self, site: Hashable, shape: Shape) -> Array:
+        """Unit noise, of which a part repeats at each step and a part is shared by all units.
+
+        Constant inputs, which shrinking produces, make real rounding errors line up like this.
+        """
+        if (frozen := self._frozen.get((site, shape))) is None:
+            frozen = self._frozen[site, shape] = self._third(shape) + self._third((*shape[:-1], 1))
+        return np.asarray(self._third(shape) + frozen)
+
+    def _third(self, shape: Shape) -> Array:
+        """Normal noise with a variance of one third."""
+        if (size := math.prod(shape)) > LARGEST_CUT:
+            pieces = [self._third((LARGEST_CUT,)) for _ in range(size // LARGEST_CUT + 1)]
+            return np.concatenate(pieces)[:size].reshape(shape)
+        start = int(self._random.random() * (2 * LARGEST_CUT - size))
+        return _normals()[start : start + size].reshape(shape)

@@ -1,0 +1,182 @@
+"""The interface of a builder, and the helpers with which builders write code."""
+
+import functools
+from abc import ABC, abstractmethod
+from collections.abc import Mapping
+from typing import ClassVar
+
+import numpy as np
+
+from seqfuzz.oracles.reference.interpreter import Tensors
+from seqfuzz.oracles.stages.stage import Stage
+from seqfuzz.strategies.arrays import Array
+from seqfuzz.strategies.blocks.feedforward import Reshaping
+from seqfuzz.strategies.blocks.layers import GATES, Cell, GateOrder
+from seqfuzz.strategies.blocks.mixers import Attention, Mixer
+from seqfuzz.strategies.data.case import OUTPUT, Case, State, final
+from seqfuzz.strategies.data.script import Infer
+from seqfuzz.strategies.features import SWITCHES, F, Feature, Features
+from seqfuzz.strategies.rules.compatibility import GROUPS
+
+SIDES = ("forward", "backward")
+
+
+class Builder(ABC):
+    """Writes a case as straight-line code that binds `model`, in the format named by its stage.
+
+    Only validated numbers and names from enums may go into the text. Arrays go beside it.
+    """
+
+    stage: ClassVar[Stage]
+    imports: ClassVar[tuple[str, ...]]
+    # Whether the model keeps its own state. If not, each state is an input and an output.
+    holds_state: ClassVar[bool] = False
+    # Whether that state is in `model` itself, so that another session needs another model.
+    is_state: ClassVar[bool] = False
+    # Whether building runs the code under test. If not, an error there is our own.
+    is_tested: ClassVar[bool] = True
+
+    def __init__(self, case: Case, switches: Features, state_ports: bool) -> None:
+        self.case = case
+        options = case.options - (SWITCHES - switches)
+        self._options = options | {g for g, kinds in GROUPS.items() if options.intersection(kinds)}
+        self.takes_beams = any(infer.beams is not None for infer in case.infers)
+        # Whether the model takes each state as an input, and returns its next value.
+        self.carried = self.has(F.STATEFUL) and state_ports and not self.holds_state
+        self.lines: list[str] = []
+        self.arrays: Tensors = {}
+        self.fed: Tensors = {}  # Inputs that are the same in every inference.
+        self.outputs: list[str] = []
+
+    @abstractmethod
+    def write(self) -> None:
+        """Fill in `lines`, `arrays`, `fed` and `outputs`."""
+
+    @functools.cached_property
+    def batch_first(self) -> bool:
+        """Whether the input, and every sequence that enters a layer, has the batch first."""
+        return self.has(F.BATCH_FIRST) and bool(self.case.model.layers)
+
+    def swapped(self, index: int) -> bool:
+        """Whether the block at `index`, or the output after the last, gets the batch first.
+
+        Blocks that move axes count them from time first, so a builder swaps before and after them.
+        """
+        blocks = self.case.model.blocks
+        deciding = (b for b in blocks[index::-1] if b.initial or isinstance(b, Reshaping))
+        return self.batch_first and not isinstance(next(deciding, None), Reshaping)
+
+    def swaps_before(self, index: int) -> bool:
+        return self.swapped(index) != (self.swapped(index - 1) if index else self.batch_first)
+
+    def feeds(self, infer: Infer) -> Tensors:
+        """The inputs that differ between inferences."""
+        feeds = {"x": self.input_values(infer.x)}
+        if infer.lengths is not None and not self.has(F.CONSTANT_LENGTHS):
+            feeds["lengths"] = infer.lengths.astype(np.int32)
+        if infer.beams is not None:
+            feeds["beams"] = infer.beams.astype(np.int32)
+        return feeds
+
+    def input_values(self, x: Array) -> Array:
+        x = x.swapaxes(0, 1) if self.batch_first else x
+        if self.case.model.embedding:
+            return np.ascontiguousarray(x[..., 0], np.int32)
+        return self.stored("x", x)
+
+    @abstractmethod
+    def present(self, name: str, values: Array) -> Tensors:
+        """Turn one of the reference's tensors into the model's names and layout."""
+
+    def present_mixer(self, name: str, mixer: Mixer, values: Array) -> Tensors:
+        """A cache is [batch, group, position, size] twice, and other states are channels first."""
+        if not isinstance(mixer, Attention):
+            return {name: values.transpose(1, 2, 0)}
+        parts = zip(("key", "value"), mixer.split(values), strict=True)
+        return {kind + name[1:]: part.transpose(1, 2, 0, 3) for kind, part in parts}
+
+    def growing_axis(self, state: State) -> int:
+        return 2 if isinstance(state.block, Attention) else int(self.batch_first)
+
+    def _present_any(self, name: str, values: Array) -> Tensors:
+        state = self.case.model.states.get(name.partition("_")[0])
+        if state and isinstance(state.block, Mixer):
+            return self.present_mixer(name, state.block, values)
+        return self.present(name, values)
+
+    def present_all(self, tensors: Tensors) -> Tensors:
+        parts = (self._present_any(name, values) for name, values in tensors.items())
+        return {name: values for part in parts for name, values in part.items()}
+
+    def output_values(self, y: Array) -> Array:
+        return y.swapaxes(0, 1) if self.swapped(len(self.case.model.blocks)) else y
+
+    @functools.cached_property
+    def exposed(self) -> list[str]:
+        """The model's names for what the case's inferences return."""
+        finals = {final(state.name): state.initial for state in self.case.model.states.values()}
+        wanted = {name: finals[name] for name in self.case.outputs if name != OUTPUT}
+        return [OUTPUT] * (OUTPUT in self.case.outputs) + list(self.present_all(wanted))
+
+    @functools.cached_property
+    def returned(self) -> list[str]:
+        """Those, and the next value of each state that is carried."""
+        finals = map(final, self.all_initial if self.carried else ())
+        return list(dict.fromkeys([*self.exposed, *finals]))
+
+    def has(self, option: Feature) -> bool:
+        return option in self._options
+
+    def typed(self, values: Array) -> Array:
+        """Convert to the type in which the model takes its values."""
+        dtype = self.case.model.dtype
+        return np.ascontiguousarray(dtype.round(values), dtype.carrier)
+
+    def stored(self, name: str, values: Array) -> Array:
+        """As `typed`, for the input or a state, which a quantised model holds as integers."""
+        if (quantisation := self.case.model.quantisation) is None:
+            return self.typed(values)
+        steps = quantisation.quantise(name, values)
+        return np.ascontiguousarray(steps, self.case.model.carrier(name))
+
+    def array(self, name: str, values: Array) -> str:
+        """Make `values` available to the code under `name`, in the model's type."""
+        self.arrays[name] = self.typed(values)
+        return name
+
+    def named(self, pattern: str, tensors: Tensors) -> dict[str, str]:
+        """Make the tensors available as they are, and return the variable that holds each."""
+        variables = {name: pattern.format(name) for name in tensors}
+        self.arrays |= {variables[name]: values for name, values in tensors.items()}
+        return variables
+
+    def state_values(self, name: str, values: Array) -> Tensors:
+        return {part: self.stored(name, v) for part, v in self._present_any(name, values).items()}
+
+    def initial(self, state: State) -> Tensors:
+        return self.state_values(state.name, state.initial)
+
+    @functools.cached_property
+    def all_initial(self) -> Tensors:
+        states = self.case.model.states.values()
+        return {name: values for state in states for name, values in self.initial(state).items()}
+
+
+def per_direction(name: str, count: int) -> list[str]:
+    return [name] if count == 1 else [f"{name}_{side}" for side in SIDES]
+
+
+def stack_gates(values: Array, cell: Cell, order: GateOrder) -> Array:
+    """Reorder [gate, hidden, ...] and join the two axes, as frameworks store their weights."""
+    return np.concatenate([values[GATES[cell].index(gate)] for gate in order[cell]])
+
+
+def call(function: str, *arguments: object, **keywords: object) -> str:
+    """Write a call. Arguments are code; keywords are values, left out where they are None."""
+    written = [f"{key}={value!r}" for key, value in keywords.items() if value is not None]
+    return f"{function}({', '.join([*map(str, arguments), *written])})".replace("'", '"')
+
+
+def mapping(items: Mapping[str, str]) -> str:
+    """Write a dict whose values are code."""
+    return "{" + ", ".join(f'"{key}": {code}' for key, code in items.items()) + "}"

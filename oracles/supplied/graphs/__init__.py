@@ -1,1 +1,0 @@
-"""Reading and rewriting a supplied ONNX model. Nothing here runs one."""

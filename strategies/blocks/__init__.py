@@ -1,0 +1,1 @@
+"""The blocks of a model, one module for each kind."""

@@ -1,0 +1,1 @@
+"""A case as plain data: its parts, its features, its validity and its stored form."""

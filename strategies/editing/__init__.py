@@ -1,0 +1,1 @@
+"""Cases near a given one, and shrinking."""

@@ -1,0 +1,1 @@
+"""How features go together, and which of them a case may have."""
