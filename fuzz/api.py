@@ -5,7 +5,7 @@ import contextlib
 import functools
 import os
 import threading
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -22,28 +22,31 @@ from seqfuzz.fuzz.store import corpus as store
 from seqfuzz.fuzz.store.signature import Signature
 from seqfuzz.oracles.differential import Runner
 from seqfuzz.oracles.errors import HarnessFault
+from seqfuzz.oracles.own_results import judge_own, run_own
 from seqfuzz.oracles.process.pool import WorkerSettings
-from seqfuzz.oracles.reference.budget import Expectation
+from seqfuzz.oracles.reference.budget import Effort, Expectation
 from seqfuzz.oracles.stages.route import Route
 from seqfuzz.oracles.stages.stage import Device
 from seqfuzz.oracles.verdict import Outcome
+from seqfuzz.strategies.arguments import checked
 from seqfuzz.strategies.arrays import Array
-from seqfuzz.strategies.data import codec
 from seqfuzz.strategies.data.case import Case as Case
-from seqfuzz.strategies.data.describe import model_words, step_words
+from seqfuzz.strategies.data.case import model_words
+from seqfuzz.strategies.data.conversion import case_data as case_data
+from seqfuzz.strategies.data.conversion import case_from_data as case_from_data
+from seqfuzz.strategies.data.conversion import usable
+from seqfuzz.strategies.data.describe import step_words
 from seqfuzz.strategies.data.traits import features_of
-from seqfuzz.strategies.drawing import given as drawing
-from seqfuzz.strategies.drawing.cases import PROBE_ATTEMPTS, CaseSource
-from seqfuzz.strategies.features import SWITCHES, closure, ordered
+from seqfuzz.strategies.drawing.in_scope import cases_in
+from seqfuzz.strategies.drawing.keyed import PROBE_ATTEMPTS, CaseSource
+from seqfuzz.strategies.errors import SeqfuzzError as SeqfuzzError
+from seqfuzz.strategies.features import ordered
 from seqfuzz.strategies.rules.scope import Scope
+from seqfuzz.strategies.rules.table import SWITCHES
 from seqfuzz.strategies.text import one_line
 
 Names = str | Iterable[str]  # A list, or one string with commas.
 AnyPath = str | os.PathLike[str]
-
-
-class SeqfuzzError(Exception):
-    """Nothing could be judged: an argument is wrong, a runtime is missing, or seqfuzz failed."""
 
 
 @attrs.frozen(eq=False, kw_only=True)
@@ -72,7 +75,7 @@ def cases(
         required, unwanted = (
             inputs.parse_features(_joined(n)) for n in (with_features, without_features)
         )
-        place = inputs.parse_device(device)
+        place = _device(device)
         scopes = [
             route.scope(place, required, unwanted) for route in (_routes(routes) if routes else ())
         ]
@@ -81,14 +84,14 @@ def cases(
         (*(frozenset({f}) for f in unwanted), *(limit for s in scopes for limit in s.excluded)),
         frozenset().union(*(s.switches for s in scopes)) if scopes else SWITCHES,
     )
-    if not scope.allows(closure(required)) or not CaseSource(scope).draw("any", PROBE_ATTEMPTS):
+    if not CaseSource(scope).draw("any", PROBE_ATTEMPTS):
         raise SeqfuzzError("no case has those features on all of those routes")
-    return drawing.cases(scope)
+    return cases_in(scope)
 
 
 def assert_agrees(
     case: Case,
-    routes: Names,
+    routes: Names | Callable[..., Any],
     *,
     device: str = "CPU",
     python: AnyPath | None = None,
@@ -97,20 +100,25 @@ def assert_agrees(
     """Run the case on each route, and raise AssertionError if any fails.
 
     Return each route's verdict, or the id of the bug in the corpus `known` that explains it.
+    In place of routes, it takes a function or a class of your own.
     """
     __tracebackhide__ = True
+    case = usable(case)
+    if callable(routes):
+        name = getattr(routes, "__name__", type(routes).__name__)
+        return {name: _passed(name, case, judge_own(case, run_own(routes, case)))}
     verdicts, failures, refusals = {}, [], []
     with _own_errors():
-        places = _places(None if python is None else os.fspath(python), inputs.parse_device(device))
+        places = _places(None if python is None else _path(python, "python"), _device(device))
         runner = _runner(threading.current_thread(), places.settings)
         bugs = _known_bugs(_corpus_path(known)) if known else {}
         for route in _routes(routes):
             target = places.for_route(route, runner).target
-            checked = Suite(runner, target, bugs).check(case)
-            verdicts[route.name] = checked.known or checked.outcome.verdict.value
+            result = Suite(runner, target, bugs).check(case)
+            verdicts[route.name] = result.known or result.outcome.verdict.value
             refusals.append(route.refusal(features_of(case), target.device))
-            if checked.is_unexplained:
-                failures.append(_report(route, checked.case, checked.outcome))
+            if result.is_unexplained:
+                failures.append(_report(route.name, result.case, result.outcome))
     if failures:
         raise AssertionError("\n\n".join(failures))
     if all(refusals):
@@ -118,14 +126,31 @@ def assert_agrees(
     return verdicts
 
 
+def assert_results(case: Case, results: Sequence[Any]) -> str:
+    """Judge your own results, one for each step of the script, with the case's budget.
+
+    Raise AssertionError if they are wrong. Return "agree" or "inconclusive".
+    """
+    __tracebackhide__ = True
+    case = usable(case)
+    return _passed("the results", case, judge_own(case, checked(results, Sequence[Any], "results")))
+
+
+def _passed(name: str, case: Case, outcome: Outcome) -> str:
+    __tracebackhide__ = True
+    if outcome.verdict.is_failure:
+        raise AssertionError(_report(name, case, outcome))
+    return outcome.verdict.value
+
+
 def reference(case: Case) -> list[dict[str, Array]]:
-    """What each step of the script should return, in float64."""
-    return Expectation(case, frozenset()).exact
+    """What each step of the script should return, in float64. Sequences have time first."""
+    return Expectation(usable(case), frozenset()).exact
 
 
-def case_data(case: Case) -> dict[str, Any]:
-    """The case as in a corpus entry, with numpy arrays, and with its features."""
-    return {**codec.as_plain(case), "features": [f.value for f in ordered(features_of(case))]}
+def budget(case: Case) -> list[dict[str, Array]]:
+    """How far each element may be from the reference. It ends where the case gets too sensitive."""
+    return Expectation(usable(case), frozenset()).budgets(Effort.CONFIRM)
 
 
 def load_corpus(path: AnyPath = "bundled") -> list[Finding]:
@@ -154,7 +179,7 @@ def add_plugin(path: AnyPath) -> str:
     with _own_errors():
         _add_installed_plugins()
         _places.cache_clear()  # They have not looked for its packages.
-        return plugins.add_plugin(Path(path)).name
+        return plugins.add_plugin(Path(_path(path, "path"))).name
 
 
 @contextlib.contextmanager
@@ -169,7 +194,10 @@ _add_installed_plugins = functools.cache(plugins.add_installed_plugins)
 
 
 def _joined(names: Names) -> str:
-    return names if isinstance(names, str) else ",".join(names)
+    if isinstance(names, str):
+        return names
+    listed = list(names) if isinstance(names, Iterable) else names
+    return ",".join(checked(listed, str | Sequence[str], "a list of names"))
 
 
 def _routes(names: Names) -> list[Route]:
@@ -179,8 +207,16 @@ def _routes(names: Names) -> list[Route]:
     return list(parse_routes(text))
 
 
+def _device(name: str) -> Device:
+    return inputs.parse_device(checked(name, str, "device"))
+
+
+def _path(path: AnyPath, name: str) -> str:
+    return str(os.fspath(checked(path, AnyPath, name)))
+
+
 def _corpus_path(path: AnyPath) -> Path:
-    return store.BUNDLED if path == "bundled" else Path(path).absolute()
+    return store.BUNDLED if path == "bundled" else Path(_path(path, "a corpus")).absolute()
 
 
 @functools.cache
@@ -201,11 +237,11 @@ def _runner(thread: threading.Thread, settings: WorkerSettings) -> Runner:
     return runner
 
 
-def _report(route: Route, case: Case, outcome: Outcome) -> str:
+def _report(name: str, case: Case, outcome: Outcome) -> str:
     shown = case.script[: len(case.script) if outcome.step is None else outcome.step + 1]
     lines = [
         *failure_words(outcome),
         f"model: {model_words(case)}",
         *(f"step {index}: {step_words(step)}" for index, step in list(enumerate(shown))[-6:]),
     ]
-    return "\n  ".join([f"{route.name}: {outcome.verdict}", *map(one_line, lines)])
+    return "\n  ".join([f"{name}: {outcome.verdict}", *map(one_line, lines)])

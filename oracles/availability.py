@@ -19,7 +19,7 @@ from seqfuzz.oracles.stages.route import Route
 from seqfuzz.oracles.stages.stage import Device
 from seqfuzz.oracles.stages.target import Target
 from seqfuzz.oracles.verdict import Verdict
-from seqfuzz.strategies.blocks.layers import Cell, Recurrent, Weights
+from seqfuzz.strategies.blocks.recurrent import Cell, Recurrent, Weights
 from seqfuzz.strategies.data.case import Case, Model
 from seqfuzz.strategies.data.script import Infer
 

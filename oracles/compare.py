@@ -9,7 +9,6 @@ import numpy as np
 from seqfuzz.oracles.reference.budget import Effort, Expectation
 from seqfuzz.oracles.reference.interpreter import Reading, Readings, Tensors, possible_readings
 from seqfuzz.oracles.verdict import Outcome, Verdict, Wrong, beyond_budget, digits, excess_of
-from seqfuzz.strategies.blocks.layers import grows
 from seqfuzz.strategies.data.case import Case, Model, flat_values
 from seqfuzz.strategies.data.script import Misuse
 
@@ -42,7 +41,11 @@ def _defined(steps: Sequence[Tensors], undefined: Undefined) -> list[Tensors]:
 
 
 def compare(
-    case: Case, results: Sequence[Tensors], present: Present, undefined: Undefined = ()
+    case: Case,
+    results: Sequence[Tensors],
+    present: Present,
+    undefined: Undefined = (),
+    any_dtype: bool = False,
 ) -> Outcome:
     """Judge the results of the script's first steps. Any one reading of the specs may pass."""
     choices, efforts = list(possible_readings(case)), list(Effort)
@@ -51,7 +54,7 @@ def compare(
         outcomes = []
         for readings in choices:
             expectation = expectation_of(case, readings)
-            outcome = _compare(case, expectation, results, present, tried, undefined)
+            outcome = _compare(case, expectation, results, present, tried, undefined, any_dtype)
             if outcome.verdict is Verdict.AGREE:
                 return outcome
             outcomes.append(outcome)
@@ -73,16 +76,17 @@ def _compare(
     present: Present,
     efforts: Sequence[Effort],
     undefined: Undefined,
+    any_dtype: bool,
 ) -> Outcome:
     expected = _defined([present(exact) for exact in expectation.exact[: len(results)]], undefined)
-    if any(map(grows, case.model.blocks)):
+    if any(block.grows for block in case.model.blocks):
         late = Reading.LATE_INITIALISER in expectation.readings
         results = [_with_empty_shapes(*step, late) for step in zip(expected, results, strict=True)]
     for step, (wanted, actual) in enumerate(zip(expected, results, strict=True)):
         if isinstance(misuse := case.script[step], Misuse) and actual:
             message = f"a call with the mistake {misuse.mistake} was not refused"
             return Outcome(Verdict.MISMATCH, Wrong.ACCEPTED, step, message)
-        if malformed := _malformed(step, wanted, actual, case.model):
+        if malformed := _malformed(step, wanted, actual, None if any_dtype else case.model):
             return malformed
     for step, (wanted, actual) in enumerate(zip(expected, results, strict=True)):
         excess = None
@@ -118,17 +122,21 @@ def _with_empty_shapes(expected: Tensors, actual: Tensors, late: bool) -> Tensor
     }
 
 
-def _malformed(step: int, expected: Tensors, actual: Tensors, model: Model) -> Outcome | None:
+def _malformed(
+    step: int, expected: Tensors, actual: Tensors, model: Model | None
+) -> Outcome | None:
+    """Without a model, any type will do."""
     if expected.keys() != actual.keys():
         names = tuple(sorted(expected))
         message = f"the names are {sorted(actual)}, not {list(names)}"
         return Outcome(Verdict.MISMATCH, Wrong.NAMES, step, message, expected_names=names)
     for name, wanted in expected.items():
-        if actual[name].shape == wanted.shape and actual[name].dtype == model.carrier(name):
+        dtype = model.carrier(name) if model else actual[name].dtype.name
+        if actual[name].shape == wanted.shape and actual[name].dtype == dtype:
             continue
         for wrong, found, right in (
             (Wrong.SHAPE, actual[name].shape, wanted.shape),
-            (Wrong.DTYPE, actual[name].dtype.name, model.carrier(name)),
+            (Wrong.DTYPE, actual[name].dtype.name, dtype),
         ):
             if found != right:
                 message = f"{name} has {wrong} {found}, not {right}"

@@ -10,7 +10,7 @@ from seqfuzz.oracles.process.worker import pack
 from seqfuzz.oracles.reference.interpreter import Tensors
 from seqfuzz.oracles.stages import carried
 from seqfuzz.oracles.stages.builder import Builder, mapping
-from seqfuzz.oracles.stages.paste import paste, refuse_shared_names
+from seqfuzz.oracles.stages.paste import paste
 from seqfuzz.oracles.stages.route import Route
 from seqfuzz.oracles.stages.stage import Device
 from seqfuzz.oracles.stages.steps import StepWriter, unwritten_states
@@ -110,8 +110,6 @@ def write_program(case: Case, route: Route, device: Device) -> tuple[Program, Bu
         reopen=reopening,
         compiles=compiles,
     )
-    if plugin := route.runtime.stage.code:
-        refuse_shared_names(plugin, [*imports, *definitions, build, calls], builder.arrays)
     return program, builder
 
 

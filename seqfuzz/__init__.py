@@ -1,22 +1,12 @@
 """A property-based differential fuzzer for recurrent and stateful neural models.
 
-The command line and the names in `__all__` are public. Every module here is private.
+The command line and the names in `__all__` are public. Every other module here is private.
 """
 
+import importlib
 from typing import TYPE_CHECKING
 
-if TYPE_CHECKING:
-    from seqfuzz.fuzz.api import (
-        Finding,
-        SeqfuzzError,
-        add_plugin,
-        assert_agrees,
-        case_data,
-        cases,
-        load_corpus,
-        reference,
-    )
-    from seqfuzz.strategies.data.case import Case
+from seqfuzz import strategies
 
 __version__ = "0.1.0"
 __all__ = [
@@ -25,18 +15,37 @@ __all__ = [
     "SeqfuzzError",
     "add_plugin",
     "assert_agrees",
+    "assert_results",
+    "budget",
     "case_data",
+    "case_from_data",
     "cases",
     "load_corpus",
     "reference",
+    "strategies",
 ]
 
-if not TYPE_CHECKING:
+if TYPE_CHECKING:
+    from seqfuzz.fuzz.api import (
+        Finding,
+        add_plugin,
+        assert_agrees,
+        assert_results,
+        budget,
+        cases,
+        load_corpus,
+        reference,
+    )
+    from seqfuzz.strategies.data.case import Case
+    from seqfuzz.strategies.data.conversion import case_data, case_from_data
+    from seqfuzz.strategies.errors import SeqfuzzError
+else:
 
-    def __getattr__(name: str) -> object:
+    def __dir__():
+        return __all__
+
+    def __getattr__(name):
         """On first use, so that the command line starts quickly."""
         if name not in __all__:
             raise AttributeError(f"module 'seqfuzz' has no attribute {name!r}")
-        from seqfuzz.fuzz import api
-
-        return getattr(api, name)
+        return getattr(importlib.import_module("seqfuzz.fuzz.api"), name)

@@ -7,11 +7,14 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from seqfuzz.strategies.errors import InvalidCase, require
+
 Array = NDArray[Any]
 Shape = tuple[int, ...]
 
 MAX_ELEMENTS = 2**24
 MAX_RANK = 5
+MAX_TIME = 2**16
 
 
 class DType(StrEnum):
@@ -60,3 +63,14 @@ def fit(values: Array, shape: Shape) -> Array:
         if values.shape[axis] != size:
             values = values.take(np.arange(size), axis, mode="wrap")
     return values
+
+
+def require_shape(values: Array | None, shape: Shape, where: str) -> None:
+    if values is not None and values.shape != shape:
+        raise InvalidCase(f"{where} has shape {values.shape}, not {shape}")
+
+
+def require_factor(value: float | None, where: str) -> None:
+    """ONNX stores such an attribute as float32, whatever the model's type."""
+    exact = value is None or (1e-20 < value < 1e20 and float(np.float32(value)) == value)
+    require(exact, f"{where} must be positive, and exact in float32")

@@ -1,4 +1,7 @@
-"""The one vocabulary for support declarations, filters, duplicates and titles."""
+"""The one vocabulary for limits, filters, duplicates and titles.
+
+These are only the names. Each has a `Rule`: in its block's module, or else in `rules/general.py`.
+"""
 
 from collections.abc import Iterable
 from enum import StrEnum, auto
@@ -197,22 +200,6 @@ class Feature(StrEnum):
 F = Feature
 Features = frozenset[Feature]
 
-# Options that change what the right answer is. Every route follows them or declares a limit.
-MEANINGS: Features = frozenset(
-    {
-        *(F.STATEFUL, F.REPEAT_PADDING, F.NEGATIVE_PADDING, F.SEQUENCE_ONLY, F.STATE_ONLY),
-        *(F.WITHOUT_H, F.WITHOUT_C, F.AUTOCAST, F.DYNAMIC_INT8),
-    }
-)
-
-MIXERS = (F.ATTENTION, F.CONVOLUTION, F.STATE_SPACE)
-# What a builder can write only if its framework has general tensor operations.
-GENERAL_BLOCKS = (*MIXERS, F.NORMALISATION, F.RESIDUAL, F.WITHOUT_H, F.WITHOUT_C)
-
-# What few systems have. A route takes such a case only if one of its stages offers the feature.
-SPECIALITIES: Features = frozenset(
-    {F.INT8, F.NEGATIVE_PADDING, F.AUTOCAST, F.DYNAMIC_INT8, *GENERAL_BLOCKS}
-)
 
 # Each names a metamorphic oracle, which runs the script a second time. The plainest come first.
 RELATIONS = (
@@ -220,20 +207,6 @@ RELATIONS = (
     *(F.SNAPSHOT, F.STREAMING, F.NAN_PADDING, F.INDEPENDENT_ROWS, F.THREADS, F.ASYNCHRONOUS),
 )
 
-# Options that change only how a model is spelled or called. A route ignores those it lacks.
-SWITCHES: Features = frozenset(
-    {
-        *(F.DYNAMIC_TIME, F.DYNAMIC_BATCH, F.BATCH_FIRST, F.CONSTANT_LENGTHS, F.FED_STATE),
-        *(F.FED_WEIGHTS, F.COMPILED_MODEL, F.NO_ONEDNN, F.TF_FUNCTION, F.XLA, F.PREDICT),
-        *(F.UNROLL, F.CELL_LAYER, F.CELL_LIST, F.MASKING_LAYER, F.UNBATCHED, F.FULL_RANGE),
-        *(F.REFERENCE_KERNELS, F.STANDARD_LSTM, F.TIMELINE, F.SCAN, F.LOOP, F.BOOLEAN_MASK),
-        *(F.ADDITIVE_MASK, F.FLAT_HEADS, F.GROUP_QUERY, F.FUSED_CONVOLUTION, F.FED_INITIALISER),
-        *(F.COMPUTED_INITIALISER, F.INFERRED_SIZE, F.DROPOUT, F.STRIDED_INPUT, F.SHARED_INPUTS),
-        *(F.IN_PLACE, F.ATTENTION_LAYER, F.WITH_SCORES, F.RELOADED),
-        *RELATIONS,
-    }
-)
-OPTIONS: Features = MEANINGS | SWITCHES
 
 CELLS = (F.RNN, F.GRU, F.LSTM)
 FUNCTIONS = (
@@ -244,99 +217,11 @@ MISTAKES = (
     *(F.EXTRA_INPUT, F.MISSING_INPUT, F.MISNAMED_INPUT),
     *(F.WRONG_DTYPE, F.WRONG_SHAPE, F.WRONG_STATE_SHAPE),
 )
-# Every case has one of each of these families, so these need no mention.
-PLAINEST = frozenset({F.RNN, F.ACCUMULATE, F.FLOAT32, F.LINEAR_AFTER_RESET, F.LAYER_NORM})
-# Drawn only when asked for. A timeline leaves files, and full-range weights are documented to
-# saturate on some processors.
-ON_REQUEST = frozenset({F.TIMELINE, F.FULL_RANGE})
-
-# A case with any feature on the right always has the one on the left.
-_IMPLIED_BY: dict[Feature, tuple[Feature, ...]] = {
-    F.RECURRENT: (
-        *CELLS,
-        *(F.STACKED, F.BACKWARD, F.BIAS, F.CLIP, F.ACTIVATIONS, F.PADDING, F.STATE_ONLY),
-        *(F.ZERO_TIME, F.ZERO_BATCH, F.ZERO_INPUT, F.ZERO_HIDDEN, F.BATCH_FIRST, F.UNROLL),
-        *(F.CELL_LAYER, F.CELL_LIST, F.UNBATCHED, F.AUTOCAST, F.DYNAMIC_INT8, F.SCAN),
-        *(F.INFERRED_SIZE, F.DROPOUT, F.PRUNED),
-    ),
-    F.LSTM: (
-        *(F.PROJECTION, F.PEEPHOLES, F.INPUT_FORGET, F.SPLIT_ACTIVATIONS, F.INT8),
-        *(F.STANDARD_LSTM, F.WITHOUT_H, F.WITHOUT_C),
-    ),
-    F.ATTENTION: (
-        *(F.SEVERAL_HEADS, F.ALIGNED_HEADS, F.VALUE_SIZE, F.WINDOW, F.NON_CAUSAL, F.GIVEN_SCALE),
-        *(F.SOFTCAP, F.CHUNKED, F.BEAMS, F.EXPLICIT_MASK, F.FLAT_HEADS, F.ATTENTION_LAYER),
-    ),
-    F.ATTENTION_LAYER: (F.WITH_SCORES,),
-    F.SEVERAL_HEADS: (F.GROUPED_HEADS,),
-    F.ALIGNED_HEADS: (F.GROUP_QUERY,),
-    F.BEAMS: (F.REORDERED,),
-    F.EXPLICIT_MASK: (F.BOOLEAN_MASK, F.ADDITIVE_MASK),
-    F.CONVOLUTION: (F.DILATED, F.DEPTHWISE, F.SILU),
-    F.DEPTHWISE: (F.FUSED_CONVOLUTION,),
-    F.NORMALISATION: (F.LAYER_NORM, F.RMS_NORM),
-    F.LOOPED: (F.SCAN, F.LOOP),
-    F.METAMORPHIC: (*RELATIONS, F.TWO_REQUESTS),
-    F.TWO_REQUESTS: (F.INTERLEAVED, F.THREADS, F.ASYNCHRONOUS),
-    F.BATCHED: (F.REORDERED, F.INDEPENDENT_ROWS),
-    F.DYNAMIC_TIME: (F.STREAMING,),
-    F.INT8: (F.UNUSUAL_CELL,),
-    F.UNUSUAL_CELL: (F.COARSE_CELL, F.FINE_CELL),
-    F.DYNAMIC_INT8: (F.FULL_RANGE,),
-    F.FEEDFORWARD: (F.LINEAR_LAYER, F.EMBEDDING, F.RESHAPING, F.NORMALISATION, F.RESIDUAL),
-    F.RESHAPING: (F.UNSQUEEZE, F.TRANSPOSE),
-    F.UNSQUEEZE: (F.SQUEEZE,),
-    F.ANY_RESET: (F.RESET, F.RESET_ALL),
-    F.MISUSE: MISTAKES,
-    F.GRU: (F.LINEAR_BEFORE_RESET, F.LINEAR_AFTER_RESET),
-    F.MEMORY: (F.ACCUMULATE, F.DELAY, F.GROW, F.CHAIN, F.INTEGER),
-    F.BACKWARD: (F.REVERSE, F.BIDIRECTIONAL),
-    F.BIDIRECTIONAL: (F.DIRECTIONAL_ACTIVATIONS,),
-    F.INITIAL_STATE: (F.FED_STATE, F.FED_INITIALISER, F.COMPUTED_INITIALISER),
-    F.ACTIVATIONS: (
-        *FUNCTIONS,
-        *(F.GIVEN_PARAMETERS, F.DEFAULT_PARAMETERS, F.SPLIT_ACTIVATIONS, F.DIRECTIONAL_ACTIVATIONS),
-        F.GATE_ACTIVATIONS,
-    ),
-    F.GIVEN_PARAMETERS: (F.AFFINE, F.SCALED_TANH),
-    F.PADDING: (F.LENGTHS, F.MASK, F.RAGGED, F.MASKING_LAYER, F.REPEAT_PADDING, F.NEGATIVE_PADDING),
-    F.LENGTHS: (F.CONSTANT_LENGTHS,),
-    F.MASK: (F.HOLES,),
-    F.RAGGED: (F.ZERO_LENGTH, F.ALL_SHORT, F.HOLES, F.NAN_PADDING),
-    F.HALF: (F.FLOAT16, F.BFLOAT16),
-    F.INTEGER: (F.INT32, F.INT64),
-    F.EMPTY: (F.ZERO_TIME, F.ZERO_BATCH, F.ZERO_INPUT, F.ZERO_HIDDEN),
-    F.STATEFUL: (
-        *(F.MEMORY, F.QUERY, F.SET, F.ANY_RESET, F.WRONG_STATE_SHAPE, F.BEAMS),
-        *(F.FED_INITIALISER, F.COMPUTED_INITIALISER, F.IN_PLACE),
-        *(F.STREAMING, F.FRESH_RESET, F.SET_QUERIED, F.SNAPSHOT),
-    ),
-    F.DYNAMIC_AXES: (F.DYNAMIC_TIME, F.DYNAMIC_BATCH, F.VARYING_SHAPES),
-    F.TRACED: (F.TF_FUNCTION, F.XLA, F.PREDICT),
-}
 
 
-def _ancestors(feature: Feature) -> Features:
-    parents = {parent for parent, children in _IMPLIED_BY.items() if feature in children}
-    return frozenset(parents.union(*map(_ancestors, parents)))
-
-
-IMPLIES: dict[Feature, Features] = {feature: _ancestors(feature) for feature in Feature}
 _POSITIONS = {feature: position for position, feature in enumerate(Feature)}
-
-
-def closure(features: Iterable[Feature]) -> Features:
-    """Add everything that the features imply."""
-    given = frozenset(features)
-    return given.union(*map(IMPLIES.__getitem__, given))
 
 
 def ordered(features: Iterable[Feature]) -> tuple[Feature, ...]:
     """Sort as declared: the model first, then its data, its script and its options."""
     return tuple(sorted(frozenset(features), key=_POSITIONS.__getitem__))
-
-
-def most_specific(features: Iterable[Feature]) -> tuple[Feature, ...]:
-    """Leave out what the other features imply."""
-    given = frozenset(features)
-    return ordered(given.difference(*(IMPLIES[feature] for feature in given)))

@@ -26,11 +26,12 @@ from seqfuzz.oracles.stages.stage import Device
 from seqfuzz.oracles.verdict import Outcome, Verdict, Wrong
 from seqfuzz.strategies.arrays import DType
 from seqfuzz.strategies.blocks.activations import Activation, Function
-from seqfuzz.strategies.blocks.layers import GATES, Cell, Recurrent, Weights
+from seqfuzz.strategies.blocks.recurrent import GATES, Cell, Recurrent, Weights
 from seqfuzz.strategies.data.case import Case, Model
 from seqfuzz.strategies.data.script import Infer
 from seqfuzz.strategies.data.validate import validate
-from seqfuzz.strategies.features import F, closure
+from seqfuzz.strategies.features import F
+from seqfuzz.strategies.rules.table import closure
 
 ROOT = Path(__file__).parent.parent
 SEQFUZZ = [sys.executable, "-m", "seqfuzz"]

@@ -1,6 +1,6 @@
 import re
 
-from seqfuzz.fuzz.cli.main import commands
+from seqfuzz.fuzz.cli.main import commands, load_command
 from seqfuzz.fuzz.conformance.route_table import page
 from seqfuzz.fuzz.report import bug_list
 from seqfuzz.fuzz.store.entry import Status
@@ -21,7 +21,7 @@ def test_the_synopsis_lists_exactly_the_flags_of_each_command():
         re.match(r"env \w+|\w+", part)[0]: set(re.findall(r"--[a-z-]+", part))
         for part in synopsis.split("seqfuzz ")[1:]
     }
-    leaves = dict(commands.commands)
+    leaves = {name: load_command(name) for name in commands.commands}
     leaves |= {f"env {name}": command for name, command in leaves.pop("env").commands.items()}
     assert documented == {
         name: {flag for option in command.params for flag in option.opts if flag.startswith("--")}

@@ -11,7 +11,7 @@ from seqfuzz.fuzz.store.entry import Status
 from seqfuzz.oracles.diagnosis.explain import Observation
 from seqfuzz.oracles.differential import Runner
 from seqfuzz.oracles.verdict import Outcome, Verdict
-from seqfuzz.strategies.drawing.cases import CaseSource
+from seqfuzz.strategies.drawing.keyed import CaseSource
 from seqfuzz.strategies.features import F
 from tests.support import wrong_entry
 

@@ -19,7 +19,7 @@ from seqfuzz.oracles.reference.budget import Effort, Expectation
 from seqfuzz.oracles.stages.stage import Device
 from seqfuzz.oracles.stages.target import Target
 from seqfuzz.strategies.arrays import DType
-from seqfuzz.strategies.blocks.layers import Cell
+from seqfuzz.strategies.blocks.recurrent import Cell
 from seqfuzz.strategies.data.validate import validate
 from tests.support import ROOT
 

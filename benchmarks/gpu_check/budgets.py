@@ -24,10 +24,10 @@ from seqfuzz.oracles.reference.interpreter import Readings, possible_readings
 from seqfuzz.oracles.stages.target import Target
 from seqfuzz.oracles.verdict import Verdict, Wrong, excess_of
 from seqfuzz.strategies.arrays import DType
-from seqfuzz.strategies.blocks.layers import Cell
+from seqfuzz.strategies.blocks.recurrent import Cell
 from seqfuzz.strategies.data.case import Case
 from seqfuzz.strategies.data.traits import features_of
-from seqfuzz.strategies.drawing.cases import CaseSource
+from seqfuzz.strategies.drawing.keyed import CaseSource
 from seqfuzz.strategies.features import F
 from seqfuzz.strategies.text import one_line
 

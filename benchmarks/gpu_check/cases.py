@@ -4,10 +4,10 @@ import numpy as np
 
 from seqfuzz.oracles.stages.route import Route
 from seqfuzz.strategies.arrays import Array, DType
-from seqfuzz.strategies.blocks.layers import GATES, Cell, Recurrent, Weights
+from seqfuzz.strategies.blocks.recurrent import GATES, Cell, Recurrent, Weights
 from seqfuzz.strategies.data.case import Case, Model
 from seqfuzz.strategies.data.script import Infer
-from seqfuzz.strategies.features import OPTIONS
+from seqfuzz.strategies.rules.table import OPTIONS
 
 STEPS, BATCH, WIDTH = 4, 16, 64
 

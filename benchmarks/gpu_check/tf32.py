@@ -20,7 +20,7 @@ from seqfuzz.oracles.reference.interpreter import Tensors
 from seqfuzz.oracles.stages.target import Target
 from seqfuzz.oracles.verdict import Verdict, Wrong
 from seqfuzz.strategies.arrays import Array, DType
-from seqfuzz.strategies.blocks.layers import Cell
+from seqfuzz.strategies.blocks.recurrent import Cell
 from seqfuzz.strategies.data.case import Case, map_values
 from seqfuzz.strategies.text import one_line
 

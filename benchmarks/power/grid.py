@@ -17,16 +17,12 @@ from seqfuzz.oracles.differential import Runner
 from seqfuzz.oracles.process.pool import WorkerSettings
 from seqfuzz.oracles.stages.target import Target
 from seqfuzz.strategies.arrays import Array, DType
-from seqfuzz.strategies.blocks.layers import (
-    GATES,
-    Block,
-    Cell,
-    Memory,
-    Recurrent,
-    Topology,
-    Weights,
-)
-from seqfuzz.strategies.blocks.mixers import Attention, Convolution, StateSpace
+from seqfuzz.strategies.blocks.attention import Attention
+from seqfuzz.strategies.blocks.block import Block
+from seqfuzz.strategies.blocks.convolution import Convolution
+from seqfuzz.strategies.blocks.memory import Memory, Topology
+from seqfuzz.strategies.blocks.recurrent import GATES, Cell, Recurrent, Weights
+from seqfuzz.strategies.blocks.state_space import StateSpace
 from seqfuzz.strategies.data.case import Case, Model
 from seqfuzz.strategies.data.script import Infer, Query, ResetAll
 from seqfuzz.strategies.features import F
@@ -77,7 +73,7 @@ def grid() -> Iterator[Case]:
         yield Case(model, script, frozenset({F.STATEFUL}))
         if model.is_timed:
             yield Case(model, (infer,))
-        if model.layers:
+        if model.of_kind(Recurrent):
             yield Case(model, (attrs.evolve(infer, lengths=np.array([3.0, 5.0, 1.0])),))
 
 

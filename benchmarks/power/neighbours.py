@@ -19,7 +19,7 @@ from seqfuzz.oracles.differential import Runner
 from seqfuzz.oracles.process.pool import WorkerSettings
 from seqfuzz.oracles.stages.stage import Device
 from seqfuzz.oracles.stages.target import Target
-from seqfuzz.strategies.drawing.cases import CaseSource
+from seqfuzz.strategies.drawing.keyed import CaseSource
 from seqfuzz.strategies.rules.scope import Scope
 
 MEASURED = ("onnx/onnxruntime", "onnx/openvino", "openvino", "torch", "flatbuffer/litert")

@@ -22,10 +22,11 @@ from seqfuzz.fuzz.store.corpus import BUNDLED
 from seqfuzz.oracles.backends.routes import ROUTES
 from seqfuzz.oracles.reference.budget import Effort, Expectation
 from seqfuzz.strategies.data.case import BATCH, TIME, Case
-from seqfuzz.strategies.drawing.cases import CaseSource
+from seqfuzz.strategies.drawing.keyed import CaseSource
 from seqfuzz.strategies.editing import edits
-from seqfuzz.strategies.features import CELLS, MIXERS, F
+from seqfuzz.strategies.features import CELLS, F
 from seqfuzz.strategies.rules.scope import Scope
+from seqfuzz.strategies.rules.table import MIXERS
 
 MANY_WORKERS = 64
 WARM_UP_SECONDS = 10

@@ -19,12 +19,12 @@ from seqfuzz.fuzz.campaign.job import Job
 from seqfuzz.fuzz.campaign.plan import Plan
 from seqfuzz.fuzz.campaign.scheduling import events
 from seqfuzz.fuzz.campaign.steering.pair_counts import pack
-from seqfuzz.fuzz.campaign.steering.recipes import Recipe, StartingCorpus
+from seqfuzz.fuzz.campaign.steering.recipes import StartingCorpus
+from seqfuzz.fuzz.campaign.trial import draw, examine, follow_up
 from seqfuzz.fuzz.findings.audits import Audits
 from seqfuzz.fuzz.findings.hits import Match
 from seqfuzz.fuzz.findings.investigate import Investigator
 from seqfuzz.fuzz.findings.known import KnownBugs
-from seqfuzz.fuzz.findings.probe import Probe
 from seqfuzz.fuzz.store.entry import Entry
 from seqfuzz.fuzz.store.failure import Failure
 from seqfuzz.fuzz.store.signature import Signature
@@ -38,10 +38,10 @@ from seqfuzz.oracles.process.worker import die_with_parent
 from seqfuzz.oracles.process.zygote import OutOfTime
 from seqfuzz.oracles.stages.stage import Device
 from seqfuzz.oracles.stages.target import Target
-from seqfuzz.oracles.verdict import Verdict
+from seqfuzz.oracles.verdict import Outcome, Verdict
 from seqfuzz.strategies.data.case import Case
 from seqfuzz.strategies.data.traits import features_of
-from seqfuzz.strategies.drawing.cases import CaseSource
+from seqfuzz.strategies.drawing.keyed import CaseSource
 from seqfuzz.strategies.features import F
 
 _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
@@ -179,11 +179,7 @@ class _Lane:
 
     def _draw(self, job: Job) -> list[Case]:
         with self._meter.on(Work.DRAW):
-            source, key = self._sources[job.route], job.key(self._request.seed)
-            case = Recipe(job.aim, job.parent, job.avoid).draw(source, key, self._starting)
-            if case is None:
-                raise HarnessFault("cases that pass --with and --without are too rare to draw")
-            return [case, *source.other_scripts(key, case, job.more_scripts)]
+            return draw(job, self._request.seed, self._sources[job.route], self._starting)
 
     def _import(self, target: Target) -> float:
         """Return the seconds that it took, which are not the route's to pay."""
@@ -194,42 +190,42 @@ class _Lane:
     def _examine(self, case: Case, target: Target, trial: events.Trial) -> None:
         """Fill in the trial as far as the time allows."""
         started = time.monotonic()
-        outcome = self.runner.check(case, target)
-        self._audits.earn(target.route.name, time.monotonic() - started)
-        trial.verdict, trial.features = outcome.verdict, pack(features_of(case))
-        if outcome.verdict.is_failure:
-            self._attribute(Probe(self.runner, target).latest(case, outcome), target, trial)
+        for result in examine(case, self._investigator(target, self._known)):
+            if isinstance(result, Outcome):
+                self._audits.earn(target.route.name, time.monotonic() - started)
+                outcome, trial.verdict, trial.features = (
+                    result,
+                    result.verdict,
+                    pack(features_of(case)),
+                )
+            elif isinstance(result, Match):
+                trial.sequel = self._hit(result, outcome, target)
+            else:
+                trial.sequel = attrs.evolve(result, seen=None)
+                self._grace, self._may_overrun = STOP_EVERYTHING, True
         # Or what a known bug left behind would end an innocent case, and never do so again.
         sides = {target, target.on_cpu} if outcome.verdict is not Verdict.UNSUPPORTED else ()
         if any(self._bugs_on(side).may_corrupt(case) for side in sides):
             for side in sides:
                 self.runner.restart(side)
 
-    def _attribute(self, failure: Failure, target: Target, trial: events.Trial) -> None:
-        trial.sequel = attrs.evolve(failure, seen=None)
-        self._grace, self._may_overrun = STOP_EVERYTHING, True
-        with self._meter.on(Work.ATTRIBUTE):
-            found = self._investigator(target, self._known).attribute(failure)
-        if isinstance(found, Match):
-            trial.sequel = self._hit(found, failure, target)
-        else:
-            trial.sequel = attrs.evolve(found, seen=None)
-
     def _bugs_on(self, target: Target) -> KnownBugs:
         if target not in self._bugs:
             self._bugs[target] = KnownBugs.on(target, self._known)
         return self._bugs[target]
 
-    def _hit(self, match: Match, failure: Failure, target: Target) -> events.Hit:
-        return events.Hit(match, failure.outcome.verdict, self.runner.worker(target).versions())
+    def _hit(self, match: Match, outcome: Outcome, target: Target) -> events.Hit:
+        return events.Hit(match, outcome.verdict, self.runner.worker(target).versions())
 
     def _shrink(
         self, failure: Failure, target: Target, known: dict[str, Signature]
     ) -> Entry | events.Hit | events.Fault | None:
         self._grace, self._may_overrun = STOP_EVERYTHING, False
         try:
-            result = self._investigator(target, known).follow_up(failure)
-            return self._hit(result, failure, target) if isinstance(result, Match) else result
+            result = follow_up(failure, self._investigator(target, known))
+            return (
+                self._hit(result, failure.outcome, target) if isinstance(result, Match) else result
+            )
         except OutOfTime:
             return None
         except Exception as error:

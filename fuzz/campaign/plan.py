@@ -19,9 +19,10 @@ from seqfuzz.oracles.differential import Runner
 from seqfuzz.oracles.process.pool import WorkerSettings
 from seqfuzz.oracles.stages.route import Route
 from seqfuzz.oracles.stages.stage import Device
-from seqfuzz.strategies.drawing.cases import PROBE_ATTEMPTS, CaseSource
-from seqfuzz.strategies.features import SWITCHES, closure, ordered
+from seqfuzz.strategies.drawing.keyed import PROBE_ATTEMPTS, CaseSource
+from seqfuzz.strategies.features import ordered
 from seqfuzz.strategies.rules.scope import Scope
+from seqfuzz.strategies.rules.table import SWITCHES, closure
 
 
 @attrs.frozen
@@ -133,6 +134,6 @@ def _out_of_scope(request: Request, route: Route) -> str | None:
         return f"it is only for cases with {', '.join(ordered(ruled_out))}"
     if foreign := required & SWITCHES - scope.switches:
         return f"it has no option {', '.join(ordered(foreign))}"
-    if not scope.allows(required) or CaseSource(scope).draw("any", PROBE_ATTEMPTS) is None:
+    if CaseSource(scope).draw("any", PROBE_ATTEMPTS) is None:
         return "none of its cases passes --with and --without"
     return None

@@ -7,6 +7,7 @@ import time
 from typing import Protocol
 
 import attrs
+from hypothesis.strategies import SearchStrategy
 
 from seqfuzz.fuzz.bookkeeping.deadline import (
     STOP_EVERYTHING,
@@ -30,7 +31,7 @@ from seqfuzz.oracles.stages.stage import Device
 from seqfuzz.oracles.user_model.hosts import Host, Hosts
 from seqfuzz.oracles.user_model.judge import Judge, Judgement
 from seqfuzz.oracles.verdict import Outcome, Verdict
-from seqfuzz.strategies.drawing.given import KeyedDraws
+from seqfuzz.strategies.drawing.keyed import draw_by_key
 from seqfuzz.strategies.features import Feature, ordered
 from seqfuzz.strategies.text import listed
 from seqfuzz.strategies.user_model.case import UserCase, relations_of
@@ -132,7 +133,7 @@ class _Loop:
                 break
             if (relations := self._to_draw()) != drawn_for or draws is None:
                 draws, drawn_for = self._draws(relations), relations
-            case = self._first() if index == 0 else draws.draw(f"{request.seed}/{index}")
+            case = self._first() if index == 0 else draw_by_key(draws, f"{request.seed}/{index}")
             assert case is not None
             try:
                 self._take(case, self.judge.judge(case), index)
@@ -147,9 +148,9 @@ class _Loop:
         plain = self.judge.others and not self.tally.plan.request.required
         return [*holding, *[None] * (len(holding) if plain else 0)] or [None]
 
-    def _draws(self, relations: list[Feature | None]) -> KeyedDraws[UserCase]:
+    def _draws(self, relations: list[Feature | None]) -> SearchStrategy[UserCase]:
         loading, samples = self.judge.primary.loading, self.tally.plan.understood.samples
-        return KeyedDraws(user_cases(loading.source, loading.interface, relations, samples))
+        return user_cases(loading.source, loading.interface, relations, samples)
 
     def _first(self) -> UserCase:
         loading, samples = self.judge.primary.loading, self.tally.plan.understood.samples

@@ -5,16 +5,8 @@ from collections.abc import Iterator
 from seqfuzz.oracles.backends.routes import ROUTES
 from seqfuzz.oracles.stages.route import Route
 from seqfuzz.oracles.stages.stage import Device, Stage
-from seqfuzz.strategies.features import (
-    CELLS,
-    IMPLIES,
-    MISTAKES,
-    RELATIONS,
-    F,
-    Feature,
-    closure,
-    ordered,
-)
+from seqfuzz.strategies.features import CELLS, MISTAKES, RELATIONS, F, Feature, ordered
+from seqfuzz.strategies.rules.table import IMPLIES, closure
 
 _COLUMNS = {
     "Models": (

@@ -17,11 +17,11 @@ from seqfuzz.oracles.stages.route import COSTLY_SLOWNESS
 from seqfuzz.oracles.stages.target import Target
 from seqfuzz.oracles.verdict import Outcome
 from seqfuzz.strategies.arrays import Array, DType
-from seqfuzz.strategies.blocks.layers import Cell, Recurrent, Weights
+from seqfuzz.strategies.blocks.recurrent import Cell, Recurrent, Weights
 from seqfuzz.strategies.data.case import Case, Model
 from seqfuzz.strategies.data.script import Infer, Mistake, Misuse, Query, Reset, ResetAll, Set, Step
 from seqfuzz.strategies.data.traits import features_of
-from seqfuzz.strategies.drawing.cases import CaseSource
+from seqfuzz.strategies.drawing.keyed import CaseSource
 from seqfuzz.strategies.editing import edits
 from seqfuzz.strategies.editing.switch_off import switch_off
 from seqfuzz.strategies.features import MISTAKES, F, ordered

@@ -11,7 +11,8 @@ from seqfuzz.strategies.data.case import Case
 from seqfuzz.strategies.data.traits import features_of
 from seqfuzz.strategies.editing.relatives import other_operators
 from seqfuzz.strategies.editing.switch_off import switch_off
-from seqfuzz.strategies.features import PLAINEST, Features, most_specific, ordered
+from seqfuzz.strategies.features import Features, ordered
+from seqfuzz.strategies.rules.table import PLAINEST, most_specific
 
 Run = Callable[[Case], Failure | None]
 

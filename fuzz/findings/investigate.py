@@ -40,7 +40,7 @@ from seqfuzz.oracles.stages.target import Target
 from seqfuzz.oracles.verdict import Outcome, Verdict, Wrong
 from seqfuzz.strategies.data.case import Case
 from seqfuzz.strategies.editing.switch_off import switch_off
-from seqfuzz.strategies.features import most_specific
+from seqfuzz.strategies.rules.table import most_specific
 
 
 @attrs.define
@@ -157,38 +157,19 @@ class Investigator:
     def confirm(self, failure: Failure) -> Failure | None:
         return confirm(failure, self._probe.fresh, self.must_hurry)
 
-    def follow_up(self, failure: Failure) -> Match | Entry | None:
-        """The whole way, for a failure that had no known bug. None if it does not repeat."""
-        # Its bug may have got an entry while it waited. A doubted one is shrunk again anyway.
-        if isinstance(left := failure if failure.is_doubted else self.attribute(failure), Match):
-            return left
-        investigator, left = self.responsible(left)
-        confirmed = investigator.confirm(left)
-        if confirmed and confirmed.symptom != left.symptom:
-            if isinstance(left := investigator.attribute(confirmed), Match):
-                return left
-            confirmed = investigator.confirm(left)
-        if confirmed is None:
-            return None
-        investigator, study = investigator._study(confirmed)
-        with contextlib.suppress(OutOfTime):
-            if match := study.known_as():
-                return match
-        return investigator._entry(study)
-
     def write_up(self, confirmed: Failure) -> Entry:
         """Make the best entry that the time allows. A confirmed failure is never dropped."""
-        investigator, study = self._study(confirmed)
-        return investigator._entry(study)
+        investigator, studied = self.study(confirmed)
+        return investigator.entry(studied)
 
-    def _study(self, confirmed: Failure) -> tuple["Investigator", Study]:
+    def study(self, confirmed: Failure) -> tuple["Investigator", Study]:
         investigator, theirs = self.responsible(confirmed)
         study = Study(investigator.shrinker, investigator._probe.with_results(theirs))
         with contextlib.suppress(OutOfTime):
             study.carry_out()
         return investigator, study
 
-    def _entry(self, study: Study) -> Entry:
+    def entry(self, study: Study) -> Entry:
         route, device, failure = self.target.route, self.target.device, study.failure
         versions = self.runner.worker(self.target).versions()
         lies_in = by_symptom(failure.outcome) if self._on_gpu else None

@@ -19,7 +19,8 @@ from seqfuzz.oracles.verdict import Verdict, Wrong
 from seqfuzz.strategies.data.case import Case
 from seqfuzz.strategies.data.traits import features_of
 from seqfuzz.strategies.editing.switch_off import switch_off
-from seqfuzz.strategies.features import Features, closure
+from seqfuzz.strategies.features import Features
+from seqfuzz.strategies.rules.table import closure
 
 MOST_AT_ONCE = 5  # Faulty models in one composition.
 

@@ -13,8 +13,8 @@ from seqfuzz.fuzz.store.failure import Failure
 from seqfuzz.oracles.backends.named_routes import route_named, with_default_kernels
 from seqfuzz.oracles.stages.stage import Device
 from seqfuzz.oracles.verdict import Outcome, Verdict, Wrong, beyond_budget, digits, excess_of
-from seqfuzz.strategies.data.case import Case
-from seqfuzz.strategies.data.describe import model_words, step_words
+from seqfuzz.strategies.data.case import Case, model_words
+from seqfuzz.strategies.data.describe import step_words
 from seqfuzz.strategies.text import clipped, counted, one_line, versions_words
 from seqfuzz.strategies.user_model.case import Call
 

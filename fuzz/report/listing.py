@@ -9,7 +9,8 @@ import attrs
 
 from seqfuzz.fuzz.store.entry import Entry, Kind, Status, device_json
 from seqfuzz.oracles.stages.stage import Device
-from seqfuzz.strategies.features import Features, closure, ordered
+from seqfuzz.strategies.features import Features, ordered
+from seqfuzz.strategies.rules.table import closure
 from seqfuzz.strategies.text import counted
 
 _KINDS, _STATUSES = list(Kind), list(Status)

@@ -8,7 +8,8 @@ import numpy as np
 from seqfuzz.fuzz.store.entry import Entry, Status
 from seqfuzz.oracles.verdict import Outcome, Verdict, Wrong
 from seqfuzz.strategies.data.case import Case
-from seqfuzz.strategies.data.validate import InvalidCase, validate
+from seqfuzz.strategies.data.validate import validate
+from seqfuzz.strategies.errors import InvalidCase
 from seqfuzz.strategies.user_model.case import validate_user_case
 
 _ID = re.compile(r"[A-Za-z0-9][A-Za-z0-9_-]{0,63}")

@@ -9,18 +9,9 @@ from seqfuzz.oracles.diagnosis.misreadings import JOINT
 from seqfuzz.oracles.verdict import NEXT_LINE, Outcome, Verdict, Wrong
 from seqfuzz.strategies.data.case import Case
 from seqfuzz.strategies.data.traits import features_of
-from seqfuzz.strategies.features import (
-    CELLS,
-    FUNCTIONS,
-    MISTAKES,
-    MIXERS,
-    F,
-    Features,
-    closure,
-    most_specific,
-    ordered,
-)
+from seqfuzz.strategies.features import CELLS, FUNCTIONS, MISTAKES, F, Features, ordered
 from seqfuzz.strategies.rules.phrases import in_words
+from seqfuzz.strategies.rules.table import MIXERS, closure, most_specific
 from seqfuzz.strategies.text import one_line
 
 # How much data or which values a case happens to have. A bug can often be reached both with and

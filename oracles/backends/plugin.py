@@ -1,12 +1,12 @@
 """A user's own runtime, from one file. docs/plugins.md describes it.
 
-Its declarations are read without running it, so only workers import its runtime.
+Here only the lines that its declarations depend on are run, so only workers import its runtime.
 """
 
 import ast
 import re
 import sys
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
 from seqfuzz.oracles.backends.onnx import model_file as onnx_file
@@ -31,6 +31,18 @@ _NAMES_ARE_THE_PLUGINS = lacks(
 )
 
 
+# Workers tell a mistake in a program from a runtime's error by the start of the file's name.
+_MODULE = """\
+import sys
+import types
+
+PLUGIN = '''
+{text}
+'''
+plugin = sys.modules["seqfuzz_plugin"] = types.ModuleType("seqfuzz_plugin")
+exec(compile(PLUGIN, "<program plugin>", "exec"), vars(plugin))"""
+
+
 class BadPlugin(Exception):
     """The message says what to change in the file."""
 
@@ -40,54 +52,91 @@ def plugin_route(source: str) -> Route:
         tree = ast.parse(source)
     except (SyntaxError, ValueError) as error:
         raise BadPlugin(f"it is not valid Python: {error}") from None
-    statements = dict(_declarations(tree))
-    declared = {name: _value(name, statement) for name, statement in statements.items()}
+    declared = _declarations(tree)
     name, format_name = declared.get("NAME", ""), declared.get("FORMAT", "").lower()
     if not re.fullmatch(r"[a-z0-9][a-z0-9_-]{0,39}", name):
         raise BadPlugin('it needs a NAME of lower-case letters, digits and "-": NAME = "mine"')
     if format_name not in _FORMATS:
         raise BadPlugin(f"it needs a FORMAT. {suggestion(format_name, _FORMATS)}")
     devices = _devices(declared.get("DEVICES", ["CPU"]))
-    _require_definitions(tree, devices)
+    defined = {name for statement in tree.body for name in _changed_by(statement)}
+    if "Session" not in defined:
+        raise BadPlugin("it needs a class Session, with __init__(model, device) and infer(feeds)")
+    if Device.GPU in devices and "find_gpu" not in defined:
+        raise BadPlugin("with a GPU it needs find_gpu(), which returns the GPU's name or raises")
     builder, drawn, of_user = _FORMATS[format_name]
     absent = [Limit(frozenset(), f"it has no {d} code", d) for d in CHOOSABLE if d not in devices]
     stage = Stage(
         name,
-        modules=tuple(dict.fromkeys(_packages(tree))),
+        modules=tuple(dict.fromkeys(_packages(tree.body))),
         limits=(*_limits(declared.get("UNSUPPORTED", {})), *_NAMES_ARE_THE_PLUGINS, *absent),
         environment=_environment(declared.get("ENVIRONMENT", {})),
         cpu_only=Device.GPU not in devices,
         sources=(onnx_file.__file__,),
-        code=_code(source, tree, [*statements.values()]),
+        code=_as_module(source),
         cause=r"(?s)\s*(.+)",
     )
     runtime = Runtime(
         stage,
-        open=lambda _, device: f'session = Session({drawn}, "{device}")',
+        open=lambda _, device: f'session = plugin.Session({drawn}, "{device}")',
+        find_gpu="plugin.find_gpu()",
         needs_cuda=False,
-        open_user_model=f'session = Session({of_user}, "{{device}}")',
+        open_user_model=f'session = plugin.Session({of_user}, "{{device}}")',
     )
     return Route(builder, (), runtime, f"{format_name}/{name}")
 
 
-def _declarations(tree: ast.Module) -> Iterator[tuple[str, ast.Assign | ast.AnnAssign]]:
-    for node in tree.body:
-        match node:
-            case ast.Assign([ast.Name(name)]) | ast.AnnAssign(ast.Name(name)) if name in _DECLARED:
-                yield name, node
+def _declarations(tree: ast.Module) -> dict[str, Any]:
+    needed, before = set(_DECLARED), set[str]()
+    while needed != before:
+        lines = [line for line in tree.body if not needed.isdisjoint(_changed_by(line))]
+        nodes = [node for line in lines for node in ast.walk(line)]
+        before, needed = needed, needed | {n.id for n in nodes if isinstance(n, ast.Name)}
+    for package in _packages(nodes):
+        raise BadPlugin(
+            f"{', '.join(_DECLARED)} cannot depend on {package}: only workers import it"
+        )
+    found: dict[str, Any] = {"__name__": "plugin"}
+    for line in lines:
+        try:
+            exec(compile(ast.Module([line], []), "<plugin>", "exec"), found)
+        except Exception as error:
+            raise BadPlugin(f"line {line.lineno}: {error!r}") from None
+    return {name: _value(name, found[name]) for name in _DECLARED if name in found}
 
 
-def _value(name: str, statement: ast.Assign | ast.AnnAssign) -> Any:
-    try:
-        value = ast.literal_eval(statement.value or "")
-    except (ValueError, TypeError, SyntaxError):
-        value = None
-    value = list(value) if isinstance(value, tuple) else value
+def _changed_by(node: ast.AST) -> Iterator[str]:
+    """The global names that a statement binds, or whose values it may change."""
+    match node:
+        case ast.FunctionDef(name) | ast.ClassDef(name) | ast.Name(name, ast.Store()):
+            yield name
+        case ast.alias(name, alias):
+            yield alias or name.partition(".")[0]
+        case ast.Subscript(ast.Name(name), _, ast.Store()):
+            yield name
+        case ast.Expr(ast.Call(ast.Attribute(ast.Name(name)))) if name in _DECLARED:
+            yield name
+        case ast.If(test) if ast.unparse(test) == "__name__ == '__main__'":
+            pass
+        case ast.comprehension():
+            pass
+        case _:
+            yield from (name for child in ast.iter_child_nodes(node) for name in _changed_by(child))
+
+
+def _value(name: str, value: Any) -> Any:
+    value = list(value) if isinstance(value, tuple | set) else value
     parts = [*value, *value.values()] if isinstance(value, dict) else value
-    if type(value) is not _DECLARED[name] or not all(isinstance(part, str) for part in parts):
+    if not isinstance(value, _DECLARED[name]) or not all(isinstance(part, str) for part in parts):
         kind = {str: "a string", list: "a list of strings", dict: "a dict of strings"}
-        raise BadPlugin(f"line {statement.lineno}: write {name} out, as {kind[_DECLARED[name]]}")
+        raise BadPlugin(f"{name} must be {kind[_DECLARED[name]]}")
     return value
+
+
+def _as_module(source: str) -> str:
+    """Code that runs the file as a module of its own, so that its names and ours stay apart."""
+    text = source.strip("\n").replace("\\", "\\\\").replace("'''", r"\'\'\'")
+    return _MODULE.format(text=text)
 
 
 def _devices(names: list[str]) -> set[Device]:
@@ -96,16 +145,8 @@ def _devices(names: list[str]) -> set[Device]:
     return {Device[name.upper()] for name in names}
 
 
-def _require_definitions(tree: ast.Module, devices: set[Device]) -> None:
-    defined = {n.name for n in tree.body if isinstance(n, ast.ClassDef | ast.FunctionDef)}
-    if "Session" not in defined:
-        raise BadPlugin("it needs a class Session, with __init__(model, device) and infer(feeds)")
-    if Device.GPU in devices and "find_gpu" not in defined:
-        raise BadPlugin("with a GPU it needs find_gpu(), which returns the GPU's name or raises")
-
-
-def _packages(tree: ast.Module) -> Iterator[str]:
-    for node in tree.body:
+def _packages(nodes: Iterable[ast.AST]) -> Iterator[str]:
+    for node in nodes:
         if isinstance(node, ast.ImportFrom) and node.level:
             raise BadPlugin(f"line {node.lineno}: a reproducer could not follow a relative import")
         names = [alias.name for alias in node.names] if isinstance(node, ast.Import) else []
@@ -129,21 +170,3 @@ def _environment(variables: Mapping[str, str]) -> tuple[tuple[str, str], ...]:
     if not all(name.isidentifier() and value.isprintable() for name, value in variables.items()):
         raise BadPlugin("ENVIRONMENT maps the names of variables to single lines of text")
     return tuple(variables.items())
-
-
-def _code(source: str, tree: ast.Module, declarations: list[ast.stmt]) -> str:
-    """The file, less what has no place in the middle of a reproducer."""
-    used = {n.id for n in ast.walk(tree) if isinstance(n, ast.Name) and type(n.ctx) is ast.Load}
-    dropped = [node for node in declarations if not used.intersection(_bound_by(node))]
-    dropped += tree.body[:1] if ast.get_docstring(tree) else []
-    for node in tree.body:
-        is_main = isinstance(node, ast.If) and ast.unparse(node.test) == "__name__ == '__main__'"
-        if is_main or (isinstance(node, ast.ImportFrom) and node.module == "__future__"):
-            dropped.append(node)
-    gone = {line for node in dropped for line in range(node.lineno, (node.end_lineno or 0) + 1)}
-    kept = (line for number, line in enumerate(source.split("\n"), 1) if number not in gone)
-    return re.sub(r"\n{4,}(?=class |def )", "\n\n\n", "\n".join(kept)).strip()
-
-
-def _bound_by(node: ast.stmt) -> set[str]:
-    return {child.id for child in ast.walk(node) if isinstance(child, ast.Name)}

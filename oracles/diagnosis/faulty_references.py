@@ -13,7 +13,8 @@ from seqfuzz.oracles.reference.integer_lstm import IntegerDirection
 from seqfuzz.oracles.reference.interpreter import Reference, Tensors
 from seqfuzz.strategies.arrays import Array
 from seqfuzz.strategies.blocks.activations import Function
-from seqfuzz.strategies.blocks.layers import Gate, Memory, Recurrent, Topology, Weights
+from seqfuzz.strategies.blocks.memory import Memory, Topology
+from seqfuzz.strategies.blocks.recurrent import Gate, Recurrent, Weights
 from seqfuzz.strategies.data.case import OUTPUT
 from seqfuzz.strategies.data.script import Infer, Reset, ResetAll, Set, Step
 

@@ -13,7 +13,7 @@ from seqfuzz.oracles.reference.interpreter import Reference
 from seqfuzz.oracles.verdict import Outcome, beyond_budget
 from seqfuzz.strategies.arrays import Array
 from seqfuzz.strategies.blocks.activations import Activation
-from seqfuzz.strategies.blocks.layers import GATES, Cell, Gate
+from seqfuzz.strategies.blocks.recurrent import GATES, Cell, Gate
 from seqfuzz.strategies.data.case import OUTPUT, Case
 from seqfuzz.strategies.data.script import Infer
 

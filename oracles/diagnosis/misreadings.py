@@ -11,7 +11,7 @@ from seqfuzz.oracles.reference.arithmetic import PRECISIONS, Precision
 from seqfuzz.oracles.reference.interpreter import Reference
 from seqfuzz.strategies.arrays import Array, DType
 from seqfuzz.strategies.blocks.activations import DEFAULT_PARAMETERS, Activation, Function
-from seqfuzz.strategies.blocks.layers import (
+from seqfuzz.strategies.blocks.recurrent import (
     DEFAULT_ACTIVATIONS,
     GATES,
     Cell,
@@ -75,6 +75,14 @@ def composed(misreadings: Sequence[Misreading]) -> Misreading:
     )
 
 
+def _of_layers(change: Callable[[Recurrent], Recurrent]) -> Edit:
+    return lambda case: edits.map_blocks(case, Recurrent, change)
+
+
+def _of_sides(change: Callable[[Weights], Weights]) -> Edit:
+    return _of_layers(lambda layer: layer.map_directions(change))
+
+
 def _as_model(name: str, how: str, needs: Feature, edit: Edit) -> Misreading:
     return Misreading(name, f"{_EQUALS} {how}.", needs, edit)
 
@@ -97,7 +105,7 @@ def _parameters(change: Callable[[Activation], tuple[float, ...]]) -> Edit:
     def changed(_: int, given: Activation) -> Activation:
         return Activation(given.function, change(given))
 
-    return lambda case: edits.map_activations(case, changed)
+    return _of_layers(lambda layer: layer.map_activations(changed))
 
 
 def _zero_defaults(*functions: Function) -> Edit:
@@ -133,15 +141,13 @@ def _ignored_features() -> Iterator[Misreading]:
         "ignores_initial_cell",
         "with its initial h, but with c started from zero",
         F.INITIAL_STATE,
-        edits.of_layers(lambda layer: attrs.evolve(layer, initial_c=None)),
+        _of_layers(lambda layer: attrs.evolve(layer, initial_c=None)),
     )
     yield _as_model(
         "ignores_recurrent_bias",
         "without the bias of its recurrent side",
         F.BIAS,
-        edits.of_sides(
-            lambda s: s if s.bias is None else attrs.evolve(s, bias=s.bias * [[[1]], [[0]]])
-        ),
+        _of_sides(lambda s: s if s.bias is None else attrs.evolve(s, bias=s.bias * [[[1]], [[0]]])),
     )
 
 
@@ -169,7 +175,7 @@ def _activations() -> Iterator[Misreading]:
         "cell_through_tanh",
         "with tanh, and not its own activation, on the cell's way out",
         F.ACTIVATIONS,
-        edits.of_sides(tanh_on_cell),
+        _of_sides(tanh_on_cell),
     )
     how = "with softplus as log(1 + exp(x)), in which exp overflows"
     yield _as_reference("softplus_overflows", how, F.SOFTPLUS, faulty.SoftplusOverflows)
@@ -180,7 +186,7 @@ def _other_functions() -> Iterator[Misreading]:
         def change(_: int, old: Activation) -> Activation:
             return Activation(used) if old.function is given else old
 
-        return lambda case: edits.map_activations(case, change)
+        return _of_layers(lambda layer: layer.map_activations(change))
 
     plain = (Function.RELU, Function.LINEAR, Function.TANH, Function.SIGMOID)
     for given, used in itertools.product(Function, plain):
@@ -220,9 +226,7 @@ def _reordered(cell: Cell, rows: list[int]) -> Edit:
         bias = None if side.bias is None else side.bias[:, rows]
         return attrs.evolve(side, input=side.input[rows], recurrent=side.recurrent[rows], bias=bias)
 
-    return edits.of_layers(
-        lambda layer: layer.map_directions(reorder) if layer.cell is cell else layer
-    )
+    return _of_layers(lambda layer: layer.map_directions(reorder) if layer.cell is cell else layer)
 
 
 def _directions() -> Iterator[Misreading]:
@@ -237,7 +241,7 @@ def _directions() -> Iterator[Misreading]:
     how = "with the backward pass's output left in reverse order"
     yield _as_reference("backward_left_reversed", how, F.BACKWARD, faulty.BackwardOutputReversed)
     how = "with its forward and backward weights swapped"
-    yield _as_model("directions_swapped", how, F.BIDIRECTIONAL, edits.of_layers(exchanged))
+    yield _as_model("directions_swapped", how, F.BIDIRECTIONAL, _of_layers(exchanged))
     how = "with the backward half of its output first"
     yield _as_reference(
         "halves_swapped", how, F.BIDIRECTIONAL, faulty.DirectionsJoinedBackwardFirst
@@ -278,12 +282,12 @@ def _state() -> Iterator[Misreading]:
     how = "with each output one time step late"
     yield _as_reference("sequence_late", how, F.RECURRENT, faulty.OutputOneStepLate)
     how = "with its recurrent weights transposed"
-    yield _as_model("recurrent_transposed", how, F.RECURRENT, edits.of_sides(transposed))
+    yield _as_model("recurrent_transposed", how, F.RECURRENT, _of_sides(transposed))
     yield _as_model(
         "ignores_recurrent_weights",
         "without its recurrent weights",
         F.RECURRENT,
-        edits.of_sides(lambda side: attrs.evolve(side, recurrent=0 * side.recurrent)),
+        _of_sides(lambda side: attrs.evolve(side, recurrent=0 * side.recurrent)),
     )
 
 

@@ -9,7 +9,7 @@ from seqfuzz.oracles.diagnosis.misreadings import Misreading, composed
 from seqfuzz.oracles.reference.arithmetic import Exact
 from seqfuzz.oracles.reference.interpreter import Readings, Reference, Tensors
 from seqfuzz.strategies.arrays import Array, Shape
-from seqfuzz.strategies.blocks.layers import Recurrent
+from seqfuzz.strategies.blocks.recurrent import Recurrent
 from seqfuzz.strategies.data.case import Case
 from seqfuzz.strategies.data.script import Infer
 

@@ -5,7 +5,7 @@ import numpy as np
 
 from seqfuzz.oracles.metamorphic.relation import Relation, other_input
 from seqfuzz.strategies.arrays import Array
-from seqfuzz.strategies.blocks.feedforward import Axis
+from seqfuzz.strategies.blocks.block import Axis
 from seqfuzz.strategies.data.case import BATCH, OUTPUT
 from seqfuzz.strategies.data.script import Infer
 
@@ -15,7 +15,7 @@ class IndependentRows(Relation):
 
     def infer(self, index: int, step: Infer) -> str:
         model = self.case.model
-        other = other_input(self.case, step).x if model.embedding or model.quantisation else np.nan
+        other = other_input(self.case, step).x if model.vocabulary or model.quantisation else np.nan
         x = np.where(_kept(step.x, BATCH), step.x, other)
         return (
             f"seen = session.infer({self.writer.feeds(f'{index}_again', attrs.evolve(step, x=x))})"

@@ -63,8 +63,8 @@ class Relation:
 
 def other_input(case: Case, infer: Infer) -> Infer:
     """An inference like this one, on other values."""
-    if embedding := case.model.embedding:
-        return attrs.evolve(infer, x=(infer.x + 1) % len(embedding.table))
+    if tokens := case.model.vocabulary:
+        return attrs.evolve(infer, x=(infer.x + 1) % tokens)
     return attrs.evolve(infer, x=-1 - infer.x[::-1])
 
 

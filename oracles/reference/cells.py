@@ -4,7 +4,14 @@ import attrs
 
 from seqfuzz.oracles.reference.arithmetic import Exact
 from seqfuzz.strategies.arrays import Array
-from seqfuzz.strategies.blocks.layers import GATES, PEEPHOLE_GATES, Cell, Gate, Recurrent, Weights
+from seqfuzz.strategies.blocks.recurrent import (
+    GATES,
+    PEEPHOLE_GATES,
+    Cell,
+    Gate,
+    Recurrent,
+    Weights,
+)
 
 CellState = dict[str, Array]  # h, and an LSTM's c, as [run, batch, width]
 

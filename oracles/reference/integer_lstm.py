@@ -10,7 +10,7 @@ import numpy as np
 from seqfuzz.oracles.reference.arithmetic import Exact
 from seqfuzz.oracles.reference.cells import CellState
 from seqfuzz.strategies.arrays import Array
-from seqfuzz.strategies.blocks.layers import (
+from seqfuzz.strategies.blocks.recurrent import (
     DEFAULT_ACTIVATIONS,
     GATES,
     Cell,

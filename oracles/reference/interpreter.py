@@ -6,21 +6,17 @@ from enum import Enum, auto
 
 import numpy as np
 
+from seqfuzz.oracles.reference import attention, convolution, state_space  # noqa: F401 - they register
 from seqfuzz.oracles.reference.arithmetic import Exact
 from seqfuzz.oracles.reference.cells import Direction
+from seqfuzz.oracles.reference.feedforward import transform
 from seqfuzz.oracles.reference.integer_lstm import IntegerDirection, IntegerWeights, input_grid
-from seqfuzz.oracles.reference.mixing import mix, normalise
+from seqfuzz.oracles.reference.mixing import mix
 from seqfuzz.strategies.arrays import Array, Shape
-from seqfuzz.strategies.blocks.feedforward import (
-    Embedding,
-    Feedforward,
-    Linear,
-    Normalisation,
-    Residual,
-    Transpose,
-)
-from seqfuzz.strategies.blocks.layers import Memory, Recurrent, Topology, Weights, grows
-from seqfuzz.strategies.blocks.mixers import Attention, Mixer
+from seqfuzz.strategies.blocks.block import Feedforward, Mixer
+from seqfuzz.strategies.blocks.memory import Memory, Topology
+from seqfuzz.strategies.blocks.recurrent import Recurrent, Weights
+from seqfuzz.strategies.blocks.residual import Residual
 from seqfuzz.strategies.data.case import OUTPUT, Case, final
 from seqfuzz.strategies.data.script import Infer, Query, Reset, ResetAll, Set, Step
 from seqfuzz.strategies.data.traits import features_of
@@ -99,7 +95,7 @@ class Reference:
         shape = self._states[name].shape
         if name not in self._written and Reading.LATE_INITIALISER in self._readings:
             empty = (0, *shape[1:])
-            return self._for_each_run(np.zeros(empty if grows(self._states[name].block) else shape))
+            return self._for_each_run(np.zeros(empty if self._states[name].block.grows else shape))
         return self._read(name, shape)
 
     def _read(self, name: str, shape: Shape) -> Array:
@@ -124,27 +120,15 @@ class Reference:
                 flow, state = self._mixer(index, block, flow, state, infer.beams)
             elif isinstance(block, Residual):
                 flow = self._math.add(index, flow, inputs[index - block.span])
+            elif isinstance(block, Feedforward):
+                flow = transform(block, self._math, index, flow)
             else:
-                flow = self._feedforward(index, block, flow)
+                raise NotImplementedError(f"{type(block).__name__} has no reference")
             written |= {f"{name}{index}": values for name, values in state.items()}
         if F.STATEFUL in self._case.options:
             self._written = written
         results = {OUTPUT: flow} | {final(name): values for name, values in written.items()}
         return {name: results[name] for name in self._case.outputs}
-
-    def _feedforward(self, index: int, block: Feedforward, x: Array) -> Array:
-        match block:
-            case Linear(weight, offset):
-                self._math.expect(x)
-                offsets = None if offset is None else offset[None, None]
-                return self._math.dot(index, [(weight[None], x)], offsets)[..., 0, :]
-            case Embedding(table):
-                return np.asarray(table[x[..., 0].astype(int)])
-            case Normalisation():
-                return normalise(self._math, index, block, x)
-            case Transpose(first, second):
-                return x.swapaxes(first + 1, second + 1)
-        return x.reshape(len(x), *block.output_shape(x.shape[1:]))
 
     def _memory(self, index: int, block: Memory, x: Array, state: Tensors) -> tuple[Array, Tensors]:
         if block.topology is Topology.DELAY:
@@ -160,9 +144,9 @@ class Reference:
         self, index: int, block: Mixer, x: Array, state: Tensors, beams: Array | None
     ) -> tuple[Array, Tensors]:
         [(name, held)] = state.items()
-        if beams is not None and isinstance(block, Attention):
+        if beams is not None and block.takes_beams:
             held = held[:, :, beams.astype(int)]
-        y, held = mix(self._math, index, block, x, held)
+        y, held = mix(block, self._math, index, x, held)
         return y, {name: held}
 
     def _recurrent(

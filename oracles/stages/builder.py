@@ -3,22 +3,26 @@
 import functools
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
-from typing import ClassVar
+from typing import Any, ClassVar
 
 import numpy as np
 
 from seqfuzz.oracles.reference.interpreter import Tensors
 from seqfuzz.oracles.stages.stage import Stage
 from seqfuzz.strategies.arrays import Array
-from seqfuzz.strategies.blocks.feedforward import Reshaping
-from seqfuzz.strategies.blocks.layers import GATES, Cell, GateOrder
-from seqfuzz.strategies.blocks.mixers import Attention, Mixer
+from seqfuzz.strategies.blocks.attention import Attention
+from seqfuzz.strategies.blocks.block import Mixer
+from seqfuzz.strategies.blocks.kinds import KIND_OF
+from seqfuzz.strategies.blocks.recurrent import GATES, Cell, GateOrder
+from seqfuzz.strategies.blocks.reshaping import Reshaping
 from seqfuzz.strategies.data.case import OUTPUT, Case, State, final
 from seqfuzz.strategies.data.script import Infer
-from seqfuzz.strategies.features import SWITCHES, F, Feature, Features
-from seqfuzz.strategies.rules.compatibility import GROUPS
+from seqfuzz.strategies.features import F, Feature, Features
+from seqfuzz.strategies.rules.table import GROUPS, SWITCHES
 
 SIDES = ("forward", "backward")
+# What a builder can offer if its framework has general tensor operations.
+GENERAL_OPERATIONS = (F.NORMALISATION, F.RESIDUAL, F.WITHOUT_H, F.WITHOUT_C)
 
 
 class Builder(ABC):
@@ -55,7 +59,7 @@ class Builder(ABC):
     @functools.cached_property
     def batch_first(self) -> bool:
         """Whether the input, and every sequence that enters a layer, has the batch first."""
-        return self.has(F.BATCH_FIRST) and bool(self.case.model.layers)
+        return self.has(F.BATCH_FIRST) and self.case.model.is_timed
 
     def swapped(self, index: int) -> bool:
         """Whether the block at `index`, or the output after the last, gets the batch first.
@@ -80,7 +84,7 @@ class Builder(ABC):
 
     def input_values(self, x: Array) -> Array:
         x = x.swapaxes(0, 1) if self.batch_first else x
-        if self.case.model.embedding:
+        if self.case.model.vocabulary:
             return np.ascontiguousarray(x[..., 0], np.int32)
         return self.stored("x", x)
 
@@ -160,6 +164,11 @@ class Builder(ABC):
     def all_initial(self) -> Tensors:
         states = self.case.model.states.values()
         return {name: values for state in states for name, values in self.initial(state).items()}
+
+
+def registered(writer: Any) -> list[Feature]:
+    """The features of the kinds of block for which a singledispatch writer has a function."""
+    return [KIND_OF[block].feature for block in writer.registry if block in KIND_OF]
 
 
 def per_direction(name: str, count: int) -> list[str]:

@@ -5,7 +5,6 @@ import numpy as np
 
 from seqfuzz.oracles.reference.interpreter import Tensors
 from seqfuzz.oracles.stages.builder import Builder, mapping
-from seqfuzz.strategies.blocks.layers import grows
 from seqfuzz.strategies.data.case import BATCH, TIME
 from seqfuzz.strategies.data.script import Infer
 from seqfuzz.strategies.features import F
@@ -33,7 +32,7 @@ def dynamic_axes(builder: Builder) -> dict[str, dict[int, str]]:
             found[name] |= dict.fromkeys(differing.tolist(), label)
     # A carried cache is longer in each inference, and each block's may have its own length.
     for state in builder.case.model.states.values():
-        for name in builder.initial(state) if builder.carried and grows(state.block) else ():
+        for name in builder.initial(state) if builder.carried and state.block.grows else ():
             found[name][builder.growing_axis(state)] = f"past{state.name[1:]}"
     return found
 

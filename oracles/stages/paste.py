@@ -4,13 +4,10 @@ import ast
 import copy
 import functools
 import re
-import symtable
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from pathlib import Path
 
 import attrs
-
-from seqfuzz.oracles.errors import HarnessFault
 
 # What may hold an object of a pasted class, whose methods are then pasted when they are used.
 _OURS = ("self", "self.session", "self.loaded", "loaded")
@@ -42,22 +39,6 @@ def _uses(paths: tuple[str, ...]) -> dict[str, re.Pattern[str]]:
     """For each name that the files offer, what a call or an attribute of that name looks like."""
     names = frozenset().union(*(piece.needs for piece in _parse(paths)[0]))
     return {n: re.compile(rf"{n}(?:(?<!\w{n})\(|(?<=\.{n})\b)") for n in names}
-
-
-def refuse_shared_names(plugin: str, program: Iterable[str], arrays: Iterable[str]) -> None:
-    """A plugin's code lies in one script with ours, where one could overwrite the other's names."""
-    ours = {*arrays, *(name for code in program for name in _bound(code))}
-    imported = {name for code in program for name, is_import in _bound(code).items() if is_import}
-    for name, is_import in _bound(plugin).items():
-        if name in ours and not (is_import and name in imported):
-            raise HarnessFault(f"the plugin's global name {name} is one of seqfuzz's. Rename it.")
-
-
-@functools.lru_cache(maxsize=256)
-def _bound(code: str) -> dict[str, bool]:
-    """The global names that the code binds, each with whether it is imported."""
-    symbols = symtable.symtable(code, "<program>", "exec").get_symbols()
-    return {s.get_name(): s.is_imported() for s in symbols if s.is_assigned() or s.is_imported()}
 
 
 @functools.cache

@@ -7,8 +7,9 @@ import attrs
 from seqfuzz.oracles.stages.builder import Builder
 from seqfuzz.oracles.stages.runtime import Converter, Runtime
 from seqfuzz.oracles.stages.stage import Device, Limit, Stage
-from seqfuzz.strategies.features import SPECIALITIES, F, Features, ordered
+from seqfuzz.strategies.features import F, Features, ordered
 from seqfuzz.strategies.rules.scope import Scope
+from seqfuzz.strategies.rules.table import SPECIALITIES
 
 # From here on a stage converts, and its model costs far more than an inference on it.
 COSTLY_SLOWNESS = 3

@@ -58,6 +58,6 @@ class Stage:
     cpu_only: bool = False
     slowness: int = 1  # How many times the timeout its work may take.
     sources: tuple[str, ...] = ()  # The files from which its code is pasted into programs.
-    code: str = ""  # A plugin's, which is pasted whole.
+    code: str = ""  # What binds `plugin` to a plugin's module.
     # Its groups find the lines that give the root cause in the text of an exception.
     cause: str = FIRST_LINE

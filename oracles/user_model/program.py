@@ -11,7 +11,7 @@ from seqfuzz.oracles.backends.tflite import loader as tflite
 from seqfuzz.oracles.backends.torch import loader as torch_models
 from seqfuzz.oracles.reference.interpreter import Tensors
 from seqfuzz.oracles.stages import streams
-from seqfuzz.oracles.stages.paste import paste, refuse_shared_names
+from seqfuzz.oracles.stages.paste import paste
 from seqfuzz.oracles.stages.stage import Device
 from seqfuzz.oracles.user_model.levels import LEVELS
 from seqfuzz.oracles.user_model.routes import UserRoute
@@ -107,8 +107,7 @@ def preamble(kind: Format, route: UserRoute, code: Sequence[str]) -> tuple[list[
     modules = ("copy", "functools", "importlib", "keras", "onnx", "sys", "tempfile", "torch")
     used = [f"import {name}" for name in modules if _uses(text, rf"{name}(?=\.\w)")]
     imports = list(dict.fromkeys(["import numpy as np", *used, *pasted.imports]))
-    if plugin := route.like.runtime.stage.code:
-        refuse_shared_names(plugin, [*imports, *pasted.definitions, text], ())
+    plugin = route.like.runtime.stage.code
     return imports, [*pasted.definitions, *filter(None, [plugin])]
 
 

@@ -50,3 +50,15 @@ class Activation:
     @property
     def effective_parameters(self) -> tuple[float, ...]:
         return self.parameters or DEFAULT_PARAMETERS.get(self.function, ())
+
+    def describe(self) -> str:
+        parameters = ", ".join(f"{value:g}" for value in self.parameters)
+        return self.function + (f"({parameters})" if parameters else "")
+
+    def like(self, function: Function) -> "Activation":
+        """With that function, if it can be spelled alike: bare, by default, or in full."""
+        count = PARAMETER_COUNT[function]
+        if self.parameters:
+            return Activation(function, (self.parameters * 2)[:count]) if count else self
+        alike = function in DEFAULT_PARAMETERS if self.uses_defaults else count == 0
+        return Activation(function) if alike else self

@@ -2,23 +2,24 @@
 
 import functools
 from collections.abc import Callable, Iterable, Iterator
-from typing import TypeVar, cast
+from typing import Any, TypeVar, cast
 
 import attrs
 import numpy as np
 
 from seqfuzz.strategies.arrays import Array, DType, Shape
-from seqfuzz.strategies.blocks.feedforward import SEQUENCE, Axes, Embedding, Residual, axes_after
-from seqfuzz.strategies.blocks.layers import Block, Cell, Memory, Recurrent, grows
-from seqfuzz.strategies.blocks.mixers import Mixer
+from seqfuzz.strategies.blocks.block import SEQUENCE, Axes, Block
+from seqfuzz.strategies.data.codec import encode
+from seqfuzz.strategies.data.describe import block_words, shape_words, step_words
 from seqfuzz.strategies.data.quantisation import Quantisation
 from seqfuzz.strategies.data.script import Infer, Step
-from seqfuzz.strategies.features import F, Features
+from seqfuzz.strategies.features import F, Features, ordered
 
 T = TypeVar("T")
 
 TIME, BATCH = 0, 1
 OUTPUT = "y"
+SHOWN_STEPS = 4
 
 _INDEX_FIELDS = ("lengths", "mask", "beams")
 
@@ -37,7 +38,7 @@ class State:
 
     def shape_for(self, value: Array) -> Shape:
         """The shape that the state would have if it were set to `value`."""
-        return (*value.shape[:1], *self.shape[1:]) if grows(self.block) else self.shape
+        return (*value.shape[:1], *self.shape[1:]) if self.block.grows else self.shape
 
     @property
     def initial(self) -> Array:
@@ -54,35 +55,38 @@ class Model:
     quantisation: Quantisation | None = None
 
     @property
-    def embedding(self) -> Embedding | None:
-        return next((block for block in self.blocks[:1] if isinstance(block, Embedding)), None)
+    def vocabulary(self) -> int:
+        """Above 0 if the input's single feature is an index below that number."""
+        return self.blocks[0].vocabulary if self.blocks else 0
 
     def carrier(self, tensor: str) -> str:
         """The numpy type of an output or a state."""
         return self.quantisation.of(tensor)[1] if self.quantisation else self.dtype.carrier
 
-    @functools.cached_property
-    def layers(self) -> tuple[Recurrent, ...]:
-        return tuple(block for block in self.blocks if isinstance(block, Recurrent))
+    def of_kind(self, kind: type[T]) -> list[T]:
+        return [block for block in self.blocks if isinstance(block, kind)]
 
     @functools.cached_property
-    def mixers(self) -> tuple[Mixer, ...]:
-        return tuple(block for block in self.blocks if isinstance(block, Mixer))
-
-    @property
     def is_timed(self) -> bool:
         """Whether any block tells time from the batch."""
-        return bool(self.layers or self.mixers)
+        return any(block.is_timed for block in self.blocks)
+
+    @functools.cached_property
+    def takes_padding(self) -> bool:
+        return any(block.takes_padding for block in self.blocks)
+
+    @functools.cached_property
+    def takes_beams(self) -> bool:
+        return any(block.takes_beams for block in self.blocks)
 
     @functools.cached_property
     def shortcuts(self) -> frozenset[int]:
-        """The indices of the blocks whose input a later Residual adds."""
-        blocks = enumerate(self.blocks)
-        return frozenset(i - block.span for i, block in blocks if isinstance(block, Residual))
+        """The indices of the blocks whose input a later one takes too."""
+        return frozenset(i - b.shortcut for i, b in enumerate(self.blocks) if b.shortcut)
 
     @property
     def output_axes(self) -> Axes:
-        return functools.reduce(lambda axes, block: axes_after(block, axes), self.blocks, SEQUENCE)
+        return functools.reduce(lambda axes, block: block.axes_after(axes), self.blocks, SEQUENCE)
 
     def state_of(self, index: int) -> State:
         """The first state of a block."""
@@ -104,13 +108,30 @@ class Model:
         }
 
 
-@attrs.frozen(eq=False)
+@attrs.frozen(eq=False, repr=False)
 class Case:
     """Unless it is `stateful`, each inference starts from the initial state."""
 
     model: Model
     script: tuple[Step, ...]
     options: Features = frozenset()
+
+    def __str__(self) -> str:
+        steps = (step_words(step) for step in self.script[:SHOWN_STEPS])
+        rest = [f"… ({len(self.script)} steps)"] * (len(self.script) > SHOWN_STEPS)
+        return "; ".join([model_words(self), *steps, *rest])
+
+    def __repr__(self) -> str:
+        return f"sq.case_from_data({encode(self, None)})"
+
+    def _repr_pretty_(self, printer: Any, _: bool) -> None:
+        """How Hypothesis shows a falsifying example. It can be pasted into `@example`."""
+        with printer.group(4, "sq.case_from_data("):
+            for line in (f"# {self}", str(encode(self, None))):
+                printer.break_()
+                printer.text(line)
+        printer.break_()
+        printer.text(")")
 
     @functools.cached_property
     def infers(self) -> tuple[Infer, ...]:
@@ -120,18 +141,15 @@ class Case:
     def outputs(self) -> tuple[str, ...]:
         """The names of what an inference returns."""
         states = self.model.states.values()
-        finals = [final(state.name) for state in states if self._returns(state)]
+        finals = [
+            final(state.name)
+            for state in states
+            if state.block.returns(state.name[0], self.options)
+        ]
         return (
             *([] if F.STATE_ONLY in self.options else [OUTPUT]),
             *([] if F.SEQUENCE_ONLY in self.options else finals),
         )
-
-    def _returns(self, state: State) -> bool:
-        if not isinstance(state.block, Recurrent):
-            # A runtime keeps a cache in its own form only while that is not an output too.
-            return not isinstance(state.block, Memory) and F.STATEFUL not in self.options
-        unused = F.WITHOUT_H if state.name.startswith("h") else F.WITHOUT_C
-        return state.block.cell is not Cell.LSTM or unused not in self.options
 
     @functools.cached_property
     def free_axes(self) -> tuple[int, ...]:
@@ -151,13 +169,14 @@ def map_values(data: T, change: Callable[[str, Array], Array]) -> T:
     """Apply `change` to each array of the case's own type, with the name of its field."""
 
     def visit(field: str, value: object) -> object:
-        if isinstance(value, np.ndarray):
-            return value if field in _INDEX_FIELDS else change(field, value)
+        kind: type = type(value)
+        if kind is np.ndarray:
+            return change(field, cast(Array, value))
         if isinstance(value, tuple):
             return tuple(visit(field, item) for item in value)
-        if attrs.has(kind := type(value)):
-            return kind(*(visit(f.name, getattr(value, f.name)) for f in attrs.fields(kind)))
-        return value
+        parts = ((name, getattr(value, name)) for name in _value_fields(kind))
+        changes = {name: new for name, old in parts if (new := visit(name, old)) is not old}
+        return attrs.evolve(value, **changes) if changes else value  # type: ignore[misc]
 
     return visit("", data)  # type: ignore[return-value]
 
@@ -189,3 +208,24 @@ def _value_fields(kind: type) -> tuple[str, ...]:
 @functools.lru_cache(maxsize=2)
 def flat_values(case: Case) -> Array:
     return np.concatenate([np.zeros(0), *values_of(case)], axis=None)
+
+
+def input_words(model: Model) -> str:
+    shape = shape_words(model.input_shape)
+    if model.is_timed:
+        shape = "[time {}, batch {}, input {}]".format(*model.input_shape)
+    return f"{'int8' if model.quantisation else model.dtype} {shape}"
+
+
+def model_words(case: Case) -> str:
+    model = case.model
+    blocks = (f"{name}({', '.join(traits)})" for name, traits in map(block_words, model.blocks))
+    weights = [
+        values.ravel() for values in values_of(tuple(b.with_initial({}) for b in model.blocks))
+    ]
+    distinct = np.unique(np.concatenate([np.zeros(0), *weights]))
+    remarks = [f"every weight is {distinct[0]:g}"] if len(distinct) == 1 else []
+    if model.quantisation:
+        remarks.append(f"cell scale 2^{model.quantisation.cell_exponent}")
+    remarks += [", ".join(ordered(case.options))] if case.options else []
+    return "; ".join([" → ".join([f"x {input_words(model)}", *blocks]), *remarks])

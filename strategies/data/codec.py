@@ -2,7 +2,7 @@
 
 import hashlib
 import json
-from collections.abc import Callable
+from collections.abc import Callable, Set
 from enum import Enum
 from typing import Any, get_args
 
@@ -10,23 +10,23 @@ import attrs
 import numpy as np
 
 from seqfuzz.strategies.arrays import Array
-from seqfuzz.strategies.blocks.layers import Block
+from seqfuzz.strategies.blocks.kinds import KIND_OF
 from seqfuzz.strategies.data.script import Step
 
 INLINE_LIMIT = 512  # Elements. Larger arrays are set aside, to be stored in binary.
 LINE_WIDTH = 100
 STORED_AS = "stored as"  # In a field's metadata: its key in files, if that is not its name.
 
-TAGS = {kind: kind.__name__.lower() for kind in (*get_args(Block), *get_args(Step))}
+TAGS = {kind: kind.__name__.lower() for kind in (*KIND_OF, *get_args(Step))}
 
 
-def encode(data: object, set_aside: dict[str, Array]) -> Any:
-    """Return `data` as JSON values. Large arrays are added to `set_aside` and referred to."""
+def encode(data: object, set_aside: dict[str, Array] | None) -> Any:
+    """Return `data` as JSON values. With `set_aside`, large arrays go there and are referred to."""
 
     def encode_array(values: Array) -> Any:
         if values.size == 0:
             return {"empty": list(values.shape)}
-        if values.size > INLINE_LIMIT:
+        if values.size > INLINE_LIMIT and set_aside is not None:
             name = f"array{len(set_aside)}"
             set_aside[name] = values
             return {"npz": name}
@@ -64,8 +64,10 @@ def _plain(data: object, encode_array: Callable[[Array], Any]) -> Any:
         return encode_array(data)
     if isinstance(data, Enum):
         return data.value
-    if isinstance(data, frozenset | tuple):
-        items = sorted(data) if isinstance(data, frozenset) else data
+    if isinstance(data, np.generic):
+        return data.item()
+    if isinstance(data, Set | tuple | list):
+        items = sorted(data) if isinstance(data, Set) else data
         return [_plain(item, encode_array) for item in items]
     if isinstance(data, dict):
         return {key: _plain(item, encode_array) for key, item in data.items()}

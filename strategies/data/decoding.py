@@ -16,7 +16,8 @@ from cattrs.cols import list_structure_factory
 from cattrs.gen import make_dict_structure_fn
 
 from seqfuzz.strategies.arrays import MAX_ELEMENTS, MAX_RANK, Array, is_absurd
-from seqfuzz.strategies.blocks.layers import Block
+from seqfuzz.strategies.blocks.block import Block
+from seqfuzz.strategies.blocks.kinds import KIND_OF
 from seqfuzz.strategies.data.codec import STORED_AS, TAGS
 from seqfuzz.strategies.data.script import Step
 from seqfuzz.strategies.text import suggestion
@@ -60,7 +61,7 @@ def _describe(error: BaseException, _: type | None) -> str:
 
 
 def _shown(value: object) -> str:
-    text = json.dumps(value, ensure_ascii=False)
+    text = json.dumps(value, ensure_ascii=False, default=repr)
     return text if len(text) <= 40 else f"{text[:40]}…"
 
 
@@ -119,7 +120,7 @@ def _record(kind: type) -> Hook:
 
 
 def _tagged(union: Any) -> Hook:
-    kinds = {TAGS[member]: member for member in get_args(union)}
+    kinds = {TAGS[member]: member for member in get_args(union) or KIND_OF}
 
     def structure(value: Any, _: object) -> Any:
         fields = dict(_exactly(value, dict))
@@ -134,6 +135,8 @@ def _tagged(union: Any) -> Hook:
 
 def _array(value: Any, _: object) -> Array:
     match value:
+        case np.ndarray() if value.dtype.kind in "biuf":
+            return _within_limits(value.astype(np.float64))
         case {"npz": str(name)}:
             if name not in _set_aside.get():
                 raise DecodeError("the .npz file beside this one is missing, or lacks the array.")

@@ -6,15 +6,13 @@ from collections.abc import Iterator
 import attrs
 import numpy as np
 
-from seqfuzz.strategies.arrays import Shape, fit
-from seqfuzz.strategies.blocks.feedforward import Linear, Normalisation, Residual
-from seqfuzz.strategies.blocks.layers import Block, Recurrent, Weights, with_initial
-from seqfuzz.strategies.blocks.mixers import Attention, Mixer
+from seqfuzz.strategies.arrays import fit
+from seqfuzz.strategies.blocks.block import Block, Feedforward
 from seqfuzz.strategies.data.case import Case, Model, map_values
 from seqfuzz.strategies.data.script import Infer, Mistake, Misuse, Reset, Set, Step
 from seqfuzz.strategies.data.traits import data_features
-from seqfuzz.strategies.features import IMPLIES, OPTIONS, F, Features
-from seqfuzz.strategies.rules.compatibility import GROUPS, lacks_basis
+from seqfuzz.strategies.features import F, Features
+from seqfuzz.strategies.rules.table import GROUPS, IMPLIES, OPTIONS, lacks_basis
 
 _OPTION_GROUPS = frozenset(group for group, kinds in GROUPS.items() if OPTIONS.issuperset(kinds))
 
@@ -58,44 +56,17 @@ def _without_state(case: Case) -> Features:
 
 
 def _refit_model(model: Model) -> Model:
-    if model.embedding:
+    if model.vocabulary:
         model = attrs.evolve(model, input_shape=(*model.input_shape[:-1], 1))
     shapes, blocks = [model.input_shape], list[Block]()
     for block, following in itertools.zip_longest(model.blocks, model.blocks[1:]):
-        span = following.span if isinstance(following, Residual) else 0
-        if isinstance(block, Linear) and 0 < span <= len(shapes):
-            width = shapes[-span][-1]  # It brings the width back to the shortcut's.
-            block = attrs.evolve(block, weight=fit(block.weight, (width, shapes[-1][-1])))
-        blocks.append(_refit_block(block, shapes[-1]))
+        span = following.shortcut if following else 0
+        if isinstance(block, Feedforward) and 0 < span <= len(shapes):
+            # It brings the width back to the shortcut's.
+            block = block.resized(**dict.fromkeys(block.widths, shapes[-span][-1]))
+        blocks.append(block.fitted(shapes[-1]))
         shapes.append(blocks[-1].output_shape(shapes[-1]))
     return attrs.evolve(model, blocks=tuple(blocks))
-
-
-def _refit_block(block: Block, input_shape: Shape) -> Block:
-    if isinstance(block, Linear):
-        outputs = len(block.weight)
-        offset = None if block.offset is None else fit(block.offset, (outputs,))
-        return Linear(fit(block.weight, (outputs, input_shape[-1])), offset)
-    if isinstance(block, Normalisation):
-        return map_values(block, lambda _, values: fit(values, input_shape[-1:]))
-    if isinstance(block, Mixer):
-        wanted = block.weight_shapes(input_shape[-1])
-        block = map_values(block, lambda name, v: fit(v, wanted[name]) if name in wanted else v)
-    if isinstance(block, Recurrent):
-        shapes = block.weight_shapes(input_shape[-1])
-
-        def refit_weights(side: Weights) -> Weights:
-            return map_values(side, lambda name, values: fit(values, shapes[name]))
-
-        block = block.map_directions(refit_weights)
-    return with_initial(
-        block,
-        {
-            name: fit(given, shape)
-            for name, shape in block.state_shapes(input_shape).items()
-            if (given := block.initial[name]) is not None
-        },
-    )
 
 
 def _refit_script(case: Case) -> Iterator[Step]:
@@ -123,12 +94,11 @@ def _refit_infer(case: Case, infer: Infer) -> Infer:
         for axis, size in enumerate(case.model.input_shape)
     )
     x = fit(infer.x, shape)
-    if embedding := case.model.embedding:
-        x = np.floor(abs(x)) % len(embedding.table)
-    cached = any(isinstance(mixer, Attention) for mixer in case.model.mixers)
-    if infer.beams is not None and cached and F.STATEFUL in case.options:
+    if case.model.vocabulary:
+        x = np.floor(abs(x)) % case.model.vocabulary
+    if infer.beams is not None and case.model.takes_beams and F.STATEFUL in case.options:
         return Infer(x, beams=fit(infer.beams, shape[1:2]) % max(1, shape[1]))
-    if not case.model.layers:
+    if not case.model.takes_padding:
         return Infer(x)
     lengths = (case.infers[0] if F.CONSTANT_LENGTHS in case.options else infer).lengths
     return Infer(

@@ -5,46 +5,20 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from seqfuzz.strategies.blocks.feedforward import (
-    Embedding,
-    Linear,
-    Normalisation,
-    Residual,
-    Squeeze,
-    Transpose,
-    Unsqueeze,
-)
-from seqfuzz.strategies.blocks.layers import (
-    DEFAULT_ACTIVATIONS,
-    Block,
-    Cell,
-    Memory,
-    Recurrent,
-    Weights,
-)
-from seqfuzz.strategies.blocks.mixers import Attention, Convolution, Mixer, StateSpace
-from seqfuzz.strategies.data.case import BATCH, TIME, Case, flat_values
+from seqfuzz.strategies.blocks.block import WIDE_FROM, Block, Mixer, present
+from seqfuzz.strategies.blocks.kind import Kind
+from seqfuzz.strategies.blocks.kinds import KIND_OF
+from seqfuzz.strategies.data.case import BATCH, TIME, Case, Model, flat_values
 from seqfuzz.strategies.data.quantisation import USUAL_CELL_EXPONENTS
-from seqfuzz.strategies.data.script import Infer, Misuse, Query, Reset, ResetAll, Set
-from seqfuzz.strategies.features import F, Feature, Features, closure
+from seqfuzz.strategies.data.script import Infer, Misuse, Query, Reset, ResetAll, Set, Step
+from seqfuzz.strategies.features import F, Feature, Features
+from seqfuzz.strategies.rules.table import RULES, closure
 
 LONG_FROM = 12
-WIDE_FROM = 15
 LARGE_FROM = 8.0
-HEAD_ALIGNMENT = 8
 
 STEP_FEATURES = {Query: F.QUERY, Set: F.SET, Reset: F.RESET, ResetAll: F.RESET_ALL}
-BLOCK_FEATURES = {
-    Linear: F.LINEAR_LAYER,
-    Embedding: F.EMBEDDING,
-    Unsqueeze: F.UNSQUEEZE,
-    Squeeze: F.SQUEEZE,
-    Transpose: F.TRANSPOSE,
-    Residual: F.RESIDUAL,
-    Attention: F.ATTENTION,
-    Convolution: F.CONVOLUTION,
-    StateSpace: F.STATE_SPACE,
-}
+_IN_EVERY_BLOCK = frozenset(feature for feature, rule in RULES.items() if rule.in_every_block)
 
 
 @functools.lru_cache(maxsize=16)
@@ -52,46 +26,62 @@ def features_of(case: Case) -> Features:
     return closure(case.options) | data_features(case)
 
 
-@functools.lru_cache(maxsize=2)
 def data_features(case: Case) -> Features:
     """The features of the model and the script, without the options."""
-    return closure(_data_features(case))
+    return _data_features(case.model, case.script, F.STATEFUL in case.options)
 
 
-def _data_features(case: Case) -> Iterator[Feature]:
-    model = case.model
-    memories = [block for block in model.blocks if isinstance(block, Memory)]
-    yield Feature(model.dtype)
-    yield from (Feature(memory.topology) for memory in memories)
-    yield from (BLOCK_FEATURES[type(b)] for b in model.blocks if type(b) in BLOCK_FEATURES)
-    yield from (STEP_FEATURES[type(s)] for s in case.script if type(s) in STEP_FEATURES)
-    yield from (Feature(step.mistake) for step in case.script if isinstance(step, Misuse))
-    norms = (block for block in model.blocks if isinstance(block, Normalisation))
-    yield from (F.RMS_NORM if norm.rms else F.LAYER_NORM for norm in norms)
+@functools.lru_cache(maxsize=2)
+def _data_features(model: Model, script: tuple[Step, ...], is_stateful: bool) -> Features:
+    case = Case(model, script, frozenset({F.STATEFUL} if is_stateful else ()))
+    return closure([*_model_features(model), *_script_features(case)])
+
+
+@functools.lru_cache(maxsize=2)
+def _model_features(model: Model) -> Features:
+    found, by_kind = {Feature(model.dtype)}, dict[Kind, list[Features]]()
+    for block in model.blocks:
+        by_kind.setdefault(KIND_OF[type(block)], []).append(frozenset(block.features()))
+    for kind, each in by_kind.items():
+        found |= frozenset.union(*each) - _IN_EVERY_BLOCK | frozenset.intersection(*each)
+        found |= {kind.several} if kind.several and len(each) > 1 else set()
+    timed = [block for block in model.blocks if block.is_timed]
+    mixers = model.of_kind(Mixer)
+    conditions = {
+        F.MIXED: mixers and len(timed) > 1,
+        F.WIDE: any(size >= WIDE_FROM for block in timed for size in block.own_widths()),
+        F.INITIAL_STATE: any(state.given is not None for state in model.states.values()),
+    }
     if model.quantisation:
         exponent, usual = model.quantisation.cell_exponent, USUAL_CELL_EXPONENTS
-        yield F.INT8
-        yield from _present({F.COARSE_CELL: exponent > usual[-1], F.FINE_CELL: exponent < usual[0]})
-    shapes = [model.input_shape, *(infer.x.shape for infer in case.infers)]
+        conditions |= {
+            F.INT8: True,
+            F.COARSE_CELL: exponent > usual[-1],
+            F.FINE_CELL: exponent < usual[0],
+        }
+    return frozenset(found.union(present(conditions)))
+
+
+def _script_features(case: Case) -> Iterator[Feature]:
+    model = case.model
+    yield from (STEP_FEATURES[type(s)] for s in case.script if type(s) in STEP_FEATURES)
+    yield from (Feature(step.mistake) for step in case.script if isinstance(step, Misuse))
+    shapes = {model.input_shape, *(infer.x.shape for infer in case.infers)}
     widths = [size for shape in shapes for size in (shape[1:] if model.is_timed else shape)]
-    yield from _present(
+    caches = [block for block in model.blocks if block.takes_beams]
+    yield from present(
         {
-            F.CHAIN: len(memories) > 1,
-            F.STACKED: len(model.layers) > 1,
-            F.INITIAL_STATE: any(state.given is not None for state in model.states.values()),
             F.SEVERAL_INFERS: len(case.infers) > 1,
             F.PAST: any(True for _ in _with_past(case, model.blocks)),
+            F.CHUNKED: caches and any(len(infer.x) > 1 for infer in _with_past(case, caches)),
             F.VARYING_SHAPES: len({infer.x.shape for infer in case.infers}) > 1,
             F.EMPTY: any(0 in shape for shape in shapes),
             F.WIDE: max(widths) >= WIDE_FROM,
             F.LARGE_VALUES: np.abs(flat_values(case)).max(initial=0) >= LARGE_FROM,
         }
     )
-    if not model.is_timed:
-        return
-    yield from _mixing_features(case)
-    for shape in set(shapes):
-        yield from _present(
+    for shape in shapes if model.is_timed else ():
+        yield from present(
             {
                 F.ZERO_TIME: shape[TIME] == 0,
                 F.ZERO_BATCH: shape[BATCH] == 0,
@@ -100,33 +90,11 @@ def _data_features(case: Case) -> Iterator[Feature]:
                 F.LONG: shape[TIME] >= LONG_FROM,
             }
         )
-    for layer in model.layers:
-        yield from _layer_features(layer)
-    for infer in case.infers:
+    for infer in case.infers if model.is_timed else ():
         if infer.lengths is not None or infer.mask is not None:
             yield from _padding_features(infer)
-
-
-def _present(conditions: dict[Feature, bool]) -> Iterator[Feature]:
-    return (feature for feature, holds in conditions.items() if holds)
-
-
-def _mixing_features(case: Case) -> Iterator[Feature]:
-    mixers = case.model.mixers
-    cached = [mixer for mixer in mixers if isinstance(mixer, Attention)]
-    sizes = [mixer.key_size for mixer in cached]
-    beams = [infer.beams for infer in case.infers if infer.beams is not None]
-    yield from _present(
-        {
-            F.MIXED: bool(mixers) and len(mixers) + len(case.model.layers) > 1,
-            F.ALIGNED_HEADS: bool(sizes) and not any(size % HEAD_ALIGNMENT for size in sizes),
-            F.CHUNKED: bool(cached) and any(len(infer.x) > 1 for infer in _with_past(case, cached)),
-            F.BEAMS: bool(beams),
-            F.REORDERED: any((rows != np.arange(len(rows))).any() for rows in beams),
-        }
-    )
-    for mixer in mixers:
-        yield from _present(_mixer_features(mixer))
+        if (rows := infer.beams) is not None:
+            yield F.REORDERED if (rows != np.arange(len(rows))).any() else F.BEAMS
 
 
 def _with_past(case: Case, blocks: Sequence[Block]) -> Iterator[Infer]:
@@ -138,75 +106,15 @@ def _with_past(case: Case, blocks: Sequence[Block]) -> Iterator[Infer]:
         filled |= F.STATEFUL in case.options and isinstance(step, Infer | Set)
 
 
-def _mixer_features(mixer: Mixer) -> dict[Feature, bool]:
-    if isinstance(mixer, StateSpace):
-        return {F.WIDE: mixer.modes >= WIDE_FROM}
-    if isinstance(mixer, Convolution):
-        return {
-            F.DILATED: mixer.dilation > 1,
-            F.DEPTHWISE: mixer.depthwise,
-            F.SILU: mixer.silu,
-            F.WIDE: len(mixer.taps) >= WIDE_FROM,
-        }
-    return {
-        F.SEVERAL_HEADS: mixer.heads > 1,
-        F.GROUPED_HEADS: mixer.heads > mixer.groups,
-        F.VALUE_SIZE: mixer.value_size != mixer.key_size,
-        F.WINDOW: mixer.window is not None,
-        F.NON_CAUSAL: not mixer.causal,
-        F.GIVEN_SCALE: mixer.scale is not None,
-        F.SOFTCAP: mixer.softcap is not None,
-        F.WIDE: max(mixer.key_size, mixer.value_size) >= WIDE_FROM,
-    }
-
-
-def _layer_features(layer: Recurrent) -> Iterator[Feature]:
-    first = layer.directions[0]
-    yield Feature(layer.cell)
-    yield from _present(
-        {
-            F.REVERSE: layer.forward is None,
-            F.BIDIRECTIONAL: len(layer.directions) == 2,
-            F.BIAS: first.bias is not None,
-            F.PROJECTION: first.projection is not None,
-            F.PEEPHOLES: first.peepholes is not None,
-            F.CLIP: layer.clip is not None,
-            F.INPUT_FORGET: layer.input_forget,
-            F.LINEAR_BEFORE_RESET: layer.linear_before_reset,
-            F.LINEAR_AFTER_RESET: layer.cell is Cell.GRU and not layer.linear_before_reset,
-            F.DIRECTIONAL_ACTIVATIONS: len(set(map(layer.activations, layer.directions))) > 1,
-            F.PRUNED: any(map(_has_zero_matrix, layer.directions)),
-            F.ZERO_HIDDEN: layer.hidden_size == 0,
-            F.WIDE: layer.hidden_size >= WIDE_FROM,
-        }
-    )
-    for chosen in map(layer.activations, layer.directions):
-        if layer.cell is Cell.LSTM and chosen[1] != chosen[2]:
-            yield F.SPLIT_ACTIVATIONS
-        if layer.cell is not Cell.RNN and chosen[0] != DEFAULT_ACTIVATIONS[layer.cell][0]:
-            yield F.GATE_ACTIVATIONS
-        for activation, default in zip(chosen, DEFAULT_ACTIVATIONS[layer.cell], strict=True):
-            if activation != default:
-                yield Feature(activation.function)
-            if activation.parameters:
-                yield F.GIVEN_PARAMETERS
-            if activation.uses_defaults:
-                yield F.DEFAULT_PARAMETERS
-
-
-def _has_zero_matrix(side: Weights) -> bool:
-    return any(m.size and not m.any(axis=(1, 2)).all() for m in (side.input, side.recurrent))
-
-
-def _padding_features(infer: Infer) -> Iterator[Feature]:
+def _padding_features(infer: Infer) -> list[Feature]:
     valid = infer.valid
-    return _present(
+    return present(
         {
             F.LENGTHS: infer.lengths is not None,
             F.MASK: infer.mask is not None,
             F.RAGGED: not valid.all(),
             F.ZERO_LENGTH: len(valid) > 0 and not valid.any(axis=0).all(),
             F.ALL_SHORT: valid.size > 0 and not valid.all(axis=0).any(),
-            F.HOLES: bool((valid[1:] & ~valid[:-1]).any()),
+            F.HOLES: (valid[1:] & ~valid[:-1]).any(),
         }
     )

@@ -1,109 +1,67 @@
-"""Drawing a whole case from a series of choices, and making those choices from a key."""
+"""The strategy for cases."""
 
-import contextlib
-import hashlib
-from collections.abc import Iterator
+import functools
+from collections.abc import Callable, Sequence
+from typing import Any
 
 import attrs
+from hypothesis import strategies as st
+from hypothesis.strategies import SearchStrategy
 
-from seqfuzz.strategies.data.case import Case
-from seqfuzz.strategies.data.refit import refit_to_model
-from seqfuzz.strategies.data.script import Infer
+from seqfuzz.strategies.arguments import EITHER, Draw, Given, checked, strategy
+from seqfuzz.strategies.blocks.block import present
+from seqfuzz.strategies.data.case import BATCH, TIME, Case, Model
+from seqfuzz.strategies.data.refit import applicable_options, refit_to_model
+from seqfuzz.strategies.data.script import Step
 from seqfuzz.strategies.data.traits import features_of
-from seqfuzz.strategies.data.validate import is_valid
-from seqfuzz.strategies.drawing.choices import choose_features
-from seqfuzz.strategies.drawing.models import draw_model
-from seqfuzz.strategies.drawing.recurrent_blocks import prune
-from seqfuzz.strategies.drawing.scripts import draw_script
-from seqfuzz.strategies.drawing.swarm import Choose, Rejected, Swarm
-from seqfuzz.strategies.drawing.tensors import Values
-from seqfuzz.strategies.editing import edits
-from seqfuzz.strategies.features import OPTIONS, F, Features, ordered
-from seqfuzz.strategies.rules.scope import Scope
+from seqfuzz.strategies.data.validate import validate
+from seqfuzz.strategies.drawing.models import BATCH_SIZES, TIME_SIZES, models
+from seqfuzz.strategies.drawing.scripts import inputs, scripts
+from seqfuzz.strategies.features import F, Features, ordered
+from seqfuzz.strategies.rules.table import OPTIONS
 
-ATTEMPTS = 5000
-PROBE_ATTEMPTS = 250  # A scope in which these find no case is too narrow to fuzz.
-_BYTES_PER_CASE = 2048
-_SCRIPT_ATTEMPTS = 20
-_OF_INPUTS = frozenset({F.PADDING, F.LENGTHS, F.BEAMS})
+_ANY_MODEL = models()
+_BY_NAME = {option.value: option for option in ordered(OPTIONS)}
 
 
-def draw_case(choose: Choose, scope: Scope) -> Case:
-    swarm = Swarm(choose, scope)
-    dtype = choose_features(swarm)
-    values = Values(swarm, dtype)
-    case = Case(draw_model(swarm, values, dtype), (), swarm.chosen & OPTIONS)
-    case = refit_to_model(attrs.evolve(case, script=tuple(draw_script(swarm, values, case))))
-    if F.RECURRENT in swarm.chosen and swarm.wants(F.PRUNED, 0.05):
-        case = edits.of_sides(lambda side: prune(side, values))(case)
-    # Some features arise by chance, such as a large value in a normal distribution.
-    if not scope.contains(features_of(case)):
-        raise Rejected
+def _cases(
+    draw: Draw,
+    /,
+    model: Given[Model] = _ANY_MODEL,
+    script: Callable[[Model], Any] | Sequence[Step] | None = None,
+    **options: Given[bool],
+) -> Case:
+    """Cases of the model. `script` is a list of steps, or gives a model's strategy for scripts.
+
+    Each other keyword is an option, such as `stateful` or `batch_first`. One that is drawn counts
+    where the case can have it. Without a script, inferences vary on each dynamic axis, and a
+    stateful case also queries, sets and resets.
+    """
+    drawn = draw(model)
+    wanted = {_BY_NAME[name]: draw(flag) for name, flag in options.items()}
+    on = frozenset(present(wanted))
+    if script is None:
+        script = functools.partial(_usual_scripts, options=on)
+    steps = checked(draw(script(drawn)) if callable(script) else script, Sequence[Step], "script")
+    case = Case(drawn, steps, on)
+    if F.STATEFUL not in wanted and F.STATEFUL in features_of(case):
+        case = attrs.evolve(case, options=on | {F.STATEFUL})
+    insisted = frozenset(_BY_NAME[name] for name, flag in options.items() if flag is True)
+    case = attrs.evolve(case, options=applicable_options(case) | insisted)
+    if F.CONSTANT_LENGTHS in case.options:
+        case = attrs.evolve(case, script=refit_to_model(case).script)
+    validate(case)
     return case
 
 
-def draw_other_script(choose: Choose, scope: Scope, case: Case) -> Case:
-    """The same model with the same inputs and options, so that it need not be compiled again."""
-    swarm = Swarm(choose, scope)
-    for feature in ordered(features_of(case) & _OF_INPUTS):
-        swarm.take(feature)
-    script = tuple(draw_script(swarm, Values(swarm, case.model.dtype), case))
-    if scope.costly and case.infers:  # A converter takes the first inference for its example.
-        first = next(index for index, step in enumerate(script) if isinstance(step, Infer))
-        script = (*script[:first], case.infers[0], *script[first + 1 :])
-    other = refit_to_model(attrs.evolve(case, script=script))
-    if other.options != case.options or not scope.contains(features_of(other)):
-        raise Rejected
-    if not is_valid(other):
-        raise Rejected
-    return other
+cases = strategy(_cases, keywords=_BY_NAME)
 
 
-def hashed(key: str, attempt: int) -> bytes:
-    return hashlib.shake_256(f"{key}/{attempt}".encode()).digest(_BYTES_PER_CASE)
-
-
-def choices_in(entropy: bytes) -> Choose:
-    """The choices that Hypothesis's `fuzz_one_input` reads in these bytes.
-
-    Its engine also records each choice, for a shrinker that a campaign does not use. That costs
-    more than ONNX Runtime takes to run the case.
-    """
-    position = 0
-
-    def choose(largest: int) -> int:
-        nonlocal position
-        bits = largest.bit_length()
-        size, mask = (bits + 7) // 8, (1 << bits) - 1
-        while (position := position + size) <= len(entropy):
-            if (value := int.from_bytes(entropy[position - size : position]) & mask) <= largest:
-                return value
-        raise Rejected
-
-    return choose
-
-
-@attrs.frozen
-class CaseSource:
-    """A case depends on its key alone, so any process draws the same one."""
-
-    scope: Scope
-
-    def draw(self, key: str, attempts: int = ATTEMPTS, aim: Features = frozenset()) -> Case | None:
-        """Return the case for `key` that has the features `aim`, or None if there seems none."""
-        scope = attrs.evolve(self.scope, required=self.scope.required | aim) if aim else self.scope
-        for attempt in range(attempts):
-            try:
-                return draw_case(choices_in(hashed(key, attempt)), scope)
-            except Rejected:
-                continue
-        return None
-
-    def other_scripts(self, key: str, case: Case, count: int) -> Iterator[Case]:
-        """Up to `count` further cases of the same model."""
-        for number in range(count):
-            for attempt in range(_SCRIPT_ATTEMPTS):
-                with contextlib.suppress(Rejected):
-                    choose = choices_in(hashed(f"{key}/script {number}", attempt))
-                    yield draw_other_script(choose, self.scope, case)
-                    break
+def _usual_scripts(model: Model, options: Features) -> SearchStrategy[tuple[Step, ...]]:
+    free = Case(model, (), options).free_axes if model.is_timed else ()
+    time = st.sampled_from(TIME_SIZES) if TIME in free else None
+    later = inputs(model, time=time, batch=st.sampled_from(BATCH_SIZES) if BATCH in free else None)
+    if F.STATEFUL not in options:
+        return scripts(model, later=later)
+    flags = {"query": EITHER, "set": EITHER, "reset": EITHER, "reset_all": EITHER}
+    return scripts(model, length=st.integers(1, 12), later=later, **flags)  # type: ignore[arg-type]

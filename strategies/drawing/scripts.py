@@ -1,106 +1,156 @@
-"""Drawing a script for a model."""
+"""The strategies for a model's inputs and scripts."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Sequence
 
 import numpy as np
+from hypothesis import strategies as st
 
-from seqfuzz.strategies.blocks.layers import grows
-from seqfuzz.strategies.data.case import BATCH, TIME, Case
+from seqfuzz.strategies.arguments import EITHER, Draw, Given, strategy
+from seqfuzz.strategies.arrays import Array
+from seqfuzz.strategies.blocks.chain import PAST_LENGTHS
+from seqfuzz.strategies.data.case import BATCH, TIME, Model
 from seqfuzz.strategies.data.script import Infer, Mistake, Misuse, Query, Reset, ResetAll, Set, Step
-from seqfuzz.strategies.drawing.mixing_blocks import PAST_LENGTHS
-from seqfuzz.strategies.drawing.models import BATCH_SIZES, TIME_SIZES
-from seqfuzz.strategies.drawing.swarm import Swarm
-from seqfuzz.strategies.drawing.tensors import Values
-from seqfuzz.strategies.features import MISTAKES, F
+from seqfuzz.strategies.errors import require
+from seqfuzz.strategies.features import MISTAKES, F, Feature
+from seqfuzz.strategies.filling import ANY_VALUES, Values
 
-# Cell evaluations in one script. An eager framework spends a millisecond or two on each.
-MAX_WORK = 256
+# Time steps of blocks in one script. An eager framework spends a millisecond or two on each.
+MAX_WORK = 200
 LARGE_STEP = 128  # Elements.
-COSTLY_INFERS = (4, 6, 8, 12)
-
-_STEP_ODDS = {F.QUERY: 0.8, F.SET: 0.5, F.RESET: 0.4, F.RESET_ALL: 0.4}
 
 
-def draw_script(swarm: Swarm, values: Values, case: Case) -> Iterator[Step]:
-    """Yield the steps for `case`, whose own script is still empty."""
-    model = case.model
-    work = model.input_shape[TIME] * (
-        len(model.mixers) + sum(len(layer.directions) for layer in model.layers)
+@strategy
+def inputs(
+    draw: Draw,
+    model: Model,
+    *,
+    time: Given[int | None] = None,
+    batch: Given[int | None] = None,
+    lengths: Given[bool] = False,
+    mask: Given[bool] = False,
+    ragged: Given[bool] = True,
+    zero_length: Given[bool] = False,
+    all_short: Given[bool] = EITHER,
+    holes: Given[bool] = False,
+    beams: Given[bool] = False,
+    reordered: Given[bool] = True,
+    values: Given[Values] = ANY_VALUES,
+) -> Infer:
+    """Inferences on the model, by default of its own sizes. The flags are features.
+
+    Those from `ragged` to `holes` count with `lengths` or a `mask`, and `reordered` with `beams`.
+    """
+    shape = list(model.input_shape)
+    for axis, size in ((TIME, draw(time)), (BATCH, draw(batch))):
+        if size is not None:
+            require(model.is_timed, "time and batch need a block that tells them apart")
+            shape[axis] = size
+    fill = draw(values).filler(model.dtype)
+    random = fill.random
+    x = (
+        random.integers(model.vocabulary, size=shape) * 1.0
+        if model.vocabulary
+        else fill.inputs(tuple(shape))
     )
-    # Judging costs as much as the largest tensor holds, once that is large.
-    widest = max(math.prod(block.output_shape(shape)[1:]) for _, block, shape in model.walk())
-    work *= max(1, widest // LARGE_STEP)
-    infers_left = max(COSTLY_INFERS[0] if swarm.costly else 2, MAX_WORK // max(1, work))
-    infers_left = infers_left if swarm.allows(F.SEVERAL_INFERS) else 1
-    varying = bool(case.free_axes) and swarm.wants(F.VARYING_SHAPES, 0.7)
-    kinds, length = (
-        [F.SEVERAL_INFERS] * 2,
-        swarm.one_of(COSTLY_INFERS if swarm.costly else (1, 1, 2, 3, 4)),
+    if draw(beams):
+        rows = np.arange(float(shape[BATCH]))
+        if len(rows) > 1 and draw(reordered):
+            moved = random.choice(rows, len(rows), replace=draw.chance(0.6))
+            rows = np.roll(rows, 1) if (moved == rows).all() else moved
+        return Infer(x, beams=rows)
+    has_lengths, has_mask = draw(lengths), draw(mask)
+    require(not (has_lengths and has_mask), "an inference has lengths or a mask, and not both")
+    if not (has_lengths or has_mask):
+        return Infer(x)
+    require(model.takes_padding, "padding needs a recurrent layer")
+    counts = np.full(shape[BATCH], float(shape[TIME]))
+    if bool(counts.any()) and draw(ragged):
+        counts = _ragged(random, shape[TIME], shape[BATCH], draw(zero_length), draw(all_short))
+    if has_lengths:
+        return Infer(x, lengths=counts)
+    valid = Infer(x, counts).valid
+    if draw(holes):
+        scattered = random.permuted(valid, axis=TIME)
+        valid = scattered if draw.chance(0.6) and (scattered != valid).any() else valid[::-1]
+    return Infer(x, mask=valid.astype(float))
+
+
+def _ragged(
+    random: np.random.Generator, time: int, rows: int, has_empty: bool, all_short: bool
+) -> Array:
+    shortest = 0 if has_empty else 1
+    short = max(shortest, time - 1)
+    counts = random.integers(shortest, (short if all_short else time) + 1, rows)
+    certain = (
+        [time] * (not all_short) + [0] * has_empty + [random.integers(min(1, short), short + 1)]
     )
-    if F.STATEFUL in case.options and model.states:
-        kinds += [kind for kind, odds in _STEP_ODDS.items() if swarm.wants(kind, odds)]
-        length = swarm.one_of((2, 3, 4, 5, 6, 9, 12, 20, 28))
+    counts[random.permutation(rows)[: len(certain)]] = certain[:rows]
+    return counts.astype(float)
+
+
+@strategy
+def scripts(
+    draw: Draw,
+    model: Model,
+    *,
+    length: Given[int] = st.integers(1, 4),
+    first: Given[Infer] | None = None,
+    later: Given[Infer] | None = None,
+    several_infers: Given[bool | None] = None,
+    query: Given[bool] = False,
+    set: Given[bool] = False,
+    reset: Given[bool] = False,
+    reset_all: Given[bool] = False,
+    mistakes: Given[Sequence[Mistake | str]] = (),
+    values: Given[Values] = ANY_VALUES,
+) -> tuple[Step, ...]:
+    """Scripts of about `length` steps, with each kind of step that is on. They end by inferring.
+
+    The `first` inference is by default any of `inputs(model)`, and the `later` ones are like it.
+    """
+    numbers, several = draw(values), draw(several_infers)
+    first = inputs(model, values=numbers) if first is None else first
+    flags = {F.QUERY: query, F.SET: set, F.RESET: reset, F.RESET_ALL: reset_all}
+    on = [kind for kind, flag in flags.items() if draw(flag)]
+    require(model.states or not on, "a model without state has none to query, set or reset")
+    certain = [*on, *[F.SEVERAL_INFERS] * bool(several)]
+    choices = [F.SEVERAL_INFERS] * 2 * (several is not False) + on
+    kinds = [draw.one_of(choices) for _ in range(draw(length) - 1 - len(certain)) if choices]
+    # An inference comes last, so the steps after a mistake show whether it changed the session.
+    for kind in (*certain, *map(Feature, draw(mistakes))):
+        kinds.insert(draw.one_of(range(len(kinds) + 1)), kind)
     # Most scripts read the state after every step. The rest must exist too, because a read can
     # make a runtime catch up on a set or reset that it had put off.
-    watched = F.QUERY in kinds and swarm.chance(0.7)
-    drawn = [*(swarm.one_of(kinds) for _ in range(length - 1)), F.SEVERAL_INFERS]
-    drawn[-1:-1] = [kind for kind in kinds[1:] if kind in swarm.required]
-    # Never last: the steps after a misuse show whether it left the session as it was.
-    for mistake in (mistake for mistake in MISTAKES if mistake in swarm.chosen):
-        drawn.insert(swarm.one_of(range(len(drawn))), mistake)
-    if F.VARYING_SHAPES in swarm.required:
-        drawn.append(F.SEVERAL_INFERS)
-    states = list(model.states.values())
-    first = True
-    for kind in drawn:
-        if kind is F.SET:
-            state = swarm.one_of(states)
-            past = (swarm.one_of(PAST_LENGTHS),) if grows(state.block) else ()
-            yield Set(state.name, values.state((*past, *state.shape[len(past) :])))
-        elif kind is F.RESET:
-            yield Reset(swarm.one_of(states).name)
-        elif kind is F.RESET_ALL:
-            yield ResetAll()
-        elif kind in MISTAKES:
-            yield Misuse(Mistake(kind))
-        elif kind is F.SEVERAL_INFERS and infers_left:
-            yield _infer(swarm, values, case, reshaped=varying and not first)
-            infers_left, first = infers_left - 1, False
-        elif kind is not F.QUERY:
+    watched = F.QUERY in on and draw.chance(0.7)
+    steps: list[Step] = []
+    infers, most = 0, _most_infers(model)
+    for left, kind in zip(range(len(kinds), -1, -1), [*kinds, F.SEVERAL_INFERS], strict=True):
+        if kind is F.SEVERAL_INFERS and (infers < most - 1 or not left):
+            steps.append(draw(later if infers and later is not None else first))
+            infers += 1
+        elif kind is F.SEVERAL_INFERS:
             continue
-        if watched or kind is F.QUERY:
-            yield Query()
+        elif kind is not F.QUERY:
+            steps.append(_step(draw, model, kind, numbers))
+        steps += [Query()] * (watched or kind is F.QUERY)
+    return tuple(steps)
 
 
-def _infer(swarm: Swarm, values: Values, case: Case, reshaped: bool) -> Infer:
-    shape = list(case.model.input_shape)
-    for axis in case.free_axes if reshaped else ():
-        shape[axis] = swarm.one_of(TIME_SIZES if axis == TIME else BATCH_SIZES)
-    if reshaped and case.model.mixers and TIME in case.free_axes and swarm.chance(0.5):
-        shape[TIME] = 1  # Decoding one step has kernels of its own.
-    x = values.inputs(tuple(shape))
-    if embedding := case.model.embedding:
-        x = values.random.integers(len(embedding.table), size=shape).astype(float)
-    if F.BEAMS in swarm.chosen:
-        rows = np.arange(float(shape[BATCH]))
-        if swarm.wants(F.REORDERED, 0.85) and swarm.chance(0.7):
-            rows = values.random.choice(rows, len(rows), replace=swarm.chance(0.6))
-        return Infer(x, beams=rows)
-    if F.PADDING not in swarm.chosen:
-        return Infer(x)
-    time, batch = shape[TIME], shape[BATCH]
-    lengths = np.full(batch, float(time))
-    if swarm.allows(F.RAGGED) and time > 0 and swarm.chance(0.9):
-        shortest = 0 if swarm.wants(F.ZERO_LENGTH, 0.15) else 1
-        spare = 1 if F.ALL_SHORT in swarm.required else swarm.one_of((0, 0, 1))
-        longest = max(shortest, time - spare)
-        lengths = values.random.integers(shortest, longest + 1, batch).astype(float)
-        if batch and not swarm.allows(F.ALL_SHORT):
-            lengths[swarm.one_of(range(batch))] = time
-    if F.LENGTHS in swarm.chosen:
-        return Infer(x, lengths=lengths)
-    mask = Infer(x, lengths).valid
-    if swarm.wants(F.HOLES, 0.6):
-        mask = mask[::-1] if swarm.chance(0.4) else values.random.permuted(mask, axis=TIME)
-    return Infer(x, mask=mask.astype(float))
+def _step(draw: Draw, model: Model, kind: Feature, values: Values) -> Step:
+    if kind in MISTAKES:
+        return Misuse(Mistake(kind))
+    if kind is F.RESET_ALL:
+        return ResetAll()
+    state = draw.one_of(list(model.states.values()))
+    if kind is F.RESET:
+        return Reset(state.name)
+    past = (draw.one_of(PAST_LENGTHS),) if state.block.grows else ()
+    return Set(state.name, values.filler(model.dtype).state(past + state.shape[len(past) :]))
+
+
+def _most_infers(model: Model) -> int:
+    work = model.input_shape[TIME] * sum(block.is_timed for block in model.blocks)
+    # Judging costs as much as the largest tensor holds, once that is large.
+    widest = max(math.prod(block.output_shape(shape)[1:]) for _, block, shape in model.walk())
+    return max(3, MAX_WORK // max(1, work * max(1, widest // LARGE_STEP)))

@@ -1,6 +1,5 @@
 """The same case with a close relative in place of one of its features."""
 
-import functools
 import itertools
 from collections.abc import Iterator
 
@@ -8,56 +7,37 @@ import attrs
 import numpy as np
 
 from seqfuzz.strategies.arrays import DType
-from seqfuzz.strategies.blocks.activations import (
-    DEFAULT_PARAMETERS,
-    PARAMETER_COUNT,
-    Activation,
-    Function,
-)
-from seqfuzz.strategies.blocks.layers import Block, Cell, Recurrent, Topology, Weights, with_initial
-from seqfuzz.strategies.blocks.mixers import Attention, Convolution, StateSpace
+from seqfuzz.strategies.blocks.block import SEQUENCE
+from seqfuzz.strategies.blocks.kinds import KINDS
 from seqfuzz.strategies.data.case import TIME, Case
 from seqfuzz.strategies.data.script import Infer, Reset, ResetAll, Set, Step
-from seqfuzz.strategies.data.traits import HEAD_ALIGNMENT, features_of
+from seqfuzz.strategies.data.traits import features_of
 from seqfuzz.strategies.data.validate import is_valid
 from seqfuzz.strategies.editing import edits
 from seqfuzz.strategies.editing.switch_off import (
     one_full_row,
     other_padding,
-    toggle_reset,
     without_initial_state,
-    without_norm,
 )
-from seqfuzz.strategies.features import OPTIONS, F, Feature, ordered
-from seqfuzz.strategies.rules.compatibility import GROUPS, TIMED
+from seqfuzz.strategies.features import F, Feature, ordered
+from seqfuzz.strategies.rules.table import GROUPS, IMPLIES, OPTIONS, PLAINEST, WITH_STATE
 
 MOST_EARLIER_INFERS = 32
 
 _FAMILIES = (F.HALF, F.INTEGER, F.DYNAMIC_AXES, F.TRACED, F.LOOPED, F.EXPLICIT_MASK, F.TWO_REQUESTS)
-_ONE = np.ones((1, 1, 1))
-_PLAIN_BLOCKS: tuple[Block, ...] = (
-    Recurrent(Cell.RNN, Weights(_ONE, _ONE)),
-    Convolution(np.ones((1, 1, 2))),
-    StateSpace(_ONE[0], _ONE[0], _ONE[0]),
-    Attention(_ONE, _ONE, _ONE),
-)
 _OPERATORS = (
     *(F.GROUP_QUERY, F.FUSED_CONVOLUTION, F.BOOLEAN_MASK, F.ADDITIVE_MASK, F.ATTENTION_LAYER),
     *(F.SCAN, F.LOOP, F.UNROLL),
 )
-_OF_ANY_BLOCK = frozenset({*TIMED, F.RNN, F.CHUNKED})
+_OF_ANY_BLOCK = frozenset({*WITH_STATE, *PLAINEST, F.CHUNKED})
 
 
 def relatives(case: Case) -> Iterator[Case]:
     """Yield the case with one feature swapped for another of its family."""
     features = features_of(case)
-    swapped: list[Case] = []
-    if F.RECURRENT in features:
-        swapped += [edits.with_cell(case, cell) for cell in Cell]
-        swapped.append(edits.map_layers(case, toggle_reset))
-        swapped.append(edits.map_layers(case, _other_backward))
+    swapped = [*_other_settings(case), *_other_blocks(case)]
+    if F.PADDING in features:
         swapped.append(edits.map_infers(case, other_padding))
-    swapped += _other_blocks(case)
     if F.PAST in features:
         swapped += _other_pasts(case)
     if F.ANY_RESET in features:
@@ -66,60 +46,50 @@ def relatives(case: Case) -> Iterator[Case]:
         swapped.append(_one_step_more(case))
     if F.ALL_SHORT in features:
         swapped.append(one_full_row(case))
-    swapped += [edits.with_topology(case, topology) for topology in Topology]
-    swapped += [without_norm(rms)(case) for rms in (False, True) if F.NORMALISATION in features]
     for family in _FAMILIES:
-        members = set(GROUPS[family])
-        for other in ordered(members - features) if family in features else ():
+        kinds = set(GROUPS[family])
+        for other in ordered(kinds - features) if family in features else ():
             if other in OPTIONS:
-                swapped.append(edits.with_options(case, case.options - members | {other}))
+                swapped.append(edits.with_options(case, case.options - kinds | {other}))
             else:
                 swapped.append(edits.with_dtype(case, DType(other)))
     if (quantisation := case.model.quantisation) and F.UNUSUAL_CELL in features:
         scales = (attrs.evolve(quantisation, cell_exponent=exponent) for exponent in (-8, -16))
         swapped += [edits.with_quantisation(case, scale) for scale in scales]
-    if F.ACTIVATIONS in features:
-        swapped += [edits.map_activations(case, functools.partial(_as, f)) for f in Function]
     return (other for other in swapped if is_valid(other) and features - features_of(other))
 
 
 def other_operators(case: Case) -> Iterator[tuple[Feature, Case, Case]]:
     """Each switch that writes a block as another operator, and the case without and with it."""
-
-    def aligned(block: Attention) -> Attention:
-        return edits.with_head_sizes(block, HEAD_ALIGNMENT, HEAD_ALIGNMENT)
-
     for switch in (switch for switch in _OPERATORS if switch not in case.options):
-        for without in (case, edits.map_blocks(case, Attention, aligned)):
+        lacking = IMPLIES[switch] - features_of(case) - GROUPS.keys()
+        for without in (
+            _other_settings(case) if lacking and lacking.isdisjoint(WITH_STATE) else [case]
+        ):
             switched = edits.with_options(without, without.options | {switch})
             if switch in switched.options and is_valid(switched):
                 yield switch, without, switched
                 break
 
 
-def _as(function: Function, _: int, old: Activation) -> Activation:
-    """Swap the function if the new one can be spelled alike: bare, by default, or in full."""
-    count = PARAMETER_COUNT[function]
-    if old.parameters:
-        return Activation(function, (old.parameters * 2)[:count]) if count else old
-    alike = function in DEFAULT_PARAMETERS if old.uses_defaults else count == 0
-    return Activation(function) if alike else old
-
-
-def _other_backward(layer: Recurrent) -> Recurrent:
-    if layer.backward is None:
-        return layer
-    return attrs.evolve(layer, forward=layer.backward if layer.forward is None else None)
+def _other_settings(case: Case) -> Iterator[Case]:
+    for kind in (kind for kind in KINDS if kind.feature in features_of(case)):
+        own = [block for block in case.model.blocks if isinstance(block, kind.classes)]
+        for swap in kind.swaps:
+            if any({*block.features()} != {*swap(block).features()} for block in own):
+                yield edits.map_blocks(case, kind.classes, swap)
 
 
 def _other_blocks(case: Case) -> Iterator[Case]:
     """With another kind of block, where the case has nothing that is special to its own."""
     stateful = [block for block in case.model.blocks if block.initial]
-    if len(stateful) != 1 or not case.model.is_timed:
+    if len(stateful) != 1:
         return
+    if len(case.model.input_shape) != len(SEQUENCE):
+        case = edits.map_shapes(case, lambda shape: (1, 1, *shape)[-len(SEQUENCE) :])
     given = next(iter(stateful[0].initial.values()))
-    for plain in _PLAIN_BLOCKS:
-        block = with_initial(plain, dict.fromkeys(plain.initial, given))
+    for plain in (kind.plainest for kind in KINDS if kind.plainest):
+        block = plain.with_initial(dict.fromkeys(plain.initial, given))
         script = (_renamed(step, next(iter(block.initial))) for step in case.script)
         blocks = (block if old.initial else old for old in case.model.blocks)
         other = edits.with_blocks(attrs.evolve(case, script=tuple(script)), blocks)
@@ -143,7 +113,7 @@ def _other_pasts(case: Case) -> Iterator[Case]:
     filled = {s.name: random.uniform(0.5, 2, s.shape_for(np.empty(length))) for s in states}
 
     blocks = (
-        with_initial(block, {name: filled[f"{name}{index}"] for name in block.initial})
+        block.with_initial({name: filled[f"{name}{index}"] for name in block.initial})
         for index, block in enumerate(case.model.blocks)
     )
     given = edits.with_blocks(attrs.evolve(case, script=rest), blocks)

@@ -1,26 +1,22 @@
 """Ways to make a case simpler, and the measure of simple."""
 
-import functools
 import itertools
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator
 
 import attrs
 import numpy as np
 
 from seqfuzz.strategies.arrays import Array
-from seqfuzz.strategies.blocks.activations import Activation
-from seqfuzz.strategies.blocks.feedforward import Linear
-from seqfuzz.strategies.blocks.layers import DEFAULT_ACTIVATIONS, Cell, Weights, with_initial
-from seqfuzz.strategies.blocks.mixers import Attention, Convolution, Mixer
+from seqfuzz.strategies.blocks.block import Block
 from seqfuzz.strategies.data.case import BATCH, TIME, Case, flat_values, map_values, values_of
 from seqfuzz.strategies.data.quantisation import Quantisation
 from seqfuzz.strategies.data.refit import refit
-from seqfuzz.strategies.data.script import Infer
-from seqfuzz.strategies.data.traits import HEAD_ALIGNMENT, features_of
+from seqfuzz.strategies.data.script import Infer, Set
+from seqfuzz.strategies.data.traits import features_of
 from seqfuzz.strategies.editing import edits
 from seqfuzz.strategies.editing.switch_off import switch_off
-from seqfuzz.strategies.features import PLAINEST, SWITCHES, F, ordered
-from seqfuzz.strategies.rules.compatibility import TIMED
+from seqfuzz.strategies.features import F, ordered
+from seqfuzz.strategies.rules.table import PLAINEST, SWITCHES
 
 Pass = Callable[[Case], Iterator[Case]]
 
@@ -28,34 +24,15 @@ Pass = Callable[[Case], Iterator[Case]]
 _OF_VALUES = frozenset({F.LARGE_VALUES, F.PRUNED})
 _GRIDS = (1, 8, 128)
 
-# Where the batch, the input and the hidden units lie in each field's array.
-_STATES = ("initial_h", "initial_c", "initial_m", "initial_k", "initial_r", "initial_s", "value")
-_BATCH_AXES = dict.fromkeys(("x", *_STATES), (1,))
-_INPUT_AXES = {
-    **dict.fromkeys(("x", "input", "queries", "keys", "values"), (2,)),
-    **dict.fromkeys(("weight", "taps"), (1,)),
-    **dict.fromkeys(("decay", "drive", "readout", "gain", "shift"), (0,)),
-}
-_HIDDEN_AXES = {
-    **dict.fromkeys((*_STATES, "bias"), (2,)),
-    "input": (1,),
-    "recurrent": (1, 2),
-    "peepholes": (1,),
-    "projection": (1,),
-    "weight": (0,),
-    "offset": (0,),
-    "taps": (0,),
-    **dict.fromkeys(("table", "queries", "keys", "values", "decay", "drive", "readout"), (1,)),
-}
-
 
 def complexity(case: Case) -> tuple[int, ...]:
     """Shrinking only ever lowers this, so it ends."""
     arrays, flat = values_of(case), flat_values(case)
-    unusual = len(_unusual_activations(case)) + len(list(_plainer_quantisations(case)))
-    unusual += sum(map(_reach, case.model.mixers))
+    unusual = sum(block.oddity for block in case.model.blocks)
+    unusual += len(list(_plainer_quantisations(case)))
     return (
-        len(features_of(case) - PLAINEST - _OF_VALUES),
+        # A bug that needs an empty axis gets a broad name, so one that can do without it should.
+        len(features_of(case) - PLAINEST - _OF_VALUES) + 5 * (F.EMPTY in features_of(case)),
         len(case.model.blocks),
         len(case.script),
         sum(int(np.prod(np.maximum(values.shape, 1))) for values in arrays),
@@ -66,35 +43,12 @@ def complexity(case: Case) -> tuple[int, ...]:
     )
 
 
-def _reach(mixer: Mixer) -> int:
-    if isinstance(mixer, Attention):
-        return mixer.window or 0
-    return mixer.dilation if isinstance(mixer, Convolution) else 0
-
-
-def _unusual_activations(case: Case) -> list[Activation]:
-    return [
-        given
-        for layer in case.model.layers
-        for side in layer.directions
-        for given, default in zip(side.activations, DEFAULT_ACTIVATIONS[layer.cell], strict=False)
-        if given != default
-    ]
-
-
 def _plainer_quantisations(case: Case) -> Iterator[Quantisation]:
     """The case's quantisation, with one parameter at a time back at its default."""
     if given := case.model.quantisation:
         for name, default in attrs.asdict(Quantisation(), recurse=False).items():
             if getattr(given, name) != default:
                 yield attrs.evolve(given, **{name: default})
-
-
-def _plain_rnn_with(case: Case, activation: Activation) -> Case:
-    def change(side: Weights) -> Weights:
-        return attrs.evolve(side, activations=(activation,))
-
-    return edits.map_layers(edits.with_cell(case, Cell.RNN), lambda r: r.map_directions(change))
 
 
 def fewer_steps(case: Case) -> Iterator[Case]:
@@ -125,68 +79,56 @@ def fewer_features(case: Case) -> Iterator[Case]:
     for feature in ordered(features_of(case) - PLAINEST):
         if (without := switch_off(case, feature)) is not None:
             yield without
-    # What only the backward pass or one gate has may do as well in the plainest place.
-    yield edits.map_layers(case, lambda r: attrs.evolve(r, forward=r.directions[-1], backward=None))
-    for activation in dict.fromkeys(_unusual_activations(case)):
-        yield _plain_rnn_with(case, activation)
-    for slot in range(3):
-        yield edits.map_activations(case, lambda at, given, s=slot: None if at == s else given)  # type: ignore[misc]
     yield from (edits.with_quantisation(case, plainer) for plainer in _plainer_quantisations(case))
     for name in dict.fromkeys(name for block in case.model.blocks for name in block.initial):
         blocks = case.model.blocks
-        yield edits.with_blocks(case, (with_initial(b, b.initial | {name: None}) for b in blocks))
+        yield edits.with_blocks(case, (b.with_initial(b.initial | {name: None}) for b in blocks))
 
 
 def smaller_sizes(case: Case) -> Iterator[Case]:
     shapes = [case.model.input_shape, *(infer.x.shape for infer in case.infers)]
     smallest_input = edits.map_shapes(case, lambda shape: tuple(map(_at_most(1), shape)))
-    yield edits.map_hidden(smallest_input, _at_most(1))
-    if _only_memory(case) and len(shapes[0]) > 1:
+    yield edits.map_widths(smallest_input, _at_most(1))
+    if _takes_any_rank(case) and len(shapes[0]) > 1:
         yield edits.map_shapes(case, lambda shape: shape[1:])
     for axis, sizes in enumerate(zip(*shapes, strict=True)):
         for size, start in _windows(max(sizes)):
             yield edits.map_axis(_starting_at(case, axis, start), axis, _at_most(size))
-    widths = [layer.hidden_size for layer in case.model.layers]
-    widths += [len(block.weight) for block in case.model.blocks if isinstance(block, Linear)]
-    widths += [embedding.table.shape[1]] if (embedding := case.model.embedding) else []
-    widths += [width for mixer in case.model.mixers for width in _widths(mixer)]
+    widths = (width for block in case.model.blocks for width in block.own_widths())
     for size, start in _windows(max(widths, default=0)):
-        yield edits.map_hidden(_rolled(case, _HIDDEN_AXES, start), _at_most(size))
-    for size in (2, HEAD_ALIGNMENT):  # A shortcut or a kernel may tie the widths together.
-        yield edits.map_hidden(
+        rolled = _rolled(case, start, lambda block: block.widths, state=2)
+        yield edits.map_widths(rolled, _at_most(size))
+    for size in (2, 8):  # A shortcut or a kernel may tie the widths together.
+        yield edits.map_widths(
             edits.map_axis(case, len(shapes[0]) - 1, _at_most(size)), _at_most(size)
         )
 
 
-def _widths(mixer: Mixer) -> tuple[int, ...]:
-    if isinstance(mixer, Attention):
-        return mixer.key_size, mixer.value_size
-    return (len(mixer.taps) if isinstance(mixer, Convolution) else mixer.modes,)
-
-
-def smaller_mixers(case: Case) -> Iterator[Case]:
-    """Fewer heads and taps, and shorter windows and caches."""
-    features = features_of(case)
-    if F.ATTENTION in features:
-        for heads, groups in ((2, 1), (2, 2), (4, 2)):
-            change = functools.partial(edits.with_heads, heads=heads, groups=groups)
-            yield edits.map_blocks(case, Attention, change)
-        yield edits.map_blocks(
-            case, Attention, lambda a: attrs.evolve(a, window=a.window and (a.window + 1) // 2)
-        )
-    if F.CONVOLUTION in features:
-        yield edits.map_blocks(case, Convolution, lambda c: attrs.evolve(c, taps=c.taps[..., 1:]))
-        yield edits.map_blocks(case, Convolution, lambda c: attrs.evolve(c, offset=None))
-        yield edits.map_blocks(
-            case, Convolution, lambda c: attrs.evolve(c, dilation=(c.dilation + 1) // 2)
-        )
-    if features & {F.ATTENTION, F.GROW}:
-        held = ("initial_k", "value")
+def simpler_blocks(case: Case) -> Iterator[Case]:
+    """What each block offers, and shorter caches."""
+    blocks = case.model.blocks
+    for index, block in enumerate(blocks):
+        for simpler in block.simpler():
+            yield edits.with_blocks(case, (*blocks[:index], simpler, *blocks[index + 1 :]))
+    held = {"value", *(f"initial_{name}" for b in blocks if b.grows for name in b.initial)}
+    if len(held) > 1:
         yield refit(map_values(case, lambda n, v: v[: (len(v) + 1) // 2] if n in held else v))
 
 
-def _only_memory(case: Case) -> bool:
-    return not features_of(case) & {*TIMED, F.FEEDFORWARD}
+def _takes_any_rank(case: Case) -> bool:
+    return all(block.takes_any_rank for block in case.model.blocks)
+
+
+def _rolled(
+    case: Case, start: int, axes: Callable[[Block], Collection[str]], state: int | None = None
+) -> Case:
+    """Rotate those axes of each block, and the axis `state` of each value that is set."""
+    blocks = tuple(block.rolled(axes(block), start) for block in case.model.blocks)
+    script = tuple(
+        Set(s.state, np.roll(s.value, -start, state)) if state and isinstance(s, Set) else s
+        for s in case.script
+    )
+    return Case(attrs.evolve(case.model, blocks=blocks), script, case.options)
 
 
 def _at_most(size: int) -> Callable[[int], int]:
@@ -201,27 +143,24 @@ def _windows(length: int) -> Iterator[tuple[int, int]]:
             yield from ((size, start) for start in sorted(starts))
 
 
-def _rolled(case: Case, axes: Mapping[str, tuple[int, ...]], start: int) -> Case:
-    return map_values(case, lambda name, v: np.roll(v, -start, axes[name]) if name in axes else v)
-
-
 def _starting_at(case: Case, axis: int, start: int) -> Case:
     """Rotate an axis of the input, so that cropping keeps the part from `start` on."""
-    if _only_memory(case):
+    if _takes_any_rank(case):
         return map_values(case, lambda _, values: np.roll(values, -start, axis))
 
-    def rotate_padding(infer: Infer) -> Infer:
+    def rotate(infer: Infer) -> Infer:
         lengths, mask, beams = infer.lengths, infer.mask, infer.beams
-        if lengths is not None:
+        if lengths is not None and axis in (TIME, BATCH):
             lengths = np.roll(lengths, -start) if axis == BATCH else np.maximum(lengths - start, 0)
+        if mask is not None and axis in (TIME, BATCH):
+            mask = np.roll(mask, -start, axis)
         if beams is not None and axis == BATCH:
             beams = (np.roll(beams, -start) - start) % len(beams)
-        return Infer(infer.x, lengths, None if mask is None else np.roll(mask, -start, axis), beams)
+        return Infer(np.roll(infer.x, -start, axis), lengths, mask, beams)
 
-    if axis not in (TIME, BATCH):
-        return _rolled(case, _INPUT_AXES, start)
-    axes = _BATCH_AXES if axis == BATCH else {"x": (TIME,)}
-    return edits.map_infers(_rolled(case, axes, start), rotate_padding)
+    named = ("time", "batch", "input")[axis : axis + 1]
+    rolled = _rolled(case, start, lambda _: named, state=BATCH if axis == BATCH else None)
+    return edits.map_infers(rolled, rotate)
 
 
 def simpler_values(case: Case) -> Iterator[Case]:
@@ -254,8 +193,8 @@ STRUCTURE: tuple[Pass, ...] = (
     fewer_steps,
     fewer_blocks,
     fewer_features,
+    simpler_blocks,
     smaller_sizes,
-    smaller_mixers,
 )
 
 

@@ -37,7 +37,7 @@ def variants(case: Case, key: str = "") -> Iterator[Case]:
 
 def _larger(case: Case) -> Case:
     """With one unit and one time step, many wrong models give the same output."""
-    larger = edits.map_hidden(case, lambda size: size and max(size, 3))
+    larger = edits.map_widths(case, lambda size: size and max(size, 3))
     if case.model.is_timed:
         larger = edits.map_axis(larger, TIME, lambda size: size and size + 2)
     return larger if is_valid(larger) else case

@@ -1,32 +1,59 @@
-"""Which pairs of features a case in a scope can have."""
+"""Which sets of features a drawn case in a scope can have."""
 
 import functools
 import itertools
+from collections.abc import Iterable
 
-from seqfuzz.strategies.blocks.activations import DEFAULT_PARAMETERS, PARAMETER_COUNT
-from seqfuzz.strategies.features import IMPLIES, ON_REQUEST, F, Feature, Features
-from seqfuzz.strategies.rules.compatibility import DTYPES, GROUPS, NEEDS_ONE_OF
+import attrs
+
+from seqfuzz.strategies.features import Feature, Features
+from seqfuzz.strategies.rule import Need
+from seqfuzz.strategies.rules.general import ON_REQUEST
 from seqfuzz.strategies.rules.scope import Bits, Scope, bits_of, mask_of
+from seqfuzz.strategies.rules.table import GROUPS, IMPLIES, NEEDS
 
 Pair = tuple[Feature, Feature]
 
-# A case with the feature on the left has one of those on the right, besides what that implies.
-_ONE_OF = (
-    *GROUPS.items(),
-    *NEEDS_ONE_OF.items(),
-    (F.GRU, (F.LINEAR_BEFORE_RESET, F.LINEAR_AFTER_RESET)),
-    (F.GIVEN_PARAMETERS, tuple(Feature(f) for f, count in PARAMETER_COUNT.items() if count)),
-    (F.DEFAULT_PARAMETERS, tuple(map(Feature, DEFAULT_PARAMETERS))),
-    (F.GATE_ACTIVATIONS, (F.GRU, F.LSTM)),
-    (F.TANH, (F.GATE_ACTIVATIONS,)),  # Anywhere else it is the default.
-    (F.VARYING_SHAPES, (F.SEVERAL_INFERS,)),
-    (F.WIDE, (F.RECURRENT, F.MEMORY, F.FEEDFORWARD, F.ATTENTION, F.CONVOLUTION, F.STATE_SPACE)),
-    (F.EMPTY, (F.MEMORY, F.ZERO_TIME, F.ZERO_BATCH, F.ZERO_INPUT, F.ZERO_HIDDEN)),
-)
-_RULES = [
-    (having, mask_of(choices), [bits_of([choice]) for choice in choices])
-    for having, choices in (*((mask_of([f]), choices) for f, choices in _ONE_OF), (0, DTYPES))
-]
+
+@attrs.frozen(cache_hash=True)
+class Needs:
+    """Some needs, in a form that is quick to ask."""
+
+    needs: tuple[Need, ...]
+
+    @functools.cached_property
+    def _masks(self) -> list[tuple[Bits, int, Bits]]:
+        return [(mask_of(n.having), n.at_least, mask_of(n.one_of)) for n in self.needs]
+
+    @functools.cached_property
+    def _raised_by(self) -> dict[Feature, set[int]]:
+        places = list(enumerate(self._masks))
+        return {f: {i for i, masks in places if masks[0] & bits_of([f])} for f in Feature}
+
+    def unmet(self, bits: Bits, among: Iterable[int] | None = None) -> list[int]:
+        """The positions of those that these features raise and do not meet, in order."""
+        found = []
+        for position in range(len(self.needs)) if among is None else sorted(among):
+            having, at_least, one_of = self._masks[position]
+            if not bits & one_of and (bits & having).bit_count() >= at_least:
+                found.append(position)
+        return found
+
+    def unmet_with(self, feature: Feature, bits: Bits, before: list[int]) -> list[int]:
+        """The same for `bits` that have just gained the feature, without asking every need."""
+        return self.unmet(bits, self._raised_by[feature].union(before))
+
+    def can_be_met(self, scope: Scope, bits: Bits, unmet: list[int]) -> bool:
+        if not scope.allows((), bits):
+            return False
+        for feature in self.needs[unmet[0]].one_of if unmet else ():
+            more = bits_of([feature], bits)
+            if self.can_be_met(scope, more, self.unmet_with(feature, more, unmet)):
+                return True
+        return not unmet
+
+
+ALL_NEEDS = Needs(NEEDS)
 
 
 @functools.cache
@@ -44,13 +71,5 @@ def possible_pairs(scope: Scope) -> tuple[Pair, ...]:
 
 
 def is_possible(scope: Scope, features: Features) -> bool:
-    return _is_possible(scope, bits_of(features | scope.required))
-
-
-def _is_possible(scope: Scope, bits: Bits) -> bool:
-    if not scope.allows((), bits):
-        return False
-    for having, any_of, choices in _RULES:
-        if bits & having == having and not bits & any_of:
-            return any(_is_possible(scope, bits | choice) for choice in choices)
-    return True
+    bits = bits_of(features | scope.required)
+    return ALL_NEEDS.can_be_met(scope, bits, ALL_NEEDS.unmet(bits))

@@ -5,8 +5,8 @@ from collections.abc import Iterable
 
 import attrs
 
-from seqfuzz.strategies.features import SWITCHES, Feature, Features, closure
-from seqfuzz.strategies.rules.compatibility import CONFLICTS
+from seqfuzz.strategies.features import Feature, Features
+from seqfuzz.strategies.rules.table import CONFLICTS, SWITCHES, closure
 
 # Drawing one case asks a scope a hundred questions, so here sets of features are bits. The low
 # half has the features that are present, and the high half those that they conflict with.

@@ -3,7 +3,7 @@ import re
 import pytest
 
 import seqfuzz
-from seqfuzz.strategies.blocks.layers import Cell
+from seqfuzz.strategies.blocks.recurrent import Cell
 from seqfuzz.strategies.features import F
 from tests import models
 from tests.support import ROOT, case_of, infer, layer, run_script, summing

@@ -7,7 +7,7 @@ from seqfuzz.oracles.metamorphic.relations import ORACLES, without_relation
 from seqfuzz.oracles.reference.budget import Expectation
 from seqfuzz.oracles.stages.stage import Device
 from seqfuzz.oracles.verdict import Verdict, Wrong
-from seqfuzz.strategies.blocks.layers import Cell
+from seqfuzz.strategies.blocks.recurrent import Cell
 from seqfuzz.strategies.data.script import Infer
 from seqfuzz.strategies.features import RELATIONS, F
 from tests.support import case_of, infer, layer, run_altered, summing

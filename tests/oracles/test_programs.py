@@ -12,10 +12,10 @@ from seqfuzz.oracles.backends.routes import ROUTES
 from seqfuzz.oracles.process import worker
 from seqfuzz.oracles.program import write_program
 from seqfuzz.oracles.stages.stage import Device
-from seqfuzz.strategies.blocks.layers import Cell, Recurrent, Weights
+from seqfuzz.strategies.blocks.recurrent import Cell, Recurrent, Weights
 from seqfuzz.strategies.data.script import Query, Reset, ResetAll, Set
 from seqfuzz.strategies.data.traits import features_of
-from seqfuzz.strategies.drawing.cases import CaseSource
+from seqfuzz.strategies.drawing.keyed import CaseSource
 from seqfuzz.strategies.editing.switch_off import switch_off
 from seqfuzz.strategies.features import F, ordered
 from tests.support import ROOT, case_of, infer, layer

@@ -6,24 +6,28 @@ import pytest
 from hypothesis import given, settings
 
 from seqfuzz.strategies.arrays import DType
-from seqfuzz.strategies.blocks.feedforward import Embedding, Linear, Squeeze, Transpose
-from seqfuzz.strategies.blocks.layers import Cell
+from seqfuzz.strategies.blocks.embedding import Embedding
+from seqfuzz.strategies.blocks.linear import Linear
+from seqfuzz.strategies.blocks.recurrent import Cell
+from seqfuzz.strategies.blocks.reshaping import Squeeze, Transpose
 from seqfuzz.strategies.data import codec
 from seqfuzz.strategies.data.case import Case
 from seqfuzz.strategies.data.decoding import decode
 from seqfuzz.strategies.data.script import Query, Reset
 from seqfuzz.strategies.data.traits import features_of
-from seqfuzz.strategies.data.validate import InvalidCase, validate
-from seqfuzz.strategies.drawing.cases import CaseSource
-from seqfuzz.strategies.drawing.given import cases
+from seqfuzz.strategies.data.validate import validate
+from seqfuzz.strategies.drawing.in_scope import cases_in
+from seqfuzz.strategies.drawing.keyed import CaseSource
 from seqfuzz.strategies.editing.relatives import relatives
 from seqfuzz.strategies.editing.switch_off import switch_off
-from seqfuzz.strategies.features import MIXERS, F, Feature, closure
+from seqfuzz.strategies.errors import InvalidCase
+from seqfuzz.strategies.features import F, Feature
 from seqfuzz.strategies.rules.scope import Scope
+from seqfuzz.strategies.rules.table import MIXERS, closure
 from tests.support import case_of, infer, layer, ones
 
 
-@given(cases())
+@given(cases_in(Scope()))
 @settings(max_examples=60)
 def test_a_case_survives_the_codec(case):
     large = {}

@@ -1,12 +1,13 @@
 import pytest
 from hypothesis import given, settings
 
+from seqfuzz.strategies.blocks.recurrent import Recurrent
 from seqfuzz.strategies.data.codec import digest
 from seqfuzz.strategies.data.refit import refit
 from seqfuzz.strategies.data.traits import features_of
 from seqfuzz.strategies.data.validate import validate
-from seqfuzz.strategies.drawing.cases import CaseSource
-from seqfuzz.strategies.drawing.given import KeyedDraws, cases
+from seqfuzz.strategies.drawing.in_scope import cases_in
+from seqfuzz.strategies.drawing.keyed import CaseSource
 from seqfuzz.strategies.features import F, Feature
 from seqfuzz.strategies.rules.scope import Scope
 
@@ -17,7 +18,7 @@ def sample():
     return [source.draw(str(index)) for index in range(1200)]
 
 
-@given(cases())
+@given(cases_in(Scope()))
 @settings(max_examples=150)
 def test_the_strategy_gives_valid_cases_under_given(case):
     validate(case)
@@ -28,11 +29,6 @@ def test_a_key_always_draws_the_same_case_and_keys_differ(sample):
     other = CaseSource(Scope())
     assert [digest(other.draw(str(i))) for i in (7, 3)] == [digest(sample[i]) for i in (7, 3)]
     assert len(set(map(digest, sample))) == len(sample)
-
-
-def test_a_campaign_draws_what_hypothesis_does_from_the_same_bytes(sample):
-    draws = KeyedDraws(cases())
-    assert [digest(draws.draw(str(i))) for i in range(100)] == [*map(digest, sample[:100])]
 
 
 @pytest.mark.parametrize("feature", Feature)
@@ -50,15 +46,15 @@ def test_an_excluded_combination_is_never_drawn_but_its_parts_are():
 
 
 def test_sizes_cover_the_small_ones_and_the_edges(sample):
-    models = [case.model for case in sample if case.model.layers]
+    models = [case.model for case in sample if case.model.of_kind(Recurrent)]
     time, batch, width = (
         set(sizes) for sizes in zip(*(m.input_shape for m in models), strict=True)
     )
-    hidden = {layer.hidden_size for model in models for layer in model.layers}
+    hidden = {layer.hidden_size for model in models for layer in model.of_kind(Recurrent)}
     assert time >= set(range(7)) and batch >= set(range(6))
     assert width >= {1, *range(5, 11)} and hidden >= {0, 1, *range(3, 8)}
     assert min(map(max, (time, batch, width, hidden))) >= 64
-    assert {len(model.layers) for model in models} == {1, 2, 3, 4}
+    assert {len(model.of_kind(Recurrent)) for model in models} == {1, 2, 3, 4}
 
 
 def test_memory_shapes_and_long_scripts_are_drawn(sample):

@@ -4,16 +4,17 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 
-from seqfuzz.strategies.blocks.layers import Cell
+from seqfuzz.strategies.blocks.recurrent import Cell
 from seqfuzz.strategies.data.script import Infer, Set
 from seqfuzz.strategies.data.traits import features_of
 from seqfuzz.strategies.data.validate import validate
-from seqfuzz.strategies.drawing.cases import CaseSource
-from seqfuzz.strategies.drawing.given import cases
+from seqfuzz.strategies.drawing.in_scope import cases_in
+from seqfuzz.strategies.drawing.keyed import CaseSource
 from seqfuzz.strategies.editing.shrinking import shrink
 from seqfuzz.strategies.editing.simpler import complexity
-from seqfuzz.strategies.features import F, closure
+from seqfuzz.strategies.features import F
 from seqfuzz.strategies.rules.scope import Scope
+from seqfuzz.strategies.rules.table import closure
 from tests.support import case_of, layer
 
 
@@ -25,7 +26,7 @@ def drawn(*features):
     return CaseSource(Scope(frozenset(features))).draw("key")
 
 
-@given(cases())
+@given(cases_in(Scope()))
 @settings(max_examples=25)
 def test_every_candidate_is_valid_and_simpler(case):
     answers, current = itertools.cycle([False, False, True]), complexity(case)

@@ -15,16 +15,16 @@ from seqfuzz.fuzz.store.entry import Entry, Status
 from seqfuzz.strategies.arrays import Array
 from seqfuzz.strategies.data.case import Case
 from seqfuzz.strategies.data.traits import features_of
-from seqfuzz.strategies.drawing.cases import CaseSource
-from seqfuzz.strategies.drawing.mutate import mutate
-from seqfuzz.strategies.features import SWITCHES, Feature, Features
+from seqfuzz.strategies.drawing.keyed import CaseSource
+from seqfuzz.strategies.features import Feature, Features
 from seqfuzz.strategies.rules.pairs import is_possible
 from seqfuzz.strategies.rules.scope import Scope
+from seqfuzz.strategies.rules.table import SWITCHES
 
 AIMED_SHARE = 0.4
 MUTATED_SHARE = 0.1
 AVOIDING_SHARE = 0.85
-AIMED_ATTEMPTS = 12
+AIMED_ATTEMPTS = 4
 HOLES_TRIED = 8
 LARGEST_AIM = 6
 LAG, LONGEST_LAG = 128, 2048
@@ -64,17 +64,16 @@ class Recipe:
 
     def draw(self, source: CaseSource, key: str, starting: StartingCorpus) -> Case | None:
         """The aim counts for more than what is avoided. Failing both, it is an ordinary case."""
+        if self.parent:
+            return source.near(key, starting.parents[self.parent])
         case = None
         if self.avoid:
             excluded = (*source.scope.excluded, *(starting.triggers[i] for i in self.avoid))
-            if is_possible(narrower := attrs.evolve(source.scope, excluded=excluded), self.aim):
-                case = CaseSource(narrower).draw(key, AIMED_ATTEMPTS, self.aim)
+            narrower = CaseSource(attrs.evolve(source.scope, excluded=excluded))
+            case = narrower.draw(key, AIMED_ATTEMPTS, self.aim)
         if self.aim:
             case = case or source.draw(key, AIMED_ATTEMPTS, self.aim)
-        case = case or source.draw(key)
-        if case and self.parent:
-            return mutate(starting.parents[self.parent], case, source.scope, key) or case
-        return case
+        return case or source.draw(key)
 
 
 @attrs.frozen(eq=False)

@@ -15,7 +15,8 @@ from seqfuzz.fuzz.report.page.finding import finding_content
 from seqfuzz.fuzz.store.corpus import Corpus
 from seqfuzz.fuzz.store.entry import Entry, Kind, Status
 from seqfuzz.oracles.backends.routes import ROUTES
-from seqfuzz.strategies.features import closure, ordered
+from seqfuzz.strategies.features import ordered
+from seqfuzz.strategies.rules.table import closure
 from seqfuzz.strategies.text import clock, counted, one_line
 
 _OTHER_SILENT = (Kind.INCONSISTENT, Kind.SHAPE, Kind.DTYPE, Kind.NAMES, Kind.ACCEPTED)

@@ -15,9 +15,10 @@ from seqfuzz.fuzz.store.entry import Entry, Kind
 from seqfuzz.oracles.backends.named_routes import route_named
 from seqfuzz.oracles.diagnosis.trace import trace_of
 from seqfuzz.oracles.verdict import Outcome, beyond_budget, digits, excess_of
-from seqfuzz.strategies.data.case import Case, Model
-from seqfuzz.strategies.data.describe import block_words, input_words, shape_words
-from seqfuzz.strategies.features import closure, ordered
+from seqfuzz.strategies.data.case import Case, Model, input_words
+from seqfuzz.strategies.data.describe import block_words, shape_words
+from seqfuzz.strategies.features import ordered
+from seqfuzz.strategies.rules.table import closure
 from seqfuzz.strategies.text import clipped, one_line
 from seqfuzz.strategies.user_model.case import UserCase
 

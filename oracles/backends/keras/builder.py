@@ -9,25 +9,29 @@ import numpy as np
 from seqfuzz.oracles.backends.keras.mixers import write_mixer
 from seqfuzz.oracles.backends.keras.model import KerasModel
 from seqfuzz.oracles.reference.interpreter import Tensors
-from seqfuzz.oracles.stages.builder import SIDES, call, mapping, per_direction, stack_gates
+from seqfuzz.oracles.stages.builder import (
+    GENERAL_OPERATIONS,
+    SIDES,
+    call,
+    mapping,
+    per_direction,
+    registered,
+    stack_gates,
+)
 from seqfuzz.oracles.stages.stage import AFTER_A_COLON, FIRST_LINE, Stage, lacks, lacks_together
 from seqfuzz.strategies.arrays import Array
-from seqfuzz.strategies.blocks.feedforward import (
-    Embedding,
-    Feedforward,
-    Linear,
-    Normalisation,
-    Residual,
-    Squeeze,
-    Transpose,
-    Unsqueeze,
-)
-from seqfuzz.strategies.blocks.layers import Cell, Gate, GateOrder, Recurrent, Weights
-from seqfuzz.strategies.blocks.mixers import Mixer, StateSpace
+from seqfuzz.strategies.blocks.block import Feedforward, Mixer
+from seqfuzz.strategies.blocks.embedding import Embedding
+from seqfuzz.strategies.blocks.linear import Linear
+from seqfuzz.strategies.blocks.normalisation import Normalisation
+from seqfuzz.strategies.blocks.recurrent import Cell, Gate, GateOrder, Recurrent, Weights
+from seqfuzz.strategies.blocks.reshaping import Squeeze, Transpose, Unsqueeze
+from seqfuzz.strategies.blocks.residual import Residual
+from seqfuzz.strategies.blocks.state_space import StateSpace
 from seqfuzz.strategies.data.case import OUTPUT, Case, final
 from seqfuzz.strategies.data.script import Infer
 from seqfuzz.strategies.data.traits import features_of
-from seqfuzz.strategies.features import GENERAL_BLOCKS, F, Features
+from seqfuzz.strategies.features import F, Features
 
 KERAS_GATES: GateOrder = {
     Cell.RNN: (Gate.CANDIDATE,),
@@ -81,7 +85,7 @@ class KerasBuilder(KerasModel):
             ),
         ),
         switches=(*_SWITCHES, F.ATTENTION_LAYER, F.WITH_SCORES, F.RELOADED),
-        offers=GENERAL_BLOCKS,
+        offers=(*registered(write_mixer), *GENERAL_OPERATIONS),
         cause=_CAUSE,
     )
     imports: ClassVar[tuple[str, ...]] = ("import keras",)
@@ -104,7 +108,7 @@ class KerasBuilder(KerasModel):
     def write(self) -> None:
         model = self.case.model
         time = None if self.has(F.DYNAMIC_TIME) else model.input_shape[not self.batch_first]
-        if model.embedding:
+        if model.vocabulary:
             flow = self.input("x", (time,), "int32")
         else:
             flow = self.input("x", (time, model.input_shape[2]), model.dtype.carrier)
@@ -169,7 +173,9 @@ class KerasBuilder(KerasModel):
             if isinstance(block, Recurrent):
                 self._layer(index, block, flow)
             elif isinstance(block, Mixer):
-                self.lines += [*write_mixer(self, self.case.model.state_of(index), flow)]
+                if (state := self.case.model.state_of(index)).given is not None:
+                    self.feed_state(state)
+                self.lines += [*write_mixer(block, self, state, flow)]
             elif isinstance(block, Feedforward):
                 self._feedforward(index, block, flow, len(given))
             flow = "y"
@@ -201,7 +207,7 @@ class KerasBuilder(KerasModel):
 
     def _cell_list(self, flow: str) -> None:
         """One RNN layer, which runs all the cells at each time step."""
-        layers = self.case.model.layers
+        layers = self.case.model.of_kind(Recurrent)
         cells = [f"cell{index}" for index in range(len(layers))]
         for cell, layer in zip(cells, layers, strict=True):
             self.lines.append(f"{cell} = {self._cell(layer, layer.directions[0], 'Cell')}")

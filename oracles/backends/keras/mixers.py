@@ -1,30 +1,29 @@
 """Attention, convolution and state-space blocks in Keras. Sequences are [batch, time, width]."""
 
+import functools
 from collections.abc import Iterator
 
 import numpy as np
 
 from seqfuzz.oracles.backends.keras.model import KerasModel
 from seqfuzz.oracles.stages.builder import call
-from seqfuzz.strategies.blocks.mixers import Attention, Convolution, StateSpace
+from seqfuzz.strategies.blocks.attention import Attention
+from seqfuzz.strategies.blocks.block import Mixer
+from seqfuzz.strategies.blocks.convolution import Convolution
+from seqfuzz.strategies.blocks.state_space import StateSpace
 from seqfuzz.strategies.data.case import State, final
 from seqfuzz.strategies.features import F
 
 
-def write_mixer(model: KerasModel, state: State, flow: str) -> Iterator[str]:
+@functools.singledispatch
+def write_mixer(block: Mixer, model: KerasModel, state: State, flow: str) -> Iterator[str]:
     """Lines that bind `y`, and the state's next value."""
-    block = state.block
-    if isinstance(block, Attention):
-        return _attention(model, state.name[1:], block, flow)
-    if state.given is not None:
-        model.feed_state(state)
-    if isinstance(block, Convolution):
-        return _convolution(model, state, block, flow)
-    assert isinstance(block, StateSpace)
-    return _state_space(model, state, block, flow)
+    raise NotImplementedError
 
 
-def _attention(model: KerasModel, index: str, block: Attention, flow: str) -> Iterator[str]:
+@write_mixer.register
+def _attention(block: Attention, model: KerasModel, state: State, flow: str) -> Iterator[str]:
+    index = state.name[1:]
     for name in ("queries", "keys", "values"):
         weights = getattr(block, name)
         made = model.layer("EinsumDense", '"bti,ihs->bths"', (None, *weights.shape[:2]))
@@ -51,7 +50,8 @@ def _attention_layer(model: KerasModel, name: str, block: Attention, flow: str) 
     return model.apply(name, made, arguments, "y, _" if scored else "y", **weights)
 
 
-def _convolution(model: KerasModel, state: State, block: Convolution, flow: str) -> Iterator[str]:
+@write_mixer.register
+def _convolution(block: Convolution, model: KerasModel, state: State, flow: str) -> Iterator[str]:
     index, given = state.name[1:], state.given is not None
     if given:
         buffer = f"{model.operations}.transpose({state.name}, [0, 2, 1])"
@@ -73,7 +73,8 @@ def _convolution(model: KerasModel, state: State, block: Convolution, flow: str)
     yield from model.apply(f"layer{index}", made, "padded" if given else flow, "y", **weights)
 
 
-def _state_space(model: KerasModel, state: State, block: StateSpace, flow: str) -> Iterator[str]:
+@write_mixer.register
+def _state_space(block: StateSpace, model: KerasModel, state: State, flow: str) -> Iterator[str]:
     """A cell's state has one axis of units, so matrices spread the input and gather the output."""
     index, (width, modes) = state.name[1:], block.decay.shape
     spread = np.eye(width).repeat(modes, axis=1)

@@ -6,32 +6,20 @@ from seqfuzz.oracles.backends.onnx.graph import OnnxGraph
 from seqfuzz.oracles.backends.onnx.loops import looped_layer
 from seqfuzz.oracles.backends.onnx.mixers import write_mixer
 from seqfuzz.oracles.reference.interpreter import Tensors
-from seqfuzz.oracles.stages.builder import stack_gates
+from seqfuzz.oracles.stages.builder import GENERAL_OPERATIONS, registered, stack_gates
 from seqfuzz.oracles.stages.stage import Stage, lacks, lacks_together
 from seqfuzz.strategies.arrays import Array
 from seqfuzz.strategies.blocks.activations import Activation, Function
-from seqfuzz.strategies.blocks.feedforward import (
-    Embedding,
-    Feedforward,
-    Linear,
-    Normalisation,
-    Residual,
-    Squeeze,
-    Transpose,
-    Unsqueeze,
-)
-from seqfuzz.strategies.blocks.layers import (
-    PEEPHOLE_GATES,
-    Cell,
-    Gate,
-    GateOrder,
-    Memory,
-    Recurrent,
-    Topology,
-)
-from seqfuzz.strategies.blocks.mixers import Mixer
+from seqfuzz.strategies.blocks.block import Block, Mixer
+from seqfuzz.strategies.blocks.embedding import Embedding
+from seqfuzz.strategies.blocks.linear import Linear
+from seqfuzz.strategies.blocks.memory import Memory, Topology
+from seqfuzz.strategies.blocks.normalisation import Normalisation
+from seqfuzz.strategies.blocks.recurrent import PEEPHOLE_GATES, Cell, Gate, GateOrder, Recurrent
+from seqfuzz.strategies.blocks.reshaping import Squeeze, Transpose, Unsqueeze
+from seqfuzz.strategies.blocks.residual import Residual
 from seqfuzz.strategies.data.case import OUTPUT, State
-from seqfuzz.strategies.features import GENERAL_BLOCKS, F
+from seqfuzz.strategies.features import F
 
 ONNX_GATES: GateOrder = {
     Cell.RNN: (Gate.CANDIDATE,),
@@ -56,7 +44,7 @@ class OnnxBuilder(OnnxGraph):
             *(F.CONSTANT_LENGTHS, F.FED_STATE, F.FED_WEIGHTS, F.INFERRED_SIZE),
             *(F.SCAN, F.LOOP, F.BOOLEAN_MASK, F.ADDITIVE_MASK, F.FLAT_HEADS),
         ),
-        offers=GENERAL_BLOCKS,
+        offers=(*registered(write_mixer), *GENERAL_OPERATIONS),
     )
     imports = ("from onnx import TensorProto, helper, numpy_helper",)
     is_tested = False
@@ -64,7 +52,7 @@ class OnnxBuilder(OnnxGraph):
     def write(self) -> None:
         model = self.case.model
         shape = self.declared(model.input_shape, time=0, batch=1)
-        if model.embedding:
+        if model.vocabulary:
             flow = self.input("x", shape[:2], "int32")
         else:
             flow = self.narrow(self.input("x", shape))
@@ -86,7 +74,7 @@ class OnnxBuilder(OnnxGraph):
             if isinstance(block, Memory):
                 self._memory(model.states[f"m{index}"], block, flow, result)
             elif isinstance(block, Mixer):
-                write_mixer(self, model.state_of(index), flow, result)
+                write_mixer(block, self, model.state_of(index), flow, result)
             else:
                 self._feedforward(index, block, [flow, result], len(given))
             flow = result
@@ -126,7 +114,7 @@ class OnnxBuilder(OnnxGraph):
             flow = self.node("Add", [flow, held], [result])
         self.node("Identity", [flow], [following])
 
-    def _feedforward(self, index: int, block: Feedforward, ends: list[str], rank: int) -> None:
+    def _feedforward(self, index: int, block: Block, ends: list[str], rank: int) -> None:
         flow, result = ends
         match block:
             case Linear(weight, None):

@@ -8,8 +8,7 @@ import numpy as np
 
 from seqfuzz.oracles.stages.builder import Builder, call
 from seqfuzz.strategies.arrays import Array, DType
-from seqfuzz.strategies.blocks.layers import grows
-from seqfuzz.strategies.blocks.mixers import Mixer
+from seqfuzz.strategies.blocks.block import Mixer
 from seqfuzz.strategies.data.case import Case, State, final
 from seqfuzz.strategies.features import F, Features
 
@@ -163,7 +162,7 @@ class OnnxGraph(Builder):
     def _shape_of(self, state: State, part: Array) -> Dimensions:
         mixer = isinstance(state.block, Mixer)
         shape = self.declared(part.shape, batch=0) if mixer else self.declared(state.shape, batch=1)
-        if self.carried and grows(state.block):
+        if self.carried and state.block.grows:
             shape[self.growing_axis(state)] = f"past{state.name[1:]}"
         return shape
 

@@ -7,7 +7,7 @@ import numpy as np
 from seqfuzz.oracles.backends.onnx.graph import Code, OnnxGraph
 from seqfuzz.oracles.stages.builder import stack_gates
 from seqfuzz.strategies.arrays import Shape
-from seqfuzz.strategies.blocks.layers import GATES, Cell, Recurrent, Weights
+from seqfuzz.strategies.blocks.recurrent import GATES, Cell, Recurrent, Weights
 from seqfuzz.strategies.features import F
 
 # Takes one time step's input and the states, and returns the next states and then the output.

@@ -1,33 +1,59 @@
 """Attention, convolution and state-space blocks in ONNX. Sequences are [time, batch, width]."""
 
+import functools
+
 import numpy as np
 
 from seqfuzz.oracles.backends.onnx.graph import CONTRIB, OnnxGraph, element_type
 from seqfuzz.oracles.backends.onnx.loops import iterate
 from seqfuzz.strategies.arrays import Array
-from seqfuzz.strategies.blocks.mixers import Attention, Convolution, StateSpace
+from seqfuzz.strategies.blocks.attention import Attention
+from seqfuzz.strategies.blocks.block import Mixer
+from seqfuzz.strategies.blocks.convolution import Convolution
+from seqfuzz.strategies.blocks.state_space import StateSpace
 from seqfuzz.strategies.data.case import State
 from seqfuzz.strategies.features import F
 
 _SWAP, _HEADS_FIRST = [1, 0, 2], [0, 2, 1, 3]
 
 
-def write_mixer(graph: OnnxGraph, state: State, flow: str, result: str) -> str:
-    index, block = state.name[1:], state.block
+@functools.singledispatch
+def write_mixer(block: Mixer, graph: OnnxGraph, state: State, flow: str, result: str) -> None:
+    """Write the nodes from the tensor `flow` to `result`, and to the state's next value."""
+    raise NotImplementedError
+
+
+@write_mixer.register
+def _write_attention(
+    block: Attention, graph: OnnxGraph, state: State, flow: str, result: str
+) -> None:
+    y = _attention(graph, state.name[1:], block, flow, *_ports(graph, state))
+    graph.op("Transpose", y, into=result, perm=_SWAP)
+
+
+@write_mixer.register
+def _write_convolution(
+    block: Convolution, graph: OnnxGraph, state: State, flow: str, result: str
+) -> None:
+    [held], [final] = _ports(graph, state)
+    y = _convolution(graph, state, block, flow, held, final)
+    graph.op("Transpose", y, into=result, perm=[2, 0, 1])
+
+
+@write_mixer.register
+def _write_scan(block: StateSpace, graph: OnnxGraph, state: State, flow: str, result: str) -> None:
+    [held], [final] = _ports(graph, state)
+    start = held or graph.zeros(graph.initial(state)[state.name], 0, flow)
+    end, y = _state_space(graph, state.name[1:], block, flow, start)
+    if final:
+        graph.op("Identity", end, into=final)
+    graph.op("Identity", y, into=result)
+
+
+def _ports(graph: OnnxGraph, state: State) -> tuple[list[str], list[str]]:
+    """The names of the state's parts, before and after. "" is zeros, or is not returned."""
     held = graph.state(state)
-    finals = [graph.final(name, part.ndim) for name, part in graph.initial(state).items()]
-    if isinstance(block, Attention):
-        y = _attention(graph, index, block, flow, held, finals)
-        return graph.op("Transpose", y, into=result, perm=_SWAP)
-    [initial] = graph.initial(state).values()
-    if isinstance(block, Convolution):
-        y = _convolution(graph, state, block, flow, held[0], finals[0])
-        return graph.op("Transpose", y, into=result, perm=[2, 0, 1])
-    assert isinstance(block, StateSpace)
-    end, y = _state_space(graph, index, block, flow, held[0] or graph.zeros(initial, 0, flow))
-    if finals[0]:
-        graph.op("Identity", end, into=finals[0])
-    return graph.op("Identity", y, into=result)
+    return held, [graph.final(name, part.ndim) for name, part in graph.initial(state).items()]
 
 
 def _attention(

@@ -8,32 +8,25 @@ from seqfuzz.oracles.backends.openvino import loops as openvino_loops
 from seqfuzz.oracles.backends.openvino.graph import OpenVinoGraph
 from seqfuzz.oracles.backends.openvino.mixers import loop_kind, write_mixer
 from seqfuzz.oracles.reference.interpreter import Tensors
-from seqfuzz.oracles.stages.builder import call, mapping, stack_gates
+from seqfuzz.oracles.stages.builder import (
+    GENERAL_OPERATIONS,
+    call,
+    mapping,
+    registered,
+    stack_gates,
+)
 from seqfuzz.oracles.stages.stage import Stage, lacks, lacks_together
 from seqfuzz.strategies.arrays import Array
-from seqfuzz.strategies.blocks.feedforward import (
-    Embedding,
-    Feedforward,
-    Linear,
-    Normalisation,
-    Residual,
-    Squeeze,
-    Transpose,
-    Unsqueeze,
-)
-from seqfuzz.strategies.blocks.layers import (
-    GATES,
-    Cell,
-    Gate,
-    GateOrder,
-    Memory,
-    Recurrent,
-    Topology,
-    Weights,
-)
-from seqfuzz.strategies.blocks.mixers import Mixer
+from seqfuzz.strategies.blocks.block import Block, Mixer
+from seqfuzz.strategies.blocks.embedding import Embedding
+from seqfuzz.strategies.blocks.linear import Linear
+from seqfuzz.strategies.blocks.memory import Memory, Topology
+from seqfuzz.strategies.blocks.normalisation import Normalisation
+from seqfuzz.strategies.blocks.recurrent import GATES, Cell, Gate, GateOrder, Recurrent, Weights
+from seqfuzz.strategies.blocks.reshaping import Squeeze, Transpose, Unsqueeze
+from seqfuzz.strategies.blocks.residual import Residual
 from seqfuzz.strategies.data.case import OUTPUT, State, final
-from seqfuzz.strategies.features import GENERAL_BLOCKS, F
+from seqfuzz.strategies.features import F
 
 OPENVINO_GATES: GateOrder = {
     Cell.RNN: (Gate.CANDIDATE,),
@@ -61,7 +54,7 @@ class OpenVinoBuilder(OpenVinoGraph):
             *(F.FED_INITIALISER, F.COMPUTED_INITIALISER, F.SCAN, F.LOOP),
             *(F.BOOLEAN_MASK, F.ADDITIVE_MASK),
         ),
-        offers=GENERAL_BLOCKS,
+        offers=(*registered(write_mixer), *GENERAL_OPERATIONS),
         sources=(openvino_loops.__file__,),
     )
     imports = ("import openvino as ov", "import openvino.opset13 as ops")
@@ -73,14 +66,14 @@ class OpenVinoBuilder(OpenVinoGraph):
         if model.is_timed:
             time = -1 if self.has(F.DYNAMIC_TIME) else shape[0]
             shape[:2] = [-1 if self.has(F.DYNAMIC_BATCH) else shape[1], time]
-        if model.embedding:
+        if model.vocabulary:
             flow = self.parameter("x", shape[:2], "np.int32")
         else:
             flow = self.narrow(self.parameter("x", shape, self.type))
         if self.has(F.DYNAMIC_AXES):
             self.bind("sizes", 'ops.shape_of(x, "i32")')
             self.bind("batch", "ops.gather(sizes, [0], 0)")
-        if model.layers and not self.has(F.LOOPED):
+        if model.of_kind(Recurrent) and not self.has(F.LOOPED):
             self._lengths(batch=shape[0])
         if self.takes_beams:
             self.parameter("beams", shape[:1], "np.int32")
@@ -92,7 +85,9 @@ class OpenVinoBuilder(OpenVinoGraph):
             if isinstance(block, Memory):
                 flow = self._memory(model.state_of(index), block, flow)
             elif isinstance(block, Mixer):
-                flow = self.bind(f"x{index + 1}", write_mixer(self, model.state_of(index), flow))
+                flow = self.bind(
+                    f"x{index + 1}", write_mixer(block, self, model.state_of(index), flow)
+                )
             elif isinstance(block, Recurrent):
                 flow = self._recurrent(index, block, flow)
             else:
@@ -145,7 +140,7 @@ class OpenVinoBuilder(OpenVinoGraph):
         self.assign(state.name, flow)
         return held
 
-    def _feedforward(self, index: int, block: Feedforward, flow: str, rank: int) -> str:
+    def _feedforward(self, index: int, block: Block, flow: str, rank: int) -> str:
         def weights(name: str, values: Array) -> str:
             return self.weights(f"{name}{index}", values)
 
@@ -166,6 +161,7 @@ class OpenVinoBuilder(OpenVinoGraph):
                 return scaled if shift is None else f"ops.add({scaled}, {weights('B', shift)})"
             case Residual(span):
                 return f"ops.add({flow}, {self._flows[index - span]})"
+        raise NotImplementedError(block)
 
     def _normalised(self, block: Normalisation, flow: str, rank: int) -> str:
         if not block.rms:
@@ -252,7 +248,7 @@ class OpenVinoBuilder(OpenVinoGraph):
 
 def _bias(layer: Recurrent, side: Weights) -> Array:
     """The two sides summed, except the candidate's where the reset gate comes between them."""
-    both = np.zeros(layer.weight_shapes(0)["bias"]) if side.bias is None else side.bias
+    both = np.zeros((2, *side.input.shape[:2])) if side.bias is None else side.bias
     summed = both.sum(axis=0)
     if not layer.linear_before_reset:
         return stack_gates(summed, layer.cell, OPENVINO_GATES)

@@ -2,7 +2,7 @@
 
 from seqfuzz.oracles.stages.builder import Builder, call
 from seqfuzz.strategies.arrays import Array, DType
-from seqfuzz.strategies.blocks.layers import Memory, grows
+from seqfuzz.strategies.blocks.memory import Memory
 from seqfuzz.strategies.data.case import Case, State, final
 from seqfuzz.strategies.features import F, Features
 
@@ -55,7 +55,7 @@ class OpenVinoGraph(Builder):
         shape, given = list(initial.shape), []
         if state.given is not None:
             given = [self._initialiser(f"{name}_initial", initial)]
-        if grows(state.block):
+        if state.block.grows:
             shape[self.growing_axis(state)] = -1
             zeros = f"np.zeros({initial.shape}, {self.type})"
             if self.has(F.DYNAMIC_BATCH) and not isinstance(state.block, Memory):

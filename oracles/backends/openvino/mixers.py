@@ -3,23 +3,23 @@
 Attention is spelled as by OpenVINO's exporters, so that the CPU plugin fuses it with its cache.
 """
 
+import functools
+
 from seqfuzz.oracles.backends.openvino.graph import OpenVinoGraph
 from seqfuzz.oracles.stages.builder import call
 from seqfuzz.strategies.arrays import Array
-from seqfuzz.strategies.blocks.mixers import Attention, Convolution, StateSpace
+from seqfuzz.strategies.blocks.attention import Attention
+from seqfuzz.strategies.blocks.block import Mixer
+from seqfuzz.strategies.blocks.convolution import Convolution
+from seqfuzz.strategies.blocks.state_space import StateSpace
 from seqfuzz.strategies.data.case import State
 from seqfuzz.strategies.features import F
 
 
-def write_mixer(graph: OpenVinoGraph, state: State, flow: str) -> str:
+@functools.singledispatch
+def write_mixer(block: Mixer, graph: OpenVinoGraph, state: State, flow: str) -> str:
     """Return the code of the output."""
-    block = state.block
-    if isinstance(block, Attention):
-        return _attention(graph, state, block, flow)
-    if isinstance(block, Convolution):
-        return _convolution(graph, state, block, flow)
-    assert isinstance(block, StateSpace)
-    return _state_space(graph, state, block, flow)
+    raise NotImplementedError
 
 
 def loop_kind(graph: OpenVinoGraph) -> str:
@@ -27,7 +27,8 @@ def loop_kind(graph: OpenVinoGraph) -> str:
     return "in_loop" if graph.has(F.LOOP) else "in_tensor_iterator"
 
 
-def _attention(graph: OpenVinoGraph, state: State, block: Attention, flow: str) -> str:
+@write_mixer.register
+def _attention(block: Attention, graph: OpenVinoGraph, state: State, flow: str) -> str:
     index = state.name[1:]
 
     def project(name: str, weights: Array) -> str:
@@ -78,7 +79,8 @@ def _mask(graph: OpenVinoGraph, index: str, block: Attention, queries: str, past
     return graph.bind(f"mask{index}", f"ops.unsqueeze({mask}, [0, 1])")
 
 
-def _convolution(graph: OpenVinoGraph, state: State, block: Convolution, flow: str) -> str:
+@write_mixer.register
+def _convolution(block: Convolution, graph: OpenVinoGraph, state: State, flow: str) -> str:
     index, [buffer] = state.name[1:], graph.read(state)
     x = graph.bind(f"padded{index}", f"ops.concat([{buffer}, ops.transpose({flow}, [0, 2, 1])], 2)")
     latest = f"ops.slice({x}, [{-block.history}], [{2**31 - 1}], [1], [2])"
@@ -96,7 +98,8 @@ def _convolution(graph: OpenVinoGraph, state: State, block: Convolution, flow: s
     )
 
 
-def _state_space(graph: OpenVinoGraph, state: State, block: StateSpace, flow: str) -> str:
+@write_mixer.register
+def _state_space(block: StateSpace, graph: OpenVinoGraph, state: State, flow: str) -> str:
     index, [start] = state.name[1:], graph.read(state)
     names = ("decay", "drive", "readout")
     decay, drive, readout = (graph.weights(f"{n}{index}", getattr(block, n)) for n in names)

@@ -6,16 +6,11 @@ from seqfuzz.oracles.reference.interpreter import Tensors
 from seqfuzz.oracles.stages.builder import Builder, mapping, per_direction, stack_gates
 from seqfuzz.oracles.stages.stage import Stage, lacks
 from seqfuzz.strategies.arrays import Array
-from seqfuzz.strategies.blocks.feedforward import (
-    Embedding,
-    Feedforward,
-    Linear,
-    Reshaping,
-    Squeeze,
-    Transpose,
-    Unsqueeze,
-)
-from seqfuzz.strategies.blocks.layers import GATES, Cell, Gate, Recurrent, Weights
+from seqfuzz.strategies.blocks.block import Feedforward
+from seqfuzz.strategies.blocks.embedding import Embedding
+from seqfuzz.strategies.blocks.linear import Linear
+from seqfuzz.strategies.blocks.recurrent import GATES, Cell, Gate, Recurrent, Weights
+from seqfuzz.strategies.blocks.reshaping import Reshaping, Squeeze, Transpose, Unsqueeze
 from seqfuzz.strategies.data.case import OUTPUT, final
 from seqfuzz.strategies.data.script import Infer
 from seqfuzz.strategies.features import F
@@ -61,8 +56,8 @@ class ReturnnBuilder(Builder):
         self._weights: dict[str, str] = {}
         self._axes: tuple[str, ...] = ("T", "B", "F")
         x: dict[str, object] = {"dim": model.input_shape[-1]}
-        if model.embedding:
-            x = {"dim": len(model.embedding.table), "sparse": True}
+        if model.vocabulary:
+            x = {"dim": model.vocabulary, "sparse": True}
         x |= {"batch_dim_axis": int(not self.batch_first), "time_dim_axis": int(self.batch_first)}
         self._inputs = {"x": x}
         self.lines.append("model = {")

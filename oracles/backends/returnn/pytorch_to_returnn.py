@@ -75,8 +75,8 @@ class Session:
 def open_session(builder: Builder, device: Device) -> str:
     model, batch = builder.case.model, int(not builder.batch_first)
     x: dict[str, object] = {"shape": (None, model.input_shape[-1])}
-    if model.embedding:
-        x = {"shape": (None,), "sparse": True, "dim": len(model.embedding.table)}
+    if model.vocabulary:
+        x = {"shape": (None,), "sparse": True, "dim": model.vocabulary}
     declared = {"x": {**x, "batch_dim_axis": batch, "time_dim_axis": 1 - batch}}
     for name, state in model.states.items() if builder.carried or builder.fed else ():
         declared[name] = {"shape": state.shape[::2], "batch_dim_axis": 1, "time_dim_axis": None}

@@ -9,15 +9,11 @@ from seqfuzz.oracles.stages.builder import Builder, call, mapping
 from seqfuzz.oracles.stages.stage import Stage, lacks
 from seqfuzz.strategies.arrays import Array, Shape
 from seqfuzz.strategies.blocks.activations import Function
-from seqfuzz.strategies.blocks.feedforward import (
-    Embedding,
-    Feedforward,
-    Linear,
-    Squeeze,
-    Transpose,
-    Unsqueeze,
-)
-from seqfuzz.strategies.blocks.layers import GATES, PEEPHOLE_GATES, Cell, Gate, Recurrent
+from seqfuzz.strategies.blocks.block import Feedforward
+from seqfuzz.strategies.blocks.embedding import Embedding
+from seqfuzz.strategies.blocks.linear import Linear
+from seqfuzz.strategies.blocks.recurrent import GATES, PEEPHOLE_GATES, Cell, Gate, Recurrent
+from seqfuzz.strategies.blocks.reshaping import Squeeze, Transpose, Unsqueeze
 from seqfuzz.strategies.data.case import OUTPUT, final
 from seqfuzz.strategies.features import FUNCTIONS, F
 
@@ -55,7 +51,7 @@ class FlatbufferBuilder(Builder):
         model = self.case.model
         self.lines.append("graph = Graph()")
         shape = self._laid_out(model.input_shape, self.batch_first)
-        if model.embedding:
+        if model.vocabulary:
             flow = self._bind("x", f'graph.tensor({shape[:2]}, "int32", None)')
         else:
             flow = self._tensor("x", shape, like="x")

@@ -8,23 +8,22 @@ import numpy as np
 from seqfuzz.oracles.backends.tflite import flatbuffer_graph, unrolled_graph
 from seqfuzz.oracles.backends.tflite.unrolled_cells import CellWriter, each
 from seqfuzz.oracles.reference.interpreter import Tensors
-from seqfuzz.oracles.stages.builder import Builder, call, mapping, per_direction
+from seqfuzz.oracles.stages.builder import GENERAL_OPERATIONS, Builder, call, mapping, per_direction
 from seqfuzz.oracles.stages.stage import Stage, lacks
 from seqfuzz.strategies.arrays import Array, Shape
-from seqfuzz.strategies.blocks.feedforward import (
-    Embedding,
-    Linear,
-    Normalisation,
-    Residual,
-    Squeeze,
-    Transpose,
-    Unsqueeze,
-)
-from seqfuzz.strategies.blocks.layers import Block, Memory, Recurrent, Topology
-from seqfuzz.strategies.blocks.mixers import Convolution, Mixer, StateSpace
+from seqfuzz.strategies.blocks.block import Block, Mixer
+from seqfuzz.strategies.blocks.convolution import Convolution
+from seqfuzz.strategies.blocks.embedding import Embedding
+from seqfuzz.strategies.blocks.linear import Linear
+from seqfuzz.strategies.blocks.memory import Memory, Topology
+from seqfuzz.strategies.blocks.normalisation import Normalisation
+from seqfuzz.strategies.blocks.recurrent import Recurrent
+from seqfuzz.strategies.blocks.reshaping import Squeeze, Transpose, Unsqueeze
+from seqfuzz.strategies.blocks.residual import Residual
+from seqfuzz.strategies.blocks.state_space import StateSpace
 from seqfuzz.strategies.data.case import OUTPUT, TIME, final
 from seqfuzz.strategies.data.script import Infer
-from seqfuzz.strategies.features import GENERAL_BLOCKS, F
+from seqfuzz.strategies.features import F
 
 _SWAP = "flow = net.transpose(flow, [1, 0, 2])"
 
@@ -43,7 +42,7 @@ class UnrolledBuilder(Builder):
             ),
         ),
         switches=(F.BATCH_FIRST,),
-        offers=tuple(feature for feature in GENERAL_BLOCKS if feature is not F.ATTENTION),
+        offers=(F.CONVOLUTION, F.STATE_SPACE, *GENERAL_OPERATIONS),
     )
     imports = ()
     is_tested = False

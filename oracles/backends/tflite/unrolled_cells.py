@@ -8,7 +8,14 @@ import numpy as np
 from seqfuzz.oracles.stages.builder import call
 from seqfuzz.strategies.arrays import Array
 from seqfuzz.strategies.blocks.activations import Function
-from seqfuzz.strategies.blocks.layers import GATES, PEEPHOLE_GATES, Cell, Gate, Recurrent, Weights
+from seqfuzz.strategies.blocks.recurrent import (
+    GATES,
+    PEEPHOLE_GATES,
+    Cell,
+    Gate,
+    Recurrent,
+    Weights,
+)
 
 _OPERATORS = {Function.TANH: "TANH", Function.SIGMOID: "LOGISTIC", Function.RELU: "RELU"}
 

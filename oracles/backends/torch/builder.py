@@ -12,24 +12,26 @@ from seqfuzz.oracles.backends.torch.cells import looped_layer
 from seqfuzz.oracles.backends.torch.mixers import write_mixer
 from seqfuzz.oracles.backends.torch.module import TORCH_GATES, TorchModule
 from seqfuzz.oracles.reference.interpreter import Tensors
-from seqfuzz.oracles.stages.builder import call, mapping, stack_gates
+from seqfuzz.oracles.stages.builder import (
+    GENERAL_OPERATIONS,
+    call,
+    mapping,
+    registered,
+    stack_gates,
+)
 from seqfuzz.oracles.stages.stage import Stage, lacks, lacks_together
 from seqfuzz.strategies.arrays import Array, DType, Shape
 from seqfuzz.strategies.blocks.activations import Function
-from seqfuzz.strategies.blocks.feedforward import (
-    Embedding,
-    Feedforward,
-    Linear,
-    Normalisation,
-    Residual,
-    Squeeze,
-    Transpose,
-    Unsqueeze,
-)
-from seqfuzz.strategies.blocks.layers import Block, Recurrent
+from seqfuzz.strategies.blocks.block import Block, Feedforward, Mixer
+from seqfuzz.strategies.blocks.embedding import Embedding
+from seqfuzz.strategies.blocks.linear import Linear
+from seqfuzz.strategies.blocks.normalisation import Normalisation
+from seqfuzz.strategies.blocks.recurrent import Recurrent
+from seqfuzz.strategies.blocks.reshaping import Squeeze, Transpose, Unsqueeze
+from seqfuzz.strategies.blocks.residual import Residual
 from seqfuzz.strategies.data.case import OUTPUT, final
 from seqfuzz.strategies.data.script import Infer
-from seqfuzz.strategies.features import FUNCTIONS, GENERAL_BLOCKS, F
+from seqfuzz.strategies.features import FUNCTIONS, F
 
 Stack = list[tuple[int, Recurrent]]  # Layers with their indices in the model.
 
@@ -61,7 +63,7 @@ class TorchBuilder(TorchModule):
             *(*_SHAPES, F.LOOP, F.BOOLEAN_MASK, F.ADDITIVE_MASK, F.DROPOUT),
             *(F.ATTENTION_LAYER, F.WITH_SCORES),
         ),
-        offers=(F.NEGATIVE_PADDING, *GENERAL_BLOCKS),
+        offers=(F.NEGATIVE_PADDING, *registered(write_mixer), *GENERAL_OPERATIONS),
         versions=("torch>=1.11",),
     )
     imports: ClassVar[tuple[str, ...]] = ("import torch",)
@@ -107,7 +109,7 @@ class TorchBuilder(TorchModule):
         padded = any(infer.lengths is not None for infer in self.case.infers)
         states = list(self.all_initial) if self.takes_state else []
         bfloat16 = model.dtype is DType.BFLOAT16
-        floats = ["x"] * (model.embedding is None) + states
+        floats = ["x"] * (not model.vocabulary) + states
         body = [f"{name} = {name}.bfloat16()" for name in floats if bfloat16]
         for (recurrent, _), run in itertools.groupby(model.walk(), self._run_of):
             blocks = list(run)
@@ -142,7 +144,8 @@ class TorchBuilder(TorchModule):
             elif isinstance(block, Recurrent):
                 yield from looped_layer(self, index, block, shape[-1])
             else:
-                yield from write_mixer(self, self.case.model.state_of(index))
+                assert isinstance(block, Mixer)
+                yield from write_mixer(block, self, self.case.model.state_of(index))
 
     def _feedforward(self, index: int, block: Feedforward, rank: int) -> str:
         name = f"layer{index}"
@@ -164,6 +167,7 @@ class TorchBuilder(TorchModule):
                 return self.squeezed(axis, rank)
             case Transpose(first, second):
                 return f"x.transpose({first}, {second})"
+        raise NotImplementedError(block)
 
     def squeezed(self, axis: int, rank: int) -> str:
         return f"x.squeeze({axis})"

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from seqfuzz.oracles.backends.torch.module import TORCH_GATES, TorchModule
 from seqfuzz.oracles.stages.builder import call, stack_gates
-from seqfuzz.strategies.blocks.layers import Recurrent
+from seqfuzz.strategies.blocks.recurrent import Recurrent
 from seqfuzz.strategies.data.case import final
 
 

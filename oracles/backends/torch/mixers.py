@@ -1,27 +1,29 @@
 """Attention, convolution and state-space blocks in torch. `x` is [time, batch, width]."""
 
+import functools
 from collections.abc import Iterator
 
 import numpy as np
 
 from seqfuzz.oracles.backends.torch.module import TorchModule
 from seqfuzz.oracles.stages.builder import call
-from seqfuzz.strategies.blocks.mixers import Attention, Convolution, StateSpace
+from seqfuzz.strategies.blocks.attention import Attention
+from seqfuzz.strategies.blocks.block import Mixer
+from seqfuzz.strategies.blocks.convolution import Convolution
+from seqfuzz.strategies.blocks.state_space import StateSpace
 from seqfuzz.strategies.data.case import TIME, State, final
 from seqfuzz.strategies.features import F
 
 
-def write_mixer(module: TorchModule, state: State) -> Iterator[str]:
-    block = state.block
-    if isinstance(block, Attention):
-        return _attention(module, state.name[1:], block)
-    if isinstance(block, Convolution):
-        return _convolution(module, state, block)
-    assert isinstance(block, StateSpace)
-    return _state_space(module, state.name, block)
+@functools.singledispatch
+def write_mixer(block: Mixer, module: TorchModule, state: State) -> Iterator[str]:
+    """Lines that bind `x` anew, and the state's next value."""
+    raise NotImplementedError
 
 
-def _attention(module: TorchModule, index: str, block: Attention) -> Iterator[str]:
+@write_mixer.register
+def _attention(block: Attention, module: TorchModule, state: State) -> Iterator[str]:
+    index = state.name[1:]
     k, v = final(f"key{index}"), final(f"value{index}")
     for variable, name in (("q", "queries"), (k, "keys"), (v, "values")):
         weights = getattr(block, name)
@@ -74,7 +76,8 @@ def _attention_layer(
     )
 
 
-def _convolution(module: TorchModule, state: State, block: Convolution) -> Iterator[str]:
+@write_mixer.register
+def _convolution(block: Convolution, module: TorchModule, state: State) -> Iterator[str]:
     made = call(
         "torch.nn.Conv1d",
         *(state.shape[-1], *block.taps.shape[::2]),
@@ -105,7 +108,9 @@ def _next_buffer(module: TorchModule, name: str, history: int) -> Iterator[str]:
         yield f"{final(name)} = {name}"
 
 
-def _state_space(module: TorchModule, name: str, block: StateSpace) -> Iterator[str]:
+@write_mixer.register
+def _state_space(block: StateSpace, module: TorchModule, state: State) -> Iterator[str]:
+    name = state.name
     parts = ("decay", "drive", "readout")
     decay, drive, readout = (module.buffer(f"{p}{name[1:]}", getattr(block, p)) for p in parts)
     zeros = f"x.new_zeros([x.size(1), {len(block.decay)}, {block.modes}])"

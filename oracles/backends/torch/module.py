@@ -3,7 +3,7 @@
 from seqfuzz.oracles.reference.interpreter import Tensors
 from seqfuzz.oracles.stages.builder import Builder, call
 from seqfuzz.strategies.arrays import Array
-from seqfuzz.strategies.blocks.layers import Cell, Gate, GateOrder
+from seqfuzz.strategies.blocks.recurrent import Cell, Gate, GateOrder
 from seqfuzz.strategies.data.case import Case
 from seqfuzz.strategies.features import Features
 

@@ -10,7 +10,7 @@ from seqfuzz.oracles.user_model.graphs import editing
 from seqfuzz.oracles.user_model.graphs.editing import Node
 from seqfuzz.strategies.arrays import Array, DType
 from seqfuzz.strategies.blocks.activations import PARAMETER_COUNT, Activation, Function
-from seqfuzz.strategies.blocks.layers import GATES, PEEPHOLE_GATES, Cell, Recurrent, Weights
+from seqfuzz.strategies.blocks.recurrent import GATES, PEEPHOLE_GATES, Cell, Recurrent, Weights
 from seqfuzz.strategies.data.case import Case, Model
 from seqfuzz.strategies.data.script import Infer
 from seqfuzz.strategies.data.validate import is_valid

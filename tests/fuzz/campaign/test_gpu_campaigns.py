@@ -27,12 +27,14 @@ from seqfuzz.oracles.program import write_program
 from seqfuzz.oracles.stages.stage import Device
 from seqfuzz.oracles.stages.target import Target
 from seqfuzz.oracles.verdict import Outcome, Verdict, Wrong
-from seqfuzz.strategies.blocks.layers import Cell, Memory, Topology
+from seqfuzz.strategies.blocks.memory import Memory, Topology
+from seqfuzz.strategies.blocks.recurrent import Cell, Recurrent
 from seqfuzz.strategies.data.script import Infer, Query, Reset, ResetAll, Set
 from seqfuzz.strategies.data.validate import is_valid
-from seqfuzz.strategies.drawing.cases import CaseSource
+from seqfuzz.strategies.drawing.keyed import CaseSource
 from seqfuzz.strategies.editing.edits import with_other_inputs, with_script
-from seqfuzz.strategies.features import F, closure
+from seqfuzz.strategies.features import F
+from seqfuzz.strategies.rules.table import closure
 from tests.support import (
     ROOT,
     campaign,
@@ -103,7 +105,10 @@ def test_a_failure_that_the_cpu_shares_is_its_known_bug_whatever_the_gpus_words(
 def test_a_gpus_own_failure_does_not_hide_behind_a_cpu_bug_in_the_same_case(runner):
     where = mock_card("raise OSError('card')", "if b'clip' in text: raise OSError('core')")
     found = attributed(runner, where, CLIPPED, {"cpu": known("core", F.CLIP)})
-    assert (found.outcome.message, found.case.model.layers[0].clip) == ("OSError: card", None)
+    assert (found.outcome.message, found.case.model.of_kind(Recurrent)[0].clip) == (
+        "OSError: card",
+        None,
+    )
 
 
 def test_a_known_error_needs_no_run_on_the_cpu(runner):
@@ -234,7 +239,7 @@ def test_a_bug_of_later_sessions_does_not_explain_a_failure_of_the_first():
 def test_other_inputs_keep_a_case_valid():
     source = CaseSource(ROUTES["openvino"].scope(Device.GPU, frozenset(), frozenset()))
     cases = [source.draw(str(key)) for key in range(200)]
-    assert any(case.model.embedding for case in cases)
+    assert any(case.model.vocabulary for case in cases)
     assert all(is_valid(with_other_inputs(case)) for case in cases)
 
 

@@ -11,10 +11,10 @@ from seqfuzz.oracles.stages.stage import Device
 from seqfuzz.strategies.data.codec import digest
 from seqfuzz.strategies.data.traits import features_of
 from seqfuzz.strategies.data.validate import validate
-from seqfuzz.strategies.drawing.cases import CaseSource
-from seqfuzz.strategies.drawing.mutate import mutate
-from seqfuzz.strategies.features import F, closure
+from seqfuzz.strategies.drawing.keyed import CaseSource
+from seqfuzz.strategies.features import F
 from seqfuzz.strategies.rules.pairs import possible_pairs
+from seqfuzz.strategies.rules.table import closure
 from tests.support import ROOT, campaign, folders, in_process, seqfuzz
 
 
@@ -125,7 +125,7 @@ def test_mutants_are_valid_in_scope_and_near_their_parents():
     parents = [e.case for e in load_corpus([ROOT / "corpus/openvino"]).entries.values()]
     parents = [parent for parent in parents if scope.allows(features_of(parent))]
     for key, parent in enumerate(parents * 3):
-        mutant = mutate(parent, CaseSource(scope).draw(str(key)), scope, str(key))
+        mutant = CaseSource(scope).near(str(key), parent)
         validate(mutant)
         assert scope.contains(features_of(mutant))
         made.add(digest(mutant))

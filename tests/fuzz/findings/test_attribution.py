@@ -19,12 +19,13 @@ from seqfuzz.oracles.process.pool import WorkerSettings
 from seqfuzz.oracles.stages.target import Target
 from seqfuzz.oracles.verdict import Outcome, Verdict, Wrong
 from seqfuzz.strategies.blocks.activations import Activation, Function
-from seqfuzz.strategies.blocks.layers import Cell
+from seqfuzz.strategies.blocks.recurrent import Cell
 from seqfuzz.strategies.data.traits import features_of
 from seqfuzz.strategies.editing import edits
 from seqfuzz.strategies.editing.relatives import other_operators
 from seqfuzz.strategies.editing.switch_off import switch_off
-from seqfuzz.strategies.features import F, closure
+from seqfuzz.strategies.features import F
+from seqfuzz.strategies.rules.table import closure
 from tests.support import case_of, entry_of, infer, layer, ones, planted
 
 WRONG, CRASH = Outcome(Verdict.MISMATCH, Wrong.VALUES), Outcome(Verdict.CRASH)

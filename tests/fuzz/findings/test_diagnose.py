@@ -17,11 +17,12 @@ from seqfuzz.oracles.differential import Runner
 from seqfuzz.oracles.process.pool import WorkerSettings
 from seqfuzz.oracles.stages.target import Target
 from seqfuzz.oracles.verdict import Verdict
-from seqfuzz.strategies.blocks.layers import Cell
+from seqfuzz.strategies.blocks.recurrent import Cell, Recurrent
 from seqfuzz.strategies.data.script import Mistake, Misuse
 from seqfuzz.strategies.editing import edits
 from seqfuzz.strategies.editing.switch_off import switch_off
-from seqfuzz.strategies.features import F, closure
+from seqfuzz.strategies.features import F
+from seqfuzz.strategies.rules.table import closure
 from tests.support import (
     case_of,
     in_process,
@@ -64,7 +65,9 @@ def test_a_coincidence_on_the_stored_values_is_not_reported(misreading):
     def less_one(side):
         return attrs.evolve(side, peepholes=side.peepholes - 1)
 
-    observe = misreading(lambda c: edits.map_layers(c, lambda r: r.map_directions(less_one)))
+    observe = misreading(
+        lambda c: edits.map_blocks(c, Recurrent, lambda r: r.map_directions(less_one))
+    )
     assert "ignores_peepholes" in [m.name for m in explanations(observe(PEEPING))]
     assert diagnose(observe(PEEPING), observe) is None
 

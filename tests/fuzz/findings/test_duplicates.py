@@ -14,12 +14,13 @@ from seqfuzz.fuzz.store.signature import Symptom, scrub, trigger_of
 from seqfuzz.oracles.backends.routes import ROUTES
 from seqfuzz.oracles.differential import root_cause
 from seqfuzz.oracles.verdict import Outcome, Verdict
-from seqfuzz.strategies.blocks.layers import Cell
+from seqfuzz.strategies.blocks.recurrent import Cell
 from seqfuzz.strategies.data.traits import features_of
 from seqfuzz.strategies.editing import edits
 from seqfuzz.strategies.editing.relatives import relatives
 from seqfuzz.strategies.editing.switch_off import switch_off
-from seqfuzz.strategies.features import F, closure
+from seqfuzz.strategies.features import F
+from seqfuzz.strategies.rules.table import closure
 from tests.support import case_of, entry_of, infer, layer, ones, wrong_entry
 
 CLIPPED_GRU = case_of([layer(Cell.GRU, clip=1.0)], infer(1))

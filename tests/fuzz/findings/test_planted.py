@@ -14,7 +14,7 @@ from seqfuzz.oracles.backends.routes import ROUTES
 from seqfuzz.oracles.differential import Runner
 from seqfuzz.oracles.process.pool import WorkerSettings
 from seqfuzz.oracles.stages.target import Target
-from seqfuzz.strategies.blocks.layers import Cell
+from seqfuzz.strategies.blocks.recurrent import Cell
 from tests.support import (
     ROOT,
     SOUND_ON_ORT,

@@ -33,7 +33,9 @@ def test_a_plugin_is_read_without_being_run():
         (f'NAME = "mine"\nFORMAT = "onx"\n{SESSION}', "Did you mean onnx?"),
         (HEAD, "class Session"),
         (f'{HEAD}DEVICES = ["GPU"]\n{SESSION}', "find_gpu"),
-        (f"{HEAD}DEVICES = list()\n{SESSION}", "line 3: write DEVICES out"),
+        (f"{HEAD}DEVICES = 'CPU'\n{SESSION}", "DEVICES must be a list of strings"),
+        (f"{HEAD}DEVICES = [1 / 0]\n{SESSION}", "line 3: ZeroDivisionError"),
+        (f"import absent\n{HEAD}DEVICES = absent.devices()\n{SESSION}", "depend on absent"),
         (f'{HEAD}UNSUPPORTED = {{"peephole": ""}}\n{SESSION}', "Did you mean peepholes?"),
         (f"{HEAD}from . import other\n{SESSION}", "relative import"),
     ],
@@ -66,16 +68,45 @@ def test_a_plugins_bug_is_shrunk_stored_and_reproduced_without_seqfuzz(tmp_path)
     assert run_script(tmp_path, script.replace("'clip'", "''")).returncode == 0
 
 
-@pytest.mark.parametrize(
-    ("inner", "outer", "words"),
-    [("feeds['absent']", "", "KeyError"), ("pass", "model = 1", "model")],
-)
-def test_a_mistake_in_the_plugin_is_no_finding(tmp_path, inner, outer, words):
-    plugin = models.faulty_plugin(tmp_path, ("pass", inner))
-    plugin.write_text(plugin.read_text() + outer)
+def test_a_mistake_in_the_plugin_is_no_finding(tmp_path):
+    plugin = models.faulty_plugin(tmp_path, ("pass", "feeds['absent']"))
     code, summary = campaign(tmp_path, f"--plugin={plugin}", *PLAIN_GRUS, "--cases=1")
     assert (code, summary["findings"]) == (3, [])
-    assert words in summary["harness_faults"][0]
+    assert "KeyError" in summary["harness_faults"][0]
+
+
+def test_a_plugin_is_ordinary_python(tmp_path):
+    (plugin := tmp_path / "mine.py").write_text(r"""
+'''Quotes, a \\ and {braces}.'''
+from __future__ import annotations
+import dataclasses
+from math import *
+import onnxruntime as np
+
+NAME, FORMAT = "mine", "onnx"
+why = f"{NAME} has none"
+UNSUPPORTED = dict.fromkeys(["clip"], why)
+UNSUPPORTED["bias"] = why
+model = session = seen = saved = x_0 = Carried = "\n"
+
+@dataclasses.dataclass
+class Session:
+    path: str
+    device: str
+
+    def infer(self, feeds):
+        assert model == session == saved == x_0 == chr(10)
+        loaded = np.InferenceSession(self.path)
+        return {o.name: v for o, v in zip(loaded.get_outputs(), loaded.run(None, feeds))}
+
+ENVIRONMENT = {"ORT_DISABLE_TELEMETRY": "1"}
+if __name__ == "__main__":
+    NAME = 1 / 0
+""")
+    assert plugin_route(plugin.read_text()).limit_on({F.BIAS}, Device.CPU) == "mine has none"
+    flags = (*PLAIN_GRUS, "--with=stateful", "--without=misuse", "--cases=3", "--seed=1")
+    code, summary = campaign(tmp_path, f"--plugin={plugin}", *flags)
+    assert (code, summary["routes"]["onnx/mine"]["agree"] > 0) == (0, True)
 
 
 @pytest.mark.slow

@@ -10,7 +10,7 @@ from seqfuzz.oracles.backends.routes import ROUTES
 from seqfuzz.oracles.program import write_program
 from seqfuzz.oracles.stages.stage import Device
 from seqfuzz.oracles.verdict import Verdict
-from seqfuzz.strategies.drawing.cases import CaseSource
+from seqfuzz.strategies.drawing.keyed import CaseSource
 from seqfuzz.strategies.features import F
 from tests.support import ROOT, entry_of, run_script, seqfuzz
 

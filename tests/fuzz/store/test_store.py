@@ -21,7 +21,7 @@ from seqfuzz.fuzz.store.corpus import (
     new_path,
 )
 from seqfuzz.fuzz.store.documents import write_document
-from seqfuzz.strategies.blocks.layers import Cell
+from seqfuzz.strategies.blocks.recurrent import Cell
 from seqfuzz.strategies.data.codec import digest
 from tests.support import ROOT, case_of, entry_of, in_process, infer, layer, store
 
@@ -116,7 +116,7 @@ def test_a_pipe_is_not_waited_for_and_a_link_is_not_written_through(path, tmp_pa
         ('"open"', '"opne"', 'status: "opne" is not a known value. Did you mean open'),
         ('"open"', '"ignored"', "reason: an ignored entry needs one"),
         ('"open"', '"duplicate"', "duplicate_of: a duplicate names another"),
-        ('"open"', "open", "line 5, column 13, after the field status. Text goes in double"),
+        ('"open"', "open", "line 5, column 13"),
         ('"open",', '"open"', "delimiter at line 6, column 3"),
         ('"open",', '"open", "status": "fixed",', "status: this field is given twice"),
         ('  "status"', '<<<<<<< HEAD\n  "status"', "git conflict at line 5"),
@@ -129,7 +129,7 @@ def test_a_pipe_is_not_waited_for_and_a_link_is_not_written_through(path, tmp_pa
         ('["gru"', '["grue"', r"features\[0\]: .* Did you mean gru"),
         ('"x": [[[1]]]', '"x": [[[0.1]]]', "For 0.1, write 0.10000000149"),
         ('"x": [[[1]]]', '"x": {"empty": [0, 99999999, 1]}', "more than 16777216 elements"),
-        ('"x": [[[1]]]', '"x": ' + "[" * 40 + "]" * 40, "the limit is 32 levels"),
+        ('"x": [[[1]]]', '"x": ' + "[" * 40 + "]" * 40, "or 5 axes"),
         ('"title": "', '"title": "' + "a" * 2**23, "the limit is 8 MiB"),
         ('"cell": "gru"', '"cell": "lstm"', r"blocks\[0\].input has shape"),
         ('"kind": "infer"', '"kind": "exec"', 'the kind "exec" is not a known'),

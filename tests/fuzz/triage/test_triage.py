@@ -18,8 +18,9 @@ from seqfuzz.fuzz.store.entry import Diagnosis, Status
 from seqfuzz.oracles.backends.routes import ROUTES
 from seqfuzz.oracles.stages.stage import Device
 from seqfuzz.oracles.verdict import Outcome, Verdict
-from seqfuzz.strategies.blocks.layers import Cell
-from seqfuzz.strategies.features import F, closure
+from seqfuzz.strategies.blocks.recurrent import Cell
+from seqfuzz.strategies.features import F
+from seqfuzz.strategies.rules.table import closure
 from tests.support import (
     HOSTILE,
     ROOT,

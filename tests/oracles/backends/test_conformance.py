@@ -9,10 +9,11 @@ from seqfuzz.oracles.backends.routes import ROUTES
 from seqfuzz.oracles.stages.stage import Device
 from seqfuzz.oracles.verdict import Verdict
 from seqfuzz.strategies.arrays import DType
-from seqfuzz.strategies.blocks.layers import Cell, Memory, Recurrent, Topology, Weights
+from seqfuzz.strategies.blocks.memory import Memory, Topology
+from seqfuzz.strategies.blocks.recurrent import Cell, Recurrent, Weights
 from seqfuzz.strategies.data.script import Infer, Query, Reset, ResetAll, Set
 from seqfuzz.strategies.data.traits import features_of
-from seqfuzz.strategies.drawing.cases import CaseSource
+from seqfuzz.strategies.drawing.keyed import CaseSource
 from seqfuzz.strategies.features import F, ordered
 from tests.support import ROOT, case_of, infer, layer
 

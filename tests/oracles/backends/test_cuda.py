@@ -25,7 +25,7 @@ from seqfuzz.oracles.stages.stage import Device
 from seqfuzz.oracles.verdict import Verdict
 from seqfuzz.strategies.arrays import DType
 from seqfuzz.strategies.blocks.activations import Activation, Function
-from seqfuzz.strategies.blocks.layers import GATES, Cell, Recurrent, Weights
+from seqfuzz.strategies.blocks.recurrent import GATES, Cell, Recurrent, Weights
 from seqfuzz.strategies.data.script import Infer
 from seqfuzz.strategies.data.traits import features_of
 from seqfuzz.strategies.features import F

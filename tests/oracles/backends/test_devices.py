@@ -16,7 +16,7 @@ from seqfuzz.oracles.stages.stage import CHOOSABLE, Device
 from seqfuzz.oracles.stages.target import Target
 from seqfuzz.oracles.verdict import Verdict
 from seqfuzz.strategies.arrays import DType
-from seqfuzz.strategies.blocks.layers import Cell, Recurrent, Weights
+from seqfuzz.strategies.blocks.recurrent import Cell, Recurrent, Weights
 from seqfuzz.strategies.data.script import Infer
 from seqfuzz.strategies.data.traits import features_of
 from seqfuzz.strategies.features import F

@@ -20,7 +20,7 @@ from seqfuzz.oracles.process.pool import WorkerSettings
 from seqfuzz.oracles.stages.stage import Device
 from seqfuzz.oracles.stages.target import Target
 from seqfuzz.oracles.verdict import Verdict
-from seqfuzz.strategies.blocks.layers import Cell
+from seqfuzz.strategies.blocks.recurrent import Cell
 from tests.support import case_of, infer, layer, ones, planted
 
 ON_ORT = Target(ROUTES["onnx/onnxruntime"])

@@ -11,10 +11,12 @@ from seqfuzz.oracles.program import write_program
 from seqfuzz.oracles.stages.paste import paste
 from seqfuzz.oracles.stages.stage import Device
 from seqfuzz.oracles.verdict import Verdict
-from seqfuzz.strategies.blocks.feedforward import Linear, Unsqueeze
-from seqfuzz.strategies.blocks.layers import Cell, Memory, Topology
+from seqfuzz.strategies.blocks.linear import Linear
+from seqfuzz.strategies.blocks.memory import Memory, Topology
+from seqfuzz.strategies.blocks.recurrent import Cell
+from seqfuzz.strategies.blocks.reshaping import Unsqueeze
 from seqfuzz.strategies.data.script import Infer, Query
-from seqfuzz.strategies.drawing.cases import CaseSource
+from seqfuzz.strategies.drawing.keyed import CaseSource
 from seqfuzz.strategies.features import F
 from tests.support import case_of, infer, layer, results_of, run_altered, summing
 

@@ -12,8 +12,10 @@ from seqfuzz.oracles.program import write_program
 from seqfuzz.oracles.stages.stage import Device
 from seqfuzz.oracles.verdict import Verdict, Wrong
 from seqfuzz.strategies.arrays import DType
-from seqfuzz.strategies.blocks.feedforward import Embedding, Linear, Squeeze, Transpose, Unsqueeze
-from seqfuzz.strategies.blocks.layers import Cell, Recurrent, Weights
+from seqfuzz.strategies.blocks.embedding import Embedding
+from seqfuzz.strategies.blocks.linear import Linear
+from seqfuzz.strategies.blocks.recurrent import Cell, Recurrent, Weights
+from seqfuzz.strategies.blocks.reshaping import Squeeze, Transpose, Unsqueeze
 from seqfuzz.strategies.data.script import Infer, Mistake, Misuse
 from seqfuzz.strategies.features import F
 from tests.support import case_of, infer, layer, on_routes, run_altered

@@ -11,7 +11,7 @@ from seqfuzz.oracles.diagnosis.gates import gate_table
 from seqfuzz.oracles.reference.budget import Expectation
 from seqfuzz.oracles.verdict import Verdict, Wrong
 from seqfuzz.strategies.arrays import DType
-from seqfuzz.strategies.blocks.layers import Cell, Recurrent, Weights
+from seqfuzz.strategies.blocks.recurrent import Cell, Recurrent, Weights
 from seqfuzz.strategies.data.quantisation import Grid, Quantisation
 from seqfuzz.strategies.data.script import Infer, Query, ResetAll, Set
 from seqfuzz.strategies.editing import edits

@@ -10,10 +10,11 @@ from seqfuzz.oracles.reference.budget import Expectation
 from seqfuzz.oracles.stages.stage import Device
 from seqfuzz.strategies.arrays import DType
 from seqfuzz.strategies.blocks.activations import Activation, Function
-from seqfuzz.strategies.blocks.layers import Cell, Memory, Topology
+from seqfuzz.strategies.blocks.memory import Memory, Topology
+from seqfuzz.strategies.blocks.recurrent import Cell
 from seqfuzz.strategies.data.script import Reset, Set
 from seqfuzz.strategies.data.traits import features_of
-from seqfuzz.strategies.drawing.cases import CaseSource
+from seqfuzz.strategies.drawing.keyed import CaseSource
 from seqfuzz.strategies.features import F
 from tests.support import case_of, infer, layer, ones, summing
 

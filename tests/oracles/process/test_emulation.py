@@ -16,8 +16,9 @@ from seqfuzz.oracles.process import emulation
 from seqfuzz.oracles.stages.stage import Device
 from seqfuzz.oracles.verdict import Verdict
 from seqfuzz.strategies.arrays import DType
-from seqfuzz.strategies.blocks.layers import Cell, Memory, Recurrent, Topology, Weights
-from seqfuzz.strategies.blocks.mixers import Attention
+from seqfuzz.strategies.blocks.attention import Attention
+from seqfuzz.strategies.blocks.memory import Memory, Topology
+from seqfuzz.strategies.blocks.recurrent import Cell, Recurrent, Weights
 from seqfuzz.strategies.data.script import Infer, Query, Reset
 from seqfuzz.strategies.features import F
 from tests.support import ROOT, campaign, case_of, infer, interpreter, layer, ones, seqfuzz

@@ -6,11 +6,12 @@ from seqfuzz.oracles.reference.budget import Effort, Expectation
 from seqfuzz.oracles.verdict import Verdict, Wrong
 from seqfuzz.strategies.arrays import DType
 from seqfuzz.strategies.blocks.activations import Activation, Function
-from seqfuzz.strategies.blocks.layers import Cell, Memory, Recurrent, Topology, Weights
-from seqfuzz.strategies.blocks.mixers import Convolution
+from seqfuzz.strategies.blocks.convolution import Convolution
+from seqfuzz.strategies.blocks.memory import Memory, Topology
+from seqfuzz.strategies.blocks.recurrent import Cell, Recurrent, Weights
 from seqfuzz.strategies.data.case import map_values
 from seqfuzz.strategies.data.script import Infer, Query
-from seqfuzz.strategies.drawing.cases import CaseSource
+from seqfuzz.strategies.drawing.keyed import CaseSource
 from seqfuzz.strategies.features import F
 from seqfuzz.strategies.rules.scope import Scope
 from tests.support import case_of, infer, layer, ones, summing

@@ -10,9 +10,13 @@ from seqfuzz.oracles.program import write_program
 from seqfuzz.oracles.reference.budget import Expectation
 from seqfuzz.oracles.stages.stage import Device
 from seqfuzz.oracles.verdict import Verdict
-from seqfuzz.strategies.blocks.feedforward import Linear, Normalisation, Residual
-from seqfuzz.strategies.blocks.layers import Memory, Topology
-from seqfuzz.strategies.blocks.mixers import Attention, Convolution, StateSpace
+from seqfuzz.strategies.blocks.attention import Attention
+from seqfuzz.strategies.blocks.convolution import Convolution
+from seqfuzz.strategies.blocks.linear import Linear
+from seqfuzz.strategies.blocks.memory import Memory, Topology
+from seqfuzz.strategies.blocks.normalisation import Normalisation
+from seqfuzz.strategies.blocks.residual import Residual
+from seqfuzz.strategies.blocks.state_space import StateSpace
 from seqfuzz.strategies.data.script import Infer, Query, ResetAll, Set
 from seqfuzz.strategies.features import F
 from tests.support import case_of, infer, run_altered, summing

@@ -8,8 +8,11 @@ import pytest
 from seqfuzz.oracles.reference.budget import Expectation
 from seqfuzz.oracles.reference.interpreter import Reading
 from seqfuzz.strategies.blocks.activations import Activation, Function
-from seqfuzz.strategies.blocks.feedforward import Embedding, Linear, Transpose, Unsqueeze
-from seqfuzz.strategies.blocks.layers import Cell, Memory, Topology, Weights
+from seqfuzz.strategies.blocks.embedding import Embedding
+from seqfuzz.strategies.blocks.linear import Linear
+from seqfuzz.strategies.blocks.memory import Memory, Topology
+from seqfuzz.strategies.blocks.recurrent import Cell, Weights
+from seqfuzz.strategies.blocks.reshaping import Transpose, Unsqueeze
 from seqfuzz.strategies.data.script import Query, Reset, ResetAll, Set
 from seqfuzz.strategies.features import F
 from tests.support import case_of, infer, layer, ones, summing
