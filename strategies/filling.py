@@ -77,7 +77,8 @@ class Filler:
 
     def weights(self, shape: Shape) -> Array:
         """Scaled by the fan-in, as trained weights are, so that wide layers are not chaotic."""
-        return self._scaled(shape, self.values.weight_scale / max(1, shape[-1]) ** 0.5)
+        fan_in = 1 if self.values.distribution is Distribution.ONES else max(1, shape[-1])
+        return self._scaled(shape, self.values.weight_scale / fan_in**0.5)
 
     def bias(self, shape: Shape) -> Array:
         return self._scaled(shape, self.values.bias_scale)

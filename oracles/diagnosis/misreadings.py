@@ -109,11 +109,23 @@ def _parameters(change: Callable[[Activation], tuple[float, ...]]) -> Edit:
 
 
 def _zero_defaults(*functions: Function) -> Edit:
-    def change(given: Activation) -> tuple[float, ...]:
-        zeros = (0.0,) * len(given.effective_parameters) * (given.function in functions)
-        return given.parameters or zeros
+    """Parameters are listed in order, so only those after the last given one can be left out."""
 
-    return _parameters(change)
+    def change_layer(layer: Recurrent) -> Recurrent:
+        unusual = enumerate(layer.unusual_activations)
+        last = max(
+            (i for i, a in unusual if a.parameters or a.function is Function.LINEAR), default=-1
+        )
+        positions = itertools.count()
+
+        def change(_: int, given: Activation) -> Activation:
+            is_zeroed = next(positions) > last and given.function in functions
+            zeros = (0.0,) * len(given.effective_parameters)
+            return Activation(given.function, zeros) if is_zeroed else given
+
+        return layer.map_activations(change)
+
+    return _of_layers(change_layer)
 
 
 def _ignored_features() -> Iterator[Misreading]:

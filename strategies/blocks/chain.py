@@ -19,7 +19,7 @@ B = TypeVar("B", bound=Block)
 Part: TypeAlias = Block | Sequence[Any] | SearchStrategy[Any]
 
 # Either side of the common vector widths and block sizes.
-WIDE_SIZES = (15, 16, 17, 31, 32, 33, 64, 65, 96, 128)
+WIDE_SIZES = (15, 16, 17, 15, 16, 17, 31, 32, 33, 33, 64, 65, 96, 128)
 PAST_LENGTHS = (1, 1, 2, 3, 5, 8, 17, 33)
 INPUT_SIZES = st.sampled_from((1, 1, 2, 3, 4, 5, 5, 6, 7, 8, 9, 10))
 
@@ -79,3 +79,16 @@ def draw_chain(draw: Draw, part: Part, place: Place) -> tuple[list[Block], Place
         drawn, place = draw_chain(draw, inner, place)
         blocks += drawn
     return blocks, place
+
+
+def draw_several(draw: Draw, part: Part, place: Place, least: int, most: int) -> list[Block]:
+    """As a list, so that Hypothesis can shrink any one of them away."""
+
+    @st.composite
+    def following(draw: st.DrawFn) -> list[Block]:
+        nonlocal place
+        blocks, place = draw_chain(Draw(draw, {}), part, place)
+        return blocks
+
+    drawn = draw(st.lists(following(), min_size=least, max_size=most))
+    return [block for blocks in drawn for block in blocks]

@@ -93,7 +93,7 @@ def _values(draw: Draw, features: Features) -> SearchStrategy[Values]:
 
 def _models(draw: Draw, features: Features, numbers: Values) -> SearchStrategy[Model]:
     # One wide axis is enough, and several are dear.
-    wide = draw.one_of(("blocks", "input", "both", "both", "batch")) if F.WIDE in features else ""
+    wide = draw.one_of(("blocks", "blocks", "input", "both", "batch")) if F.WIDE in features else ""
     is_timed, parts = not features.isdisjoint(TIMED), list[Part]()
     of_blocks = features - {F.WIDE} if wide == "input" and F.EMBEDDING not in features else features
     kinds = [kind for kind in KINDS if kind.feature in features]
@@ -101,6 +101,7 @@ def _models(draw: Draw, features: Features, numbers: Values) -> SearchStrategy[M
         kinds[:1] *= draw.one_of((2, 2, 3))
     for kind in kinds:
         parts = kind.arrange(draw, of_blocks, parts)
+        of_blocks -= {F.WIDE} if F.WIDE in of_blocks and draw.chance(0.5) else set()
     quantisation = None
     if F.INT8 in features:
         bits = (

@@ -8,7 +8,7 @@ from hypothesis.strategies import SearchStrategy
 
 from seqfuzz.strategies.arguments import Draw, Given, strategy
 from seqfuzz.strategies.arrays import DType
-from seqfuzz.strategies.blocks.chain import INPUT_SIZES, Part, Place, draw_chain
+from seqfuzz.strategies.blocks.chain import INPUT_SIZES, Part, Place, draw_chain, draw_several
 from seqfuzz.strategies.blocks.recurrent import recurrent_layers
 from seqfuzz.strategies.data.case import Model
 from seqfuzz.strategies.data.quantisation import USUAL_CELL_EXPONENTS, Grid, Quantisation
@@ -42,14 +42,15 @@ def models(
     `blocks` is a strategy, which is drawn from up to `max_blocks` times (by default three), or else
     the whole chain: a list of blocks and strategies.
     """
-    if isinstance(blocks, SearchStrategy):
-        most = max(min_blocks, 3) if max_blocks is None else max_blocks
-        require(0 < min_blocks <= most, "min_blocks must be from 1 to max_blocks")
-        blocks = [blocks] * draw.one_of(range(min_blocks, most + 1))
     given = draw(input_shape)
     shape = tuple(given or (draw(time), draw(batch), draw(input_size)))
     place = Place(shape, draw(values), DType(draw(dtype)))
-    chain, _ = draw_chain(draw, blocks, place)
+    if isinstance(blocks, SearchStrategy):
+        most = max(min_blocks, 3) if max_blocks is None else max_blocks
+        require(0 < min_blocks <= most, "min_blocks must be from 1 to max_blocks")
+        chain = draw_several(draw, blocks, place, min_blocks, most)
+    else:
+        chain, _ = draw_chain(draw, blocks, place)
     require(chain, "the model has no blocks")
     model = Model(chain[0].input_shape_for(shape), tuple(chain), place.dtype, draw(quantisation))
     validate_model(model)

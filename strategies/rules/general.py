@@ -83,7 +83,7 @@ _MODELS: tuple[Rule | Need, ...] = (
     ),
     Rule(F.MIXED, "a second block with state"),
     Rule(F.INITIAL_STATE, "an initial state", odds=0.45),
-    Rule(F.EMPTY, "an empty axis", odds=0.04),
+    Rule(F.EMPTY, "an empty axis", odds=0.06),
     *under(
         F.EMPTY,
         *under(
@@ -96,7 +96,7 @@ _MODELS: tuple[Rule | Need, ...] = (
     ),
     Rule(F.BATCHED, "several rows", odds=0.7),
     Rule(F.LONG, "a long sequence", odds=0.06),
-    Rule(F.WIDE, adjective="wide", odds=0.1),
+    Rule(F.WIDE, adjective="wide", odds=0.09),
     Rule(F.LARGE_VALUES, "large values", odds=0.15),
     Need((F.EMPTY,), (F.MEMORY, F.RECURRENT)),
     Need((F.EMPTY, F.RECURRENT), _ZEROS),
@@ -129,7 +129,7 @@ _SCRIPTS: tuple[Rule | Need, ...] = (
     Rule(
         F.MISUSE,
         excludes=(*_OTHER_TYPES, F.EMPTY, F.FEEDFORWARD, F.AUTOCAST),
-        odds=0.09,
+        odds=0.11,
         picks=(1, 2, 3),
     ),
     *members(

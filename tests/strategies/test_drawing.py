@@ -7,8 +7,9 @@ from seqfuzz.strategies.data.refit import refit
 from seqfuzz.strategies.data.traits import features_of
 from seqfuzz.strategies.data.validate import validate
 from seqfuzz.strategies.drawing.in_scope import cases_in
-from seqfuzz.strategies.drawing.keyed import CaseSource
+from seqfuzz.strategies.drawing.keyed import CaseSource, drawer
 from seqfuzz.strategies.features import F, Feature
+from seqfuzz.strategies.rules.pairs import possible_pairs
 from seqfuzz.strategies.rules.scope import Scope
 
 
@@ -61,3 +62,10 @@ def test_memory_shapes_and_long_scripts_are_drawn(sample):
     shapes = {case.model.input_shape for case in sample if F.MEMORY in features_of(case)}
     assert shapes >= {(10,), (10, 10), (10, 10, 10), (2, 10, 10, 10)}
     assert max(len(case.infers) for case in sample) >= 20
+
+
+def test_an_aimed_case_is_built_and_seldom_rejected():
+    scope, before = Scope(), drawer.attempts
+    aims = possible_pairs(scope)[::61]
+    drawn = [CaseSource(scope).draw("key", 4, frozenset(aim)) for aim in aims]
+    assert drawer.attempts - before < 1.2 * len(aims) and drawn.count(None) < len(aims) / 30
