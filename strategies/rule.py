@@ -56,6 +56,7 @@ class Need:
     having: tuple[Feature, ...]
     one_of: tuple[Feature, ...] = ()
     at_least: int = attrs.Factory(lambda self: len(self.having), takes_self=True)  # Of `having`.
+    at_once: bool = False  # Whether to meet it before other features can rule its choices out.
 
 
 def under(parent: Feature, *rules: Rule) -> Iterator[Rule]:

@@ -54,12 +54,16 @@ def assert_noise_gets_in(model, **flags):
     request = CheckRequest(
         source=find_source(str(model)), hints=hints, seed=0, corpus=None, out=None
     )
-    home_only = attrs.evolve(request, routes=next(iter(routes_for(request.source.format))))
+    primary_only = attrs.evolve(request, routes=next(iter(routes_for(request.source.format))))
     with Hosts(request.settings) as hosts:
-        home = make_check_plan(home_only, hosts).home
-        case = first_case(home.loading.source, home.loading.interface, {})
-        twins = Twins(hosts, home.loading, home)
-        runs = [home.run(write_passes(case)).results, twins.noisy_run(case), twins.noisy_run(case)]
+        primary = make_check_plan(primary_only, hosts).primary
+        case = first_case(primary.loading.source, primary.loading.interface, {})
+        twins = Twins(hosts, primary.loading, primary)
+        runs = [
+            primary.run(write_passes(case)).results,
+            twins.noisy_run(case),
+            twins.noisy_run(case),
+        ]
         plain = twins.plain_runs(case)
     exact, first, second = (np.concatenate([*run[-1].values()], axis=None) for run in runs)
     assert not twins.problem and 1e-7 < abs(first - second).max() < 1e-4

@@ -16,6 +16,7 @@ from seqfuzz.oracles.stages.stage import Device
 from seqfuzz.oracles.verdict import Wrong
 from seqfuzz.strategies.data.traits import features_of
 from seqfuzz.strategies.editing import edits
+from seqfuzz.strategies.editing.relatives import relatives
 from seqfuzz.strategies.editing.variants import variants
 from seqfuzz.strategies.features import RELATIONS, Features
 
@@ -88,7 +89,10 @@ class Study:
         return finished
 
     def _in_one_run(self) -> Failure | None:
-        """Zero weights or saturated gates can make a first run right by chance."""
+        """Zero weights or saturated gates can make a first run right by chance.
+
+        And what a run leaves behind may show in a later inference of the same script.
+        """
         case, probe = self.failure.case, self.shrinker.probe
         if self.failure.outcome.wrong is not Wrong.INCONSISTENT:
             return None
@@ -96,7 +100,9 @@ class Study:
             probe.run_on_used_model if probe.target.reuses_models else probe.run
         )
         once = edits.with_options(case, case.options.difference(RELATIONS))
-        for found in filter(None, map(run, itertools.islice(variants(once), OTHER_VALUES_TRIED))):
+        longer = itertools.chain([edits.twice(once)], relatives(edits.twice(once)))
+        others = itertools.chain(itertools.islice(variants(once), OTHER_VALUES_TRIED), longer)
+        for found in filter(None, map(run, others)):
             if found.outcome.wrong is Wrong.VALUES and not self._known.explaining(found):
                 return probe.again(found.after(())) or probe.again(found.as_second_run())
         return None

@@ -39,7 +39,7 @@ import types
 PLUGIN = '''
 {text}
 '''
-plugin = sys.modules["seqfuzz_plugin"] = types.ModuleType("seqfuzz_plugin")
+plugin = sys.modules["__plugin__"] = types.ModuleType("__plugin__")
 exec(compile(PLUGIN, "<program plugin>", "exec"), vars(plugin))"""
 
 

@@ -53,8 +53,12 @@ def without_relation(case: Case) -> Case | None:
 
 def plainer_forms(case: Case) -> Iterator[Case]:
     """Without its oracle, and then with each plainer one. One bug can show to several."""
-    yield from filter(None, [without_relation(case)])
-    for relation in itertools.takewhile(lambda name: name not in case.options, RELATIONS):
-        other = edits.with_options(case, case.options.difference(RELATIONS) | {relation})
+    plain = without_relation(case)
+    yield from filter(None, [plain])
+    # What a second pass disturbs in the first, further steps may disturb as well.
+    scripts = [case] if len(case.infers) > 1 else [case, plain or edits.twice(case)]
+    plainer = itertools.takewhile(lambda name: name not in case.options, RELATIONS)
+    for relation, script in itertools.product(plainer, scripts):
+        other = edits.with_options(script, script.options.difference(RELATIONS) | {relation})
         if relation in other.options and is_valid(other):
             yield from filter(None, [without_relation(other), other])

@@ -199,7 +199,7 @@ def named_arrays(part: Any) -> Iterator[tuple[str, Array, AxisNames]]:
 
 
 def _map_arrays(part: T, change: Callable[[Array, AxisNames], Array]) -> T:
-    changes = {}
+    changes: dict[str, Any] = {}
     for name, axes in _fields(part):
         if (old := getattr(part, name)) is not None:
             new = change(old, axes) if axes else _map_arrays(old, change)

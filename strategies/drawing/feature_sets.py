@@ -11,7 +11,6 @@ from seqfuzz.strategies.features import F, Feature, Features, ordered
 from seqfuzz.strategies.rules.pairs import ALL_NEEDS, Needs
 from seqfuzz.strategies.rules.scope import Scope, bits_of
 from seqfuzz.strategies.rules.table import (
-    BASIC_NEEDS,
     CONFLICTS,
     GROUPS,
     IMPLIES,
@@ -31,7 +30,6 @@ _HAVE_ODDS = {
     f for rule in RULES.values() for f in (*rule.favours, *[rule.feature] * bool(rule.odds))
 }
 _LOTS = st.binary(min_size=len(_HAVE_ODDS), max_size=len(_HAVE_ODDS))
-_BASIC_NEEDS = Needs(BASIC_NEEDS)
 
 
 def draw_features(draw: Draw, scope: Scope) -> Features:
@@ -39,10 +37,10 @@ def draw_features(draw: Draw, scope: Scope) -> Features:
     chosen = _Chosen(draw, scope, ALL_NEEDS, scope.required)
     if not chosen.has_any(WITH_STATE) and F.FEEDFORWARD in scope.required and draw.chance(0.8):
         chosen.pick(WITH_STATE)
-    chosen.meet(_BASIC_NEEDS)
+    chosen.meet_needs(urgent=True)
     if chosen.has_any(MIXERS) and draw.chance(0.3) and chosen.try_to_take(F.MIXED):
         chosen.pick(TIMED)
-        chosen.meet(_BASIC_NEEDS)
+        chosen.meet_needs(urgent=True)
     return chosen.completed(_in_order())
 
 
@@ -75,12 +73,14 @@ class _Chosen:
             odds = max(RULES[feature].odds, self._odds.get(feature, 0))
             if lot >= 256 * (1 - odds ** (1 / density)) and self._is_open(feature):
                 self.try_to_take(feature)
-        self.meet(self._needs)
+                self.meet_needs(urgent=True)
+        self.meet_needs()
         return frozenset(self._features)
 
-    def meet(self, needs: Needs) -> None:
-        while unmet := needs.unmet(self._bits):
-            assume(self.pick(needs.needs[unmet[0]].one_of))
+    def meet_needs(self, urgent: bool = False) -> None:
+        needs = self._needs.needs
+        while unmet := [needs[i] for i in self._unmet if needs[i].at_once or not urgent]:
+            assume(self.pick(unmet[0].one_of))
 
     def pick(self, choices: Iterable[Feature]) -> bool:
         """Take one, by their weights. If it can, one that brings no further kind of block along."""

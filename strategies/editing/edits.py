@@ -78,6 +78,11 @@ def with_other_inputs(case: Case) -> Case:
     return map_infers(case, lambda step: attrs.evolve(step, x=0 - step.x))
 
 
+def twice(case: Case) -> Case:
+    """Its script, and then the same on other inputs."""
+    return with_script(case, (*case.script, *with_other_inputs(case).script))
+
+
 def map_shapes(case: Case, change: Callable[[Shape], Shape]) -> Case:
     """Change the shape of the model's input, and of each inference's."""
     model = attrs.evolve(case.model, input_shape=change(case.model.input_shape))

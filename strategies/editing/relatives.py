@@ -29,6 +29,7 @@ _OPERATORS = (
     *(F.GROUP_QUERY, F.FUSED_CONVOLUTION, F.BOOLEAN_MASK, F.ADDITIVE_MASK, F.ATTENTION_LAYER),
     *(F.SCAN, F.LOOP, F.UNROLL),
 )
+_INITIALISERS = frozenset({F.FED_INITIALISER, F.COMPUTED_INITIALISER})
 _OF_ANY_BLOCK = frozenset({*WITH_STATE, *PLAINEST, F.CHUNKED})
 
 
@@ -40,6 +41,8 @@ def relatives(case: Case) -> Iterator[Case]:
         swapped.append(edits.map_infers(case, other_padding))
     if F.PAST in features:
         swapped += _other_pasts(case)
+    if not features.isdisjoint(_INITIALISERS):
+        swapped.append(edits.with_options(case, case.options ^ _INITIALISERS))
     if F.ANY_RESET in features:
         swapped.append(_other_resets(case))
     if F.ZERO_LENGTH in features:

@@ -99,7 +99,7 @@ _MODELS: tuple[Rule | Need, ...] = (
     Rule(F.WIDE, adjective="wide", odds=0.09),
     Rule(F.LARGE_VALUES, "large values", odds=0.15),
     Need((F.EMPTY,), (F.MEMORY, F.RECURRENT)),
-    Need((F.EMPTY, F.RECURRENT), _ZEROS),
+    Need((F.EMPTY, F.RECURRENT), _ZEROS, at_once=True),
     *apart(F.ZERO_TIME, (F.LONG, F.RAGGED)),
     *apart(F.ZERO_BATCH, (F.BATCHED, F.RAGGED)),
 )

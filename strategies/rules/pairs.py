@@ -53,7 +53,8 @@ class Needs:
         return not unmet
 
 
-ALL_NEEDS = Needs(NEEDS)
+# Those with the fewest ways out come first, which keeps the search for an impossible case short.
+ALL_NEEDS = Needs(tuple(sorted(NEEDS, key=lambda need: len(need.one_of))))
 
 
 @functools.cache

@@ -56,18 +56,15 @@ for _first, _second in _EXCLUDED:
     CONFLICTS[_first].add(_second)
     CONFLICTS[_second].add(_first)
 
-# Those that the rest of a case builds on, and that drawing therefore meets at once.
-BASIC_NEEDS = (
-    *(Need((feature,), choices) for feature, choices in (*GROUPS.items(), *ENABLED_BY.items())),
-    Need((), FAMILIES),
-    Need((), DTYPES),
+_BASIC = (
+    *(((feature,), choices) for feature, choices in (*GROUPS.items(), *ENABLED_BY.items())),
+    ((), FAMILIES),
+    ((), DTYPES),
 )
-# Those with the fewest ways out come first, which keeps the search for an impossible case short.
-NEEDS = tuple(
-    sorted(
-        (*(n for n in _DECLARED if isinstance(n, Need)), Need(TIMED, (F.MIXED,), 2), *BASIC_NEEDS),
-        key=lambda need: len(need.one_of),
-    )
+NEEDS = (
+    *(Need(having, one_of, at_once=True) for having, one_of in _BASIC),
+    *(need for need in _DECLARED if isinstance(need, Need)),
+    Need(TIMED, (F.MIXED,), at_least=2),
 )
 
 

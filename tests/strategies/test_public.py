@@ -106,8 +106,11 @@ def test_what_shows_only_when_drawing_is_refused_then(strategy, words):
 @pytest.mark.parametrize("seed", range(3))
 @pytest.mark.parametrize(("strategy", "layers"), [(sq.cases(), 1), (seqfuzz.cases("torch"), 2)])
 def test_hypothesis_shrinks_to_the_smallest_case_and_simple_weights(strategy, layers, seed):
-    needed, patient = {F.LSTM, F.BIDIRECTIONAL}, settings(max_examples=2000, derandomize=False)
-    case = find(strategy, lambda c: needed <= features_of(c), random=Random(seed), settings=patient)
+    def fails(case):
+        return any({F.LSTM, F.BIDIRECTIONAL} <= {*block.features()} for block in case.model.blocks)
+
+    patient = settings(max_examples=2000, derandomize=False)
+    case = find(strategy, fails, random=Random(seed), settings=patient)
     assert (case.model.input_shape, len(case.script)) == ((1, 1, 1), 1), str(case)
     assert [block.hidden_size for block in case.model.blocks] in ([1], [1] * layers), str(case)
     assert set(flat_values(case)) == {1}, str(case)

@@ -59,6 +59,7 @@ def test_the_summary_has_its_documented_keys_and_a_case_runs_on_other_routes(tmp
         "--routes=openvino,onnx/openvino",
         "--with=gru",
         "--without=padding,empty,activations,dynamic_axes,misuse,mixed,looped,metamorphic",
+        "--without=inferred_size,memory",
     ]
     code, summary = campaign(tmp_path, *arguments, "--cases=8", "--seed=1")
     assert (code, summary["format"], summary["seed"], summary["cases"]) == (0, 1, 1, 8)

@@ -4,7 +4,14 @@ import json
 
 import pytest
 
+from seqfuzz.fuzz.campaign.job import Job
+from seqfuzz.fuzz.installation.inputs import parse_features
 from seqfuzz.fuzz.store.entry import Bisection, Status
+from seqfuzz.oracles.backends.routes import ROUTES
+from seqfuzz.oracles.stages.stage import Device
+from seqfuzz.strategies.data.traits import features_of
+from seqfuzz.strategies.drawing.keyed import CaseSource
+from seqfuzz.strategies.features import F
 from tests.models import faulty_plugin
 from tests.support import (
     ROOT,
@@ -61,8 +68,13 @@ def test_a_runtime_that_always_hangs_does_not_pass(tmp_path, limits, code, cause
 
 @pytest.mark.parametrize(("other", "code"), [("torch/jit-trace", 3), ("torch/jit-trac*", 0)])
 def test_a_route_without_a_verdict_fails_the_run_only_if_it_was_named(tmp_path, other, code):
-    # The one case is ONNX Runtime's, and the other does not support it.
-    flags = [f"--routes=onnx/onnxruntime,{other}", SOUND_ON_ORT, "--cases=1", "--seed=5"]
+    # The one case is ONNX Runtime's, with a clip, which torch does not have.
+    unwanted = parse_features(SOUND_ON_ORT.removeprefix("--without="))
+    source = CaseSource(ROUTES["onnx/onnxruntime"].scope(Device.CPU, frozenset(), unwanted))
+    keys = ((seed, Job("onnx/onnxruntime", 0).key(seed)) for seed in range(1000))
+    seed = next(seed for seed, key in keys if F.CLIP in features_of(source.draw(key)))
+    flags = [f"--routes=onnx/onnxruntime,{other}", SOUND_ON_ORT, "--cases=1", f"--seed={seed}"]
+    flags.append("--steer=none")
     got, summary, said = run(tmp_path, *flags)
     assert (got, "torch/jit-trace" in summary["not_tested"]) == (code, True)
     assert said.splitlines()[-1].strip().startswith("torch/jit-trace: ")
