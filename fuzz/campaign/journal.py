@@ -8,7 +8,10 @@ from pathlib import Path
 from typing import Self
 
 import attrs
+import hypothesis
+import numpy as np
 
+from seqfuzz import __version__
 from seqfuzz.fuzz.campaign.job import Job
 from seqfuzz.fuzz.campaign.steering.recipes import StartingCorpus
 from seqfuzz.fuzz.errors import BadInput
@@ -37,10 +40,15 @@ class Drawing:
     parents: dict[str, Case]
     triggers: tuple[Features, ...] = ()
     emulated: bool = False
+    drawn_with: dict[str, str] | None = None  # Versions. Other ones may draw other cases.
 
     @property
     def starting(self) -> StartingCorpus:
         return StartingCorpus(self.parents, self.triggers)
+
+
+def drawing_versions() -> dict[str, str]:
+    return {"seqfuzz": __version__, "hypothesis": hypothesis.__version__, "numpy": np.__version__}
 
 
 class Journal:

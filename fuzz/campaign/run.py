@@ -15,7 +15,7 @@ from seqfuzz.fuzz.campaign.checkpoint import (
     sole_use_of,
 )
 from seqfuzz.fuzz.campaign.coordinator import Coordinator, Observer
-from seqfuzz.fuzz.campaign.journal import Drawing, Journal
+from seqfuzz.fuzz.campaign.journal import Drawing, Journal, drawing_versions
 from seqfuzz.fuzz.campaign.lane import Setting
 from seqfuzz.fuzz.campaign.lane_pool import Lanes, LocalLanes
 from seqfuzz.fuzz.campaign.plan import Plan, Request, check_request, make_plan
@@ -31,6 +31,9 @@ from seqfuzz.oracles.process.meter import Meter
 from seqfuzz.oracles.process.shortage import is_disk_full, require_space
 
 CHECKPOINT_SECONDS = 10.0
+_OTHER_VERSIONS = (
+    "that run had another version of seqfuzz, Hypothesis or numpy, so its seed may give other cases"
+)
 
 
 def run_campaign(request: Request, observer: Observer, earlier: EarlierRun | None = None) -> Tally:
@@ -46,6 +49,10 @@ def run_campaign(request: Request, observer: Observer, earlier: EarlierRun | Non
         ensure_writable(request.out, "run folder")
         stack.enter_context(sole_use_of(request.out))
         tally = Tally(plan, findings)
+        if (
+            source := earlier or request.repeat
+        ) and source.drawing.drawn_with != drawing_versions():
+            tally.notice(_OTHER_VERSIONS)
         stack.enter_context(stop_on_signals(deadline, tally))
         journal = stack.enter_context(_journal(request, drawing, earlier))
         dispatcher = Dispatcher(plan, drawing.starting, journal)
@@ -147,13 +154,15 @@ def _stopping_at_a_full_disk(tally: Tally) -> Iterator[None]:
 
 def _drawing(request: Request, findings: Findings) -> Drawing:
     if request.repeat:
-        return request.repeat.drawing
+        return attrs.evolve(request.repeat.drawing, drawn_with=drawing_versions())
     starting = (
         StartingCorpus.of(findings.entries) if Steer.CORPUS in request.steer else StartingCorpus()
     )
     filters = (request.required, request.unwanted)
     steering = (starting.parents, starting.triggers)
-    return Drawing(request.seed, request.device, *filters, *steering, request.emulated)
+    return Drawing(
+        request.seed, request.device, *filters, *steering, request.emulated, drawing_versions()
+    )
 
 
 @contextlib.contextmanager

@@ -56,7 +56,7 @@ def plainer_forms(case: Case) -> Iterator[Case]:
     plain = without_relation(case)
     yield from filter(None, [plain])
     # What a second pass disturbs in the first, further steps may disturb as well.
-    scripts = [case] if len(case.infers) > 1 else [case, plain or edits.twice(case)]
+    scripts = [case, plain or edits.twice(case)]
     plainer = itertools.takewhile(lambda name: name not in case.options, RELATIONS)
     for relation, script in itertools.product(plainer, scripts):
         other = edits.with_options(script, script.options.difference(RELATIONS) | {relation})
