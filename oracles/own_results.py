@@ -12,7 +12,7 @@ from seqfuzz.oracles.compare import compare, expectation_of
 from seqfuzz.oracles.reference.interpreter import Tensors
 from seqfuzz.oracles.verdict import Outcome
 from seqfuzz.strategies.arrays import Array
-from seqfuzz.strategies.blocks.block import SEQUENCE
+from seqfuzz.strategies.blocks.protocol.block import SEQUENCE
 from seqfuzz.strategies.data.case import OUTPUT, Case
 from seqfuzz.strategies.data.script import Infer, Query, Reset, ResetAll, Set
 from seqfuzz.strategies.data.traits import features_of

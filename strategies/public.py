@@ -3,12 +3,12 @@
 from seqfuzz.strategies.arrays import DType
 from seqfuzz.strategies.blocks.activations import Activation, Function
 from seqfuzz.strategies.blocks.attention import Attention, attentions
-from seqfuzz.strategies.blocks.block import Block
 from seqfuzz.strategies.blocks.convolution import Convolution, convolutions
 from seqfuzz.strategies.blocks.embedding import Embedding, embeddings
 from seqfuzz.strategies.blocks.linear import Linear, linear_layers
 from seqfuzz.strategies.blocks.memory import Memory, Topology, memories
 from seqfuzz.strategies.blocks.normalisation import Normalisation, normalisations
+from seqfuzz.strategies.blocks.protocol.block import Block
 from seqfuzz.strategies.blocks.recurrent import Cell, Recurrent, Weights, recurrent_layers
 from seqfuzz.strategies.blocks.reshaping import Squeeze, Transpose, Unsqueeze, reshapings
 from seqfuzz.strategies.blocks.residual import Residual, residuals

@@ -18,9 +18,9 @@ from seqfuzz.oracles.process.pool import WorkerSettings
 from seqfuzz.oracles.stages.target import Target
 from seqfuzz.strategies.arrays import Array, DType
 from seqfuzz.strategies.blocks.attention import Attention
-from seqfuzz.strategies.blocks.block import Block
 from seqfuzz.strategies.blocks.convolution import Convolution
 from seqfuzz.strategies.blocks.memory import Memory, Topology
+from seqfuzz.strategies.blocks.protocol.block import Block
 from seqfuzz.strategies.blocks.recurrent import GATES, Cell, Recurrent, Weights
 from seqfuzz.strategies.blocks.state_space import StateSpace
 from seqfuzz.strategies.data.case import Case, Model

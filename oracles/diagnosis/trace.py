@@ -10,7 +10,7 @@ from seqfuzz.oracles.reference.budget import Effort, Expectation
 from seqfuzz.oracles.reference.interpreter import possible_readings
 from seqfuzz.oracles.verdict import excess_of
 from seqfuzz.strategies.arrays import Array
-from seqfuzz.strategies.blocks.block import Axis
+from seqfuzz.strategies.blocks.protocol.block import Axis
 from seqfuzz.strategies.data.case import OUTPUT
 
 NO_TIME = -1  # Of a state, or of the output of a model without a time axis.

@@ -5,7 +5,7 @@ import numpy as np
 
 from seqfuzz.oracles.metamorphic.relation import Relation, other_input
 from seqfuzz.strategies.arrays import Array
-from seqfuzz.strategies.blocks.block import Axis
+from seqfuzz.strategies.blocks.protocol.block import Axis
 from seqfuzz.strategies.data.case import BATCH, OUTPUT
 from seqfuzz.strategies.data.script import Infer
 

@@ -7,10 +7,10 @@ import numpy as np
 
 from seqfuzz.oracles.reference.arithmetic import Exact
 from seqfuzz.strategies.arrays import Array
-from seqfuzz.strategies.blocks.block import Feedforward
 from seqfuzz.strategies.blocks.embedding import Embedding
 from seqfuzz.strategies.blocks.linear import Linear
 from seqfuzz.strategies.blocks.normalisation import Normalisation
+from seqfuzz.strategies.blocks.protocol.block import Feedforward
 from seqfuzz.strategies.blocks.reshaping import Reshaping, Transpose
 
 

@@ -13,8 +13,8 @@ from seqfuzz.oracles.reference.feedforward import transform
 from seqfuzz.oracles.reference.integer_lstm import IntegerDirection, IntegerWeights, input_grid
 from seqfuzz.oracles.reference.mixing import mix
 from seqfuzz.strategies.arrays import Array, Shape
-from seqfuzz.strategies.blocks.block import Feedforward, Mixer
 from seqfuzz.strategies.blocks.memory import Memory, Topology
+from seqfuzz.strategies.blocks.protocol.block import Feedforward, Mixer
 from seqfuzz.strategies.blocks.recurrent import Recurrent, Weights
 from seqfuzz.strategies.blocks.residual import Residual
 from seqfuzz.strategies.data.case import OUTPUT, Case, final

@@ -7,7 +7,7 @@ import numpy as np
 
 from seqfuzz.oracles.reference.arithmetic import Exact
 from seqfuzz.strategies.arrays import Array
-from seqfuzz.strategies.blocks.block import Mixer
+from seqfuzz.strategies.blocks.protocol.block import Mixer
 
 
 @functools.singledispatch

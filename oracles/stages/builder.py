@@ -11,8 +11,8 @@ from seqfuzz.oracles.reference.interpreter import Tensors
 from seqfuzz.oracles.stages.stage import Stage
 from seqfuzz.strategies.arrays import Array
 from seqfuzz.strategies.blocks.attention import Attention
-from seqfuzz.strategies.blocks.block import Mixer
 from seqfuzz.strategies.blocks.kinds import KIND_OF
+from seqfuzz.strategies.blocks.protocol.block import Mixer
 from seqfuzz.strategies.blocks.recurrent import GATES, Cell, GateOrder
 from seqfuzz.strategies.blocks.reshaping import Reshaping
 from seqfuzz.strategies.data.case import OUTPUT, Case, State, final

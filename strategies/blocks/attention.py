@@ -9,9 +9,9 @@ from hypothesis import strategies as st
 
 from seqfuzz.strategies.arguments import Draw, Given, strategy
 from seqfuzz.strategies.arrays import MAX_TIME, Array, Shape, require_factor
-from seqfuzz.strategies.blocks.block import Block, Mixer, present
-from seqfuzz.strategies.blocks.chain import PAST_LENGTHS, Part, place_of
-from seqfuzz.strategies.blocks.kind import Kind, has_initial_state, inserted, mixer_rule
+from seqfuzz.strategies.blocks.protocol.block import Block, Mixer, present
+from seqfuzz.strategies.blocks.protocol.chain import PAST_LENGTHS, Part, place_of
+from seqfuzz.strategies.blocks.protocol.kind import Kind, has_initial_state, inserted, mixer_rule
 from seqfuzz.strategies.errors import require
 from seqfuzz.strategies.features import F, Feature, Features
 from seqfuzz.strategies.rule import SWITCH, Need, Rule, members, under

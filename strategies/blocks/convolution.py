@@ -9,9 +9,15 @@ from hypothesis import strategies as st
 
 from seqfuzz.strategies.arguments import EITHER, Draw, Given, strategy
 from seqfuzz.strategies.arrays import Array, Shape
-from seqfuzz.strategies.blocks.block import Block, Mixer, present
-from seqfuzz.strategies.blocks.chain import Part, place_of
-from seqfuzz.strategies.blocks.kind import Kind, has_initial_state, inserted, mixer_rule, width
+from seqfuzz.strategies.blocks.protocol.block import Block, Mixer, present
+from seqfuzz.strategies.blocks.protocol.chain import Part, place_of
+from seqfuzz.strategies.blocks.protocol.kind import (
+    Kind,
+    has_initial_state,
+    inserted,
+    mixer_rule,
+    width,
+)
 from seqfuzz.strategies.errors import require
 from seqfuzz.strategies.features import F, Feature, Features
 from seqfuzz.strategies.rule import SWITCH, Rule, under

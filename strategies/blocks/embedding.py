@@ -8,10 +8,10 @@ from hypothesis import strategies as st
 
 from seqfuzz.strategies.arguments import Draw, Given, strategy
 from seqfuzz.strategies.arrays import Array, Shape
-from seqfuzz.strategies.blocks.block import Feedforward
-from seqfuzz.strategies.blocks.chain import place_of
-from seqfuzz.strategies.blocks.kind import Kind, dropped
 from seqfuzz.strategies.blocks.linear import OUTPUT_SIZES
+from seqfuzz.strategies.blocks.protocol.block import Feedforward
+from seqfuzz.strategies.blocks.protocol.chain import place_of
+from seqfuzz.strategies.blocks.protocol.kind import Kind, dropped
 from seqfuzz.strategies.features import F, Feature
 from seqfuzz.strategies.rule import Rule, members
 

@@ -9,9 +9,15 @@ from hypothesis import strategies as st
 
 from seqfuzz.strategies.arguments import Draw, Given, strategy
 from seqfuzz.strategies.arrays import Array, Shape, fit
-from seqfuzz.strategies.blocks.block import Block
-from seqfuzz.strategies.blocks.chain import Part, place_of
-from seqfuzz.strategies.blocks.kind import OF_STATE, Kind, dropped, has_initial_state, inserted
+from seqfuzz.strategies.blocks.protocol.block import Block
+from seqfuzz.strategies.blocks.protocol.chain import Part, place_of
+from seqfuzz.strategies.blocks.protocol.kind import (
+    OF_STATE,
+    Kind,
+    dropped,
+    has_initial_state,
+    inserted,
+)
 from seqfuzz.strategies.features import F, Feature, Features
 from seqfuzz.strategies.rule import Need, Rule, members, under
 

@@ -10,9 +10,9 @@ from hypothesis import strategies as st
 
 from seqfuzz.strategies.arguments import EITHER, Draw, Given, strategy
 from seqfuzz.strategies.arrays import Array, Shape, require_factor
-from seqfuzz.strategies.blocks.block import Feedforward
-from seqfuzz.strategies.blocks.chain import Part, place_of
-from seqfuzz.strategies.blocks.kind import QUANTISED, Kind, dropped
+from seqfuzz.strategies.blocks.protocol.block import Feedforward
+from seqfuzz.strategies.blocks.protocol.chain import Part, place_of
+from seqfuzz.strategies.blocks.protocol.kind import QUANTISED, Kind, dropped
 from seqfuzz.strategies.errors import require
 from seqfuzz.strategies.features import F, Feature, Features
 from seqfuzz.strategies.rule import Rule, members

@@ -19,9 +19,9 @@ from seqfuzz.strategies.blocks.activations import (
     Activation,
     Function,
 )
-from seqfuzz.strategies.blocks.block import Block, present
-from seqfuzz.strategies.blocks.chain import Part, place_of
-from seqfuzz.strategies.blocks.kind import OF_SEQUENCES, Kind, dropped, inserted, width
+from seqfuzz.strategies.blocks.protocol.block import Block, present
+from seqfuzz.strategies.blocks.protocol.chain import Part, place_of
+from seqfuzz.strategies.blocks.protocol.kind import OF_SEQUENCES, Kind, dropped, inserted, width
 from seqfuzz.strategies.errors import require
 from seqfuzz.strategies.features import CELLS, FUNCTIONS, F, Feature, Features, ordered
 from seqfuzz.strategies.filling import Filler

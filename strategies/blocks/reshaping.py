@@ -9,10 +9,10 @@ from hypothesis import strategies as st
 
 from seqfuzz.strategies.arguments import Draw, Given, strategy
 from seqfuzz.strategies.arrays import MAX_RANK, Shape
-from seqfuzz.strategies.blocks.block import SEQUENCE, Axes, Axis, Block, Feedforward
-from seqfuzz.strategies.blocks.chain import Part, draw_chain, place_of
-from seqfuzz.strategies.blocks.kind import Kind, dropped, inserted
 from seqfuzz.strategies.blocks.linear import ANY_LINEAR
+from seqfuzz.strategies.blocks.protocol.block import SEQUENCE, Axes, Axis, Block, Feedforward
+from seqfuzz.strategies.blocks.protocol.chain import Part, draw_chain, place_of
+from seqfuzz.strategies.blocks.protocol.kind import Kind, dropped, inserted
 from seqfuzz.strategies.features import F, Feature, Features
 from seqfuzz.strategies.rule import Rule, members, under
 

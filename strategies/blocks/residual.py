@@ -6,10 +6,10 @@ import attrs
 
 from seqfuzz.strategies.arguments import Draw, strategy
 from seqfuzz.strategies.arrays import Shape
-from seqfuzz.strategies.blocks.block import Block, Feedforward
-from seqfuzz.strategies.blocks.chain import Part, draw_chain, place_of
-from seqfuzz.strategies.blocks.kind import QUANTISED, Kind, dropped
 from seqfuzz.strategies.blocks.linear import linear_layers
+from seqfuzz.strategies.blocks.protocol.block import Block, Feedforward
+from seqfuzz.strategies.blocks.protocol.chain import Part, draw_chain, place_of
+from seqfuzz.strategies.blocks.protocol.kind import QUANTISED, Kind, dropped
 from seqfuzz.strategies.errors import require
 from seqfuzz.strategies.features import F, Feature, Features
 from seqfuzz.strategies.rule import Rule, members

@@ -8,7 +8,7 @@ import attrs
 import numpy as np
 
 from seqfuzz.strategies.arrays import Array, DType, Shape
-from seqfuzz.strategies.blocks.block import SEQUENCE, Axes, Block
+from seqfuzz.strategies.blocks.protocol.block import SEQUENCE, Axes, Block
 from seqfuzz.strategies.data.codec import encode
 from seqfuzz.strategies.data.describe import block_words, shape_words, step_words
 from seqfuzz.strategies.data.quantisation import Quantisation

@@ -16,8 +16,8 @@ from cattrs.cols import list_structure_factory
 from cattrs.gen import make_dict_structure_fn
 
 from seqfuzz.strategies.arrays import MAX_ELEMENTS, MAX_RANK, Array, is_absurd
-from seqfuzz.strategies.blocks.block import Block
 from seqfuzz.strategies.blocks.kinds import KIND_OF
+from seqfuzz.strategies.blocks.protocol.block import Block
 from seqfuzz.strategies.data.codec import STORED_AS, TAGS
 from seqfuzz.strategies.data.script import Step
 from seqfuzz.strategies.text import suggestion

@@ -5,7 +5,7 @@ import itertools
 import numpy as np
 
 from seqfuzz.strategies.arrays import Array, Shape
-from seqfuzz.strategies.blocks.block import Block
+from seqfuzz.strategies.blocks.protocol.block import Block
 from seqfuzz.strategies.data.script import Infer, Misuse, Query, Reset, Set, Step
 
 SHOWN_VALUES = 6

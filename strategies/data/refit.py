@@ -7,7 +7,7 @@ import attrs
 import numpy as np
 
 from seqfuzz.strategies.arrays import fit
-from seqfuzz.strategies.blocks.block import Block, Feedforward
+from seqfuzz.strategies.blocks.protocol.block import Block, Feedforward
 from seqfuzz.strategies.data.case import Case, Model, map_values
 from seqfuzz.strategies.data.script import Infer, Mistake, Misuse, Reset, Set, Step
 from seqfuzz.strategies.data.traits import data_features

@@ -5,9 +5,9 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from seqfuzz.strategies.blocks.block import WIDE_FROM, Block, Mixer, present
-from seqfuzz.strategies.blocks.kind import Kind
 from seqfuzz.strategies.blocks.kinds import KIND_OF
+from seqfuzz.strategies.blocks.protocol.block import WIDE_FROM, Block, Mixer, present
+from seqfuzz.strategies.blocks.protocol.kind import Kind
 from seqfuzz.strategies.data.case import BATCH, TIME, Case, Model, flat_values
 from seqfuzz.strategies.data.quantisation import USUAL_CELL_EXPONENTS
 from seqfuzz.strategies.data.script import Infer, Misuse, Query, Reset, ResetAll, Set, Step

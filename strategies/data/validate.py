@@ -6,7 +6,7 @@ import math
 import numpy as np
 
 from seqfuzz.strategies.arrays import MAX_ELEMENTS, MAX_TIME, Shape, is_absurd, require_shape
-from seqfuzz.strategies.blocks.block import SEQUENCE
+from seqfuzz.strategies.blocks.protocol.block import SEQUENCE
 from seqfuzz.strategies.data.case import TIME, Case, Model, flat_values
 from seqfuzz.strategies.data.quantisation import CELL_EXPONENTS
 from seqfuzz.strategies.data.refit import applicable_options

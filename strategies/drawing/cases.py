@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from hypothesis.strategies import SearchStrategy
 
 from seqfuzz.strategies.arguments import EITHER, Draw, Given, checked, strategy
-from seqfuzz.strategies.blocks.block import present
+from seqfuzz.strategies.blocks.protocol.block import present
 from seqfuzz.strategies.data.case import BATCH, TIME, Case, Model
 from seqfuzz.strategies.data.refit import applicable_options, refit_to_model
 from seqfuzz.strategies.data.script import Step

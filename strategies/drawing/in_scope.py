@@ -10,9 +10,9 @@ from hypothesis.strategies import SearchStrategy
 
 from seqfuzz.strategies.arguments import Draw, strategy
 from seqfuzz.strategies.arrays import DType, Shape
-from seqfuzz.strategies.blocks.block import Mixer
-from seqfuzz.strategies.blocks.chain import INPUT_SIZES, WIDE_SIZES, Part
 from seqfuzz.strategies.blocks.kinds import KINDS
+from seqfuzz.strategies.blocks.protocol.block import Mixer
+from seqfuzz.strategies.blocks.protocol.chain import INPUT_SIZES, WIDE_SIZES, Part
 from seqfuzz.strategies.data.case import BATCH, TIME, Case, Model
 from seqfuzz.strategies.data.script import Infer, Step
 from seqfuzz.strategies.data.traits import features_of

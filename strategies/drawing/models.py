@@ -8,7 +8,13 @@ from hypothesis.strategies import SearchStrategy
 
 from seqfuzz.strategies.arguments import Draw, Given, strategy
 from seqfuzz.strategies.arrays import DType
-from seqfuzz.strategies.blocks.chain import INPUT_SIZES, Part, Place, draw_chain, draw_several
+from seqfuzz.strategies.blocks.protocol.chain import (
+    INPUT_SIZES,
+    Part,
+    Place,
+    draw_chain,
+    draw_several,
+)
 from seqfuzz.strategies.blocks.recurrent import recurrent_layers
 from seqfuzz.strategies.data.case import Model
 from seqfuzz.strategies.data.quantisation import USUAL_CELL_EXPONENTS, Grid, Quantisation

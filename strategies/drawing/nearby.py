@@ -6,7 +6,7 @@ import attrs
 
 from seqfuzz.strategies.arguments import Draw, strategy
 from seqfuzz.strategies.arrays import DType
-from seqfuzz.strategies.blocks.chain import WIDE_SIZES
+from seqfuzz.strategies.blocks.protocol.chain import WIDE_SIZES
 from seqfuzz.strategies.data.case import Case
 from seqfuzz.strategies.data.traits import features_of
 from seqfuzz.strategies.data.validate import is_valid

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 from seqfuzz.strategies.arguments import EITHER, Draw, Given, strategy
 from seqfuzz.strategies.arrays import Array
-from seqfuzz.strategies.blocks.chain import PAST_LENGTHS
+from seqfuzz.strategies.blocks.protocol.chain import PAST_LENGTHS
 from seqfuzz.strategies.data.case import BATCH, TIME, Model
 from seqfuzz.strategies.data.script import Infer, Mistake, Misuse, Query, Reset, ResetAll, Set, Step
 from seqfuzz.strategies.errors import require

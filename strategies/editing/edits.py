@@ -7,7 +7,7 @@ import attrs
 import numpy as np
 
 from seqfuzz.strategies.arrays import Array, DType, Shape, fit
-from seqfuzz.strategies.blocks.block import Block
+from seqfuzz.strategies.blocks.protocol.block import Block
 from seqfuzz.strategies.data.case import Case, map_values
 from seqfuzz.strategies.data.quantisation import Quantisation
 from seqfuzz.strategies.data.refit import refit

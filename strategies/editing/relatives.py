@@ -7,8 +7,8 @@ import attrs
 import numpy as np
 
 from seqfuzz.strategies.arrays import DType
-from seqfuzz.strategies.blocks.block import SEQUENCE
 from seqfuzz.strategies.blocks.kinds import KINDS
+from seqfuzz.strategies.blocks.protocol.block import SEQUENCE
 from seqfuzz.strategies.data.case import TIME, Case
 from seqfuzz.strategies.data.script import Infer, Reset, ResetAll, Set, Step
 from seqfuzz.strategies.data.traits import features_of

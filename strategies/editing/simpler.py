@@ -7,7 +7,7 @@ import attrs
 import numpy as np
 
 from seqfuzz.strategies.arrays import Array
-from seqfuzz.strategies.blocks.block import Block
+from seqfuzz.strategies.blocks.protocol.block import Block
 from seqfuzz.strategies.data.case import BATCH, TIME, Case, flat_values, map_values, values_of
 from seqfuzz.strategies.data.quantisation import Quantisation
 from seqfuzz.strategies.data.refit import refit

@@ -7,9 +7,9 @@ import attrs
 import numpy as np
 
 from seqfuzz.strategies.arrays import DType
-from seqfuzz.strategies.blocks.block import WIDE_FROM, Block, Mixer
-from seqfuzz.strategies.blocks.kind import Kind, dropped
 from seqfuzz.strategies.blocks.kinds import KINDS
+from seqfuzz.strategies.blocks.protocol.block import WIDE_FROM, Block, Mixer
+from seqfuzz.strategies.blocks.protocol.kind import Kind, dropped
 from seqfuzz.strategies.data.case import BATCH, TIME, Case, map_values
 from seqfuzz.strategies.data.quantisation import Quantisation
 from seqfuzz.strategies.data.refit import refit

@@ -1,6 +1,6 @@
 """The rules of the features that are not one block's: types, sizes, scripts and options."""
 
-from seqfuzz.strategies.blocks.kind import QUANTISED
+from seqfuzz.strategies.blocks.protocol.kind import QUANTISED
 from seqfuzz.strategies.features import F, Feature
 from seqfuzz.strategies.rule import MEANING, SWITCH, Need, Rule, apart, members, under
 

@@ -3,8 +3,8 @@
 import itertools
 from collections.abc import Callable, Iterable, Set
 
-from seqfuzz.strategies.blocks.block import Mixer
 from seqfuzz.strategies.blocks.kinds import KINDS
+from seqfuzz.strategies.blocks.protocol.block import Mixer
 from seqfuzz.strategies.features import F, Feature, Features, ordered
 from seqfuzz.strategies.rule import SWITCH, Need, Rule
 from seqfuzz.strategies.rules.general import DTYPES, GENERAL_RULES

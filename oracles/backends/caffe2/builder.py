@@ -10,9 +10,9 @@ from seqfuzz.oracles.reference.interpreter import Tensors
 from seqfuzz.oracles.stages.builder import Builder, call, mapping
 from seqfuzz.oracles.stages.stage import Stage, lacks
 from seqfuzz.strategies.arrays import Array
-from seqfuzz.strategies.blocks.block import Block, Feedforward
 from seqfuzz.strategies.blocks.embedding import Embedding
 from seqfuzz.strategies.blocks.linear import Linear
+from seqfuzz.strategies.blocks.protocol.block import Block, Feedforward
 from seqfuzz.strategies.blocks.recurrent import Recurrent
 from seqfuzz.strategies.blocks.reshaping import Squeeze, Transpose, Unsqueeze
 from seqfuzz.strategies.data.case import OUTPUT, final

@@ -20,10 +20,10 @@ from seqfuzz.oracles.stages.builder import (
 )
 from seqfuzz.oracles.stages.stage import AFTER_A_COLON, FIRST_LINE, Stage, lacks, lacks_together
 from seqfuzz.strategies.arrays import Array
-from seqfuzz.strategies.blocks.block import Feedforward, Mixer
 from seqfuzz.strategies.blocks.embedding import Embedding
 from seqfuzz.strategies.blocks.linear import Linear
 from seqfuzz.strategies.blocks.normalisation import Normalisation
+from seqfuzz.strategies.blocks.protocol.block import Feedforward, Mixer
 from seqfuzz.strategies.blocks.recurrent import Cell, Gate, GateOrder, Recurrent, Weights
 from seqfuzz.strategies.blocks.reshaping import Squeeze, Transpose, Unsqueeze
 from seqfuzz.strategies.blocks.residual import Residual

@@ -10,11 +10,11 @@ from seqfuzz.oracles.stages.builder import GENERAL_OPERATIONS, registered, stack
 from seqfuzz.oracles.stages.stage import Stage, lacks, lacks_together
 from seqfuzz.strategies.arrays import Array
 from seqfuzz.strategies.blocks.activations import Activation, Function
-from seqfuzz.strategies.blocks.block import Block, Mixer
 from seqfuzz.strategies.blocks.embedding import Embedding
 from seqfuzz.strategies.blocks.linear import Linear
 from seqfuzz.strategies.blocks.memory import Memory, Topology
 from seqfuzz.strategies.blocks.normalisation import Normalisation
+from seqfuzz.strategies.blocks.protocol.block import Block, Mixer
 from seqfuzz.strategies.blocks.recurrent import PEEPHOLE_GATES, Cell, Gate, GateOrder, Recurrent
 from seqfuzz.strategies.blocks.reshaping import Squeeze, Transpose, Unsqueeze
 from seqfuzz.strategies.blocks.residual import Residual

@@ -8,7 +8,7 @@ import numpy as np
 
 from seqfuzz.oracles.stages.builder import Builder, call
 from seqfuzz.strategies.arrays import Array, DType
-from seqfuzz.strategies.blocks.block import Mixer
+from seqfuzz.strategies.blocks.protocol.block import Mixer
 from seqfuzz.strategies.data.case import Case, State, final
 from seqfuzz.strategies.features import F, Features
 

@@ -8,8 +8,8 @@ from seqfuzz.oracles.backends.onnx.graph import CONTRIB, OnnxGraph, element_type
 from seqfuzz.oracles.backends.onnx.loops import iterate
 from seqfuzz.strategies.arrays import Array
 from seqfuzz.strategies.blocks.attention import Attention
-from seqfuzz.strategies.blocks.block import Mixer
 from seqfuzz.strategies.blocks.convolution import Convolution
+from seqfuzz.strategies.blocks.protocol.block import Mixer
 from seqfuzz.strategies.blocks.state_space import StateSpace
 from seqfuzz.strategies.data.case import State
 from seqfuzz.strategies.features import F

@@ -9,8 +9,8 @@ from seqfuzz.oracles.backends.openvino.graph import OpenVinoGraph
 from seqfuzz.oracles.stages.builder import call
 from seqfuzz.strategies.arrays import Array
 from seqfuzz.strategies.blocks.attention import Attention
-from seqfuzz.strategies.blocks.block import Mixer
 from seqfuzz.strategies.blocks.convolution import Convolution
+from seqfuzz.strategies.blocks.protocol.block import Mixer
 from seqfuzz.strategies.blocks.state_space import StateSpace
 from seqfuzz.strategies.data.case import State
 from seqfuzz.strategies.features import F

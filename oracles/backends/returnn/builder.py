@@ -6,9 +6,9 @@ from seqfuzz.oracles.reference.interpreter import Tensors
 from seqfuzz.oracles.stages.builder import Builder, mapping, per_direction, stack_gates
 from seqfuzz.oracles.stages.stage import Stage, lacks
 from seqfuzz.strategies.arrays import Array
-from seqfuzz.strategies.blocks.block import Feedforward
 from seqfuzz.strategies.blocks.embedding import Embedding
 from seqfuzz.strategies.blocks.linear import Linear
+from seqfuzz.strategies.blocks.protocol.block import Feedforward
 from seqfuzz.strategies.blocks.recurrent import GATES, Cell, Gate, Recurrent, Weights
 from seqfuzz.strategies.blocks.reshaping import Reshaping, Squeeze, Transpose, Unsqueeze
 from seqfuzz.strategies.data.case import OUTPUT, final

@@ -9,9 +9,9 @@ from seqfuzz.oracles.stages.builder import Builder, call, mapping
 from seqfuzz.oracles.stages.stage import Stage, lacks
 from seqfuzz.strategies.arrays import Array, Shape
 from seqfuzz.strategies.blocks.activations import Function
-from seqfuzz.strategies.blocks.block import Feedforward
 from seqfuzz.strategies.blocks.embedding import Embedding
 from seqfuzz.strategies.blocks.linear import Linear
+from seqfuzz.strategies.blocks.protocol.block import Feedforward
 from seqfuzz.strategies.blocks.recurrent import GATES, PEEPHOLE_GATES, Cell, Gate, Recurrent
 from seqfuzz.strategies.blocks.reshaping import Squeeze, Transpose, Unsqueeze
 from seqfuzz.strategies.data.case import OUTPUT, final

@@ -11,12 +11,12 @@ from seqfuzz.oracles.reference.interpreter import Tensors
 from seqfuzz.oracles.stages.builder import GENERAL_OPERATIONS, Builder, call, mapping, per_direction
 from seqfuzz.oracles.stages.stage import Stage, lacks
 from seqfuzz.strategies.arrays import Array, Shape
-from seqfuzz.strategies.blocks.block import Block, Mixer
 from seqfuzz.strategies.blocks.convolution import Convolution
 from seqfuzz.strategies.blocks.embedding import Embedding
 from seqfuzz.strategies.blocks.linear import Linear
 from seqfuzz.strategies.blocks.memory import Memory, Topology
 from seqfuzz.strategies.blocks.normalisation import Normalisation
+from seqfuzz.strategies.blocks.protocol.block import Block, Mixer
 from seqfuzz.strategies.blocks.recurrent import Recurrent
 from seqfuzz.strategies.blocks.reshaping import Squeeze, Transpose, Unsqueeze
 from seqfuzz.strategies.blocks.residual import Residual

@@ -22,10 +22,10 @@ from seqfuzz.oracles.stages.builder import (
 from seqfuzz.oracles.stages.stage import Stage, lacks, lacks_together
 from seqfuzz.strategies.arrays import Array, DType, Shape
 from seqfuzz.strategies.blocks.activations import Function
-from seqfuzz.strategies.blocks.block import Block, Feedforward, Mixer
 from seqfuzz.strategies.blocks.embedding import Embedding
 from seqfuzz.strategies.blocks.linear import Linear
 from seqfuzz.strategies.blocks.normalisation import Normalisation
+from seqfuzz.strategies.blocks.protocol.block import Block, Feedforward, Mixer
 from seqfuzz.strategies.blocks.recurrent import Recurrent
 from seqfuzz.strategies.blocks.reshaping import Squeeze, Transpose, Unsqueeze
 from seqfuzz.strategies.blocks.residual import Residual

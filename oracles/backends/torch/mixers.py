@@ -8,8 +8,8 @@ import numpy as np
 from seqfuzz.oracles.backends.torch.module import TorchModule
 from seqfuzz.oracles.stages.builder import call
 from seqfuzz.strategies.blocks.attention import Attention
-from seqfuzz.strategies.blocks.block import Mixer
 from seqfuzz.strategies.blocks.convolution import Convolution
+from seqfuzz.strategies.blocks.protocol.block import Mixer
 from seqfuzz.strategies.blocks.state_space import StateSpace
 from seqfuzz.strategies.data.case import TIME, State, final
 from seqfuzz.strategies.features import F

@@ -6,8 +6,8 @@ from typing import Any
 import attrs
 
 from seqfuzz.strategies.arguments import Draw
-from seqfuzz.strategies.blocks.block import Block
-from seqfuzz.strategies.blocks.chain import WIDE_SIZES, Part
+from seqfuzz.strategies.blocks.protocol.block import Block
+from seqfuzz.strategies.blocks.protocol.chain import WIDE_SIZES, Part
 from seqfuzz.strategies.features import F, Feature, Features
 from seqfuzz.strategies.rule import Need, Rule
 

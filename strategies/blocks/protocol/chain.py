@@ -10,7 +10,7 @@ from hypothesis.strategies import SearchStrategy
 
 from seqfuzz.strategies.arguments import Draw, checked
 from seqfuzz.strategies.arrays import DType, Shape
-from seqfuzz.strategies.blocks.block import SEQUENCE, Axes, Block
+from seqfuzz.strategies.blocks.protocol.block import SEQUENCE, Axes, Block
 from seqfuzz.strategies.filling import ANY_VALUES, Filler, Values
 
 B = TypeVar("B", bound=Block)
