@@ -95,6 +95,7 @@ class Filler:
         return np.asarray(self.data(shape[1:]) * signs[..., None])
 
     def state(self, shape: Shape) -> Array:
+        """Of about the size 1, as states, gains and offsets are."""
         return self._scaled(shape, 2.0 if self.dtype.is_integer else 1.0)
 
     def up_to_one(self, shape: Shape, lowest: float) -> Array:

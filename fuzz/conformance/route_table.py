@@ -5,8 +5,9 @@ from collections.abc import Iterator
 from seqfuzz.oracles.backends.routes import ROUTES
 from seqfuzz.oracles.stages.route import Route
 from seqfuzz.oracles.stages.stage import Device, Stage
+from seqfuzz.strategies.blocks.kinds import KINDS
 from seqfuzz.strategies.features import CELLS, MISTAKES, RELATIONS, F, Feature, ordered
-from seqfuzz.strategies.rules.table import IMPLIES, closure
+from seqfuzz.strategies.rules.table import IMPLIES, SPECIALITIES, closure
 
 _COLUMNS = {
     "Models": (
@@ -14,8 +15,8 @@ _COLUMNS = {
         *(F.REVERSE, F.BIDIRECTIONAL, F.PROJECTION, F.PEEPHOLES, F.CLIP, F.ACTIVATIONS),
     ),
     "Other blocks": (
-        *(F.ATTENTION, F.GROUPED_HEADS, F.WINDOW, F.BEAMS, F.CONVOLUTION, F.STATE_SPACE, F.GROW),
-        *(F.SCAN, F.LOOP, F.LAYER_NORM, F.RMS_NORM, F.RESIDUAL),
+        *(kind.feature for kind in KINDS if kind.feature in SPECIALITIES),
+        *(F.RMS_NORM, F.GROUPED_HEADS, F.WINDOW, F.BEAMS, F.GROW, F.SCAN, F.LOOP),
     ),
     "Data and types": (
         *(F.LENGTHS, F.MASK, F.EMPTY, F.DYNAMIC_TIME, F.DYNAMIC_BATCH, F.BATCH_FIRST, F.UNBATCHED),

@@ -13,7 +13,9 @@ from seqfuzz.strategies.blocks.protocol.block import Mixer
 @functools.singledispatch
 def mix(block: Mixer, math: Exact, site: Hashable, x: Array, state: Array) -> tuple[Array, Array]:
     """Return the output and the next state. `site` tells this block's rounding from others'."""
-    raise NotImplementedError(f"{type(block).__name__} has no reference")
+    raise NotImplementedError(
+        f"{type(block).__name__} has no reference that interpreter.py imports"
+    )
 
 
 def joined_in_time(earlier: Array, later: Array) -> Array:

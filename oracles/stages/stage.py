@@ -49,7 +49,7 @@ class Stage:
     modules: tuple[str, ...]  # What a worker imports for it. A finding records their versions.
     limits: tuple[Limit, ...] = ()
     switches: tuple[Feature, ...] = ()
-    offers: tuple[Feature, ...] = ()  # Of the specialities.
+    offers: tuple[Feature, ...] = ()  # Features whose rule `is_special`, which it can take.
     needs: tuple[Feature, ...] = ()  # It would have nothing to do on a case without these.
     environment: tuple[tuple[str, str], ...] = ()  # Set before any import.
     versions: tuple[str, ...] = ()  # Requirements, where other versions are another system.

@@ -178,7 +178,7 @@ def _arrange(draw: Draw, features: Features, parts: list[Part]) -> list[Part]:
 
 
 _RULES: tuple[Rule | Need, ...] = (
-    mixer_rule(F.ATTENTION, "attention block", 7),
+    mixer_rule(F.ATTENTION, "attention block", weight=7),
     *under(
         F.ATTENTION,
         Rule(F.SEVERAL_HEADS, "several heads", odds=0.75, off=lambda a: a.resized(head=1, group=1)),

@@ -128,7 +128,7 @@ KIND = Kind(
     F.CONVOLUTION,
     (Convolution,),
     (
-        mixer_rule(F.CONVOLUTION, "convolution", 3, F.IN_PLACE),
+        mixer_rule(F.CONVOLUTION, "convolution", weight=3, enables=(F.IN_PLACE,)),
         *under(
             F.CONVOLUTION,
             Rule(F.DILATED, adjective="dilated", odds=0.45, off=lambda c: c.but(dilation=1)),

@@ -1,4 +1,4 @@
-"""A linear map of the features."""
+"""A linear map of the last axis."""
 
 from collections.abc import Iterator
 from typing import Annotated

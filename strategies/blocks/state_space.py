@@ -67,7 +67,7 @@ def _arrange(draw: Draw, features: Features, parts: list[Part]) -> list[Part]:
 KIND = Kind(
     F.STATE_SPACE,
     (StateSpace,),
-    (mixer_rule(F.STATE_SPACE, "state-space scan", 2, F.LOOPED, F.IN_PLACE),),
+    (mixer_rule(F.STATE_SPACE, "state-space scan", weight=2, enables=(F.LOOPED, F.IN_PLACE)),),
     _arrange,
     plainest=StateSpace(np.ones((1, 1)), np.ones((1, 1)), np.ones((1, 1))),
 )

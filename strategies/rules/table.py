@@ -11,7 +11,9 @@ from seqfuzz.strategies.rules.general import DTYPES, GENERAL_RULES
 
 _DECLARED = (*(rule for kind in KINDS for rule in kind.rules), *GENERAL_RULES)
 RULES = {rule.feature: rule for rule in _DECLARED if isinstance(rule, Rule)}
-assert RULES.keys() == set(Feature), f"no Rule says what {set(Feature) - RULES.keys()} is"
+assert RULES.keys() == set(Feature), (
+    f"{', '.join(set(Feature) - RULES.keys())}: no Rule, or its module is not in blocks/kinds.py"
+)
 
 
 def _where(holds: Callable[[Rule], object]) -> tuple[Feature, ...]:

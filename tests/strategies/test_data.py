@@ -99,6 +99,7 @@ def test_every_feature_can_be_switched_off(feature):
     source = CaseSource(Scope(frozenset(required), tuple(map(frozenset, excluded))))
     for key in "abc":
         without = switch_off(source.draw(key), feature)
+        assert without, f"the rule of {feature} needs an `off` that leaves a valid case"
         validate(without)
         assert feature not in features_of(without)
 

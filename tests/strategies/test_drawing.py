@@ -9,8 +9,10 @@ from seqfuzz.strategies.data.validate import validate
 from seqfuzz.strategies.drawing.in_scope import cases_in
 from seqfuzz.strategies.drawing.keyed import CaseSource, drawer
 from seqfuzz.strategies.features import F, Feature
+from seqfuzz.strategies.rules.general import ON_REQUEST
 from seqfuzz.strategies.rules.pairs import possible_pairs
 from seqfuzz.strategies.rules.scope import Scope
+from seqfuzz.strategies.rules.table import NEEDS, RULES, closure
 
 
 @pytest.fixture(scope="module")
@@ -69,3 +71,10 @@ def test_an_aimed_case_is_built_and_seldom_rejected():
     aims = possible_pairs(scope)[::61]
     drawn = [CaseSource(scope).draw("key", 4, frozenset(aim)) for aim in aims]
     assert drawer.attempts - before < 1.2 * len(aims) and drawn.count(None) < len(aims) / 30
+
+
+def test_every_feature_has_a_way_to_be_drawn_unasked():
+    by_odds = {f for rule in RULES.values() for f in (rule.odds and rule.feature, *rule.favours)}
+    reached = closure(filter(None, by_odds.union(*(need.one_of for need in NEEDS))))
+    # A route that quantises asks for dynamic_int8 itself.
+    assert set(Feature) - reached == {F.DYNAMIC_INT8, *ON_REQUEST}, "give its rule some odds"

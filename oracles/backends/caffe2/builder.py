@@ -117,6 +117,8 @@ class Caffe2Builder(Builder):
                 self._operator("Squeeze", flow, result, dims=[axis])
             case Transpose():
                 self._operator("Transpose", flow, result, axes=block.permutation(rank))
+            case _:
+                raise NotImplementedError(f"this builder has no code for {type(block).__name__}")
 
     def _stack(self, stack: Stack, flow: str, result: str) -> None:
         states = {kind: [f"{kind}{index}" for index, _ in stack] for kind in "hc"}

@@ -204,6 +204,8 @@ class KerasBuilder(KerasModel):
             case Transpose():
                 order = block.permutation(rank)
                 self.lines.append(f"y = {self.operations}.transpose({flow}, {order})")
+            case _:
+                raise NotImplementedError(f"this builder has no code for {type(block).__name__}")
 
     def _cell_list(self, flow: str) -> None:
         """One RNN layer, which runs all the cells at each time step."""

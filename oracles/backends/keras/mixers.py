@@ -18,7 +18,7 @@ from seqfuzz.strategies.features import F
 @functools.singledispatch
 def write_mixer(block: Mixer, model: KerasModel, state: State, flow: str) -> Iterator[str]:
     """Lines that bind `y`, and the state's next value."""
-    raise NotImplementedError
+    raise NotImplementedError(f"this builder has no code for {type(block).__name__}")
 
 
 @write_mixer.register

@@ -139,6 +139,8 @@ class OnnxBuilder(OnnxGraph):
                 self.node(operator, inputs, [result], epsilon=epsilon)
             case Residual(span):
                 self.node("Add", [flow, self._flows[index - span]], [result])
+            case _:
+                raise NotImplementedError(f"this builder has no code for {type(block).__name__}")
 
     def _recurrent(self, index: int, layer: Recurrent, flow: str, lengths: str) -> str:
         states = [self.case.model.states[f"{name}{index}"] for name in layer.initial]

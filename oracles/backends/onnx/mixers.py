@@ -20,7 +20,7 @@ _SWAP, _HEADS_FIRST = [1, 0, 2], [0, 2, 1, 3]
 @functools.singledispatch
 def write_mixer(block: Mixer, graph: OnnxGraph, state: State, flow: str, result: str) -> None:
     """Write the nodes from the tensor `flow` to `result`, and to the state's next value."""
-    raise NotImplementedError
+    raise NotImplementedError(f"this builder has no code for {type(block).__name__}")
 
 
 @write_mixer.register

@@ -161,7 +161,7 @@ class OpenVinoBuilder(OpenVinoGraph):
                 return scaled if shift is None else f"ops.add({scaled}, {weights('B', shift)})"
             case Residual(span):
                 return f"ops.add({flow}, {self._flows[index - span]})"
-        raise NotImplementedError(block)
+        raise NotImplementedError(f"this builder has no code for {type(block).__name__}")
 
     def _normalised(self, block: Normalisation, flow: str, rank: int) -> str:
         if not block.rms:

@@ -19,7 +19,7 @@ from seqfuzz.strategies.features import F
 @functools.singledispatch
 def write_mixer(block: Mixer, graph: OpenVinoGraph, state: State, flow: str) -> str:
     """Return the code of the output."""
-    raise NotImplementedError
+    raise NotImplementedError(f"this builder has no code for {type(block).__name__}")
 
 
 def loop_kind(graph: OpenVinoGraph) -> str:

@@ -118,6 +118,8 @@ class ReturnnBuilder(Builder):
                 return flow
             case Transpose(first, second):
                 return self._layer(name, "swap_axes", flow, axis1=axes[first], axis2=axes[second])
+            case _:
+                raise NotImplementedError(f"this builder has no code for {type(block).__name__}")
         raise AssertionError(f"the stage does not offer {type(block).__name__}")
 
     def _recurrent(self, index: int, layer: Recurrent, flow: str) -> str:

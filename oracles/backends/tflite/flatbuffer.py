@@ -109,6 +109,8 @@ class FlatbufferBuilder(Builder):
             case Transpose():
                 order = f"graph.constant(np.int32({block.permutation(rank)}), None)"
                 name, inputs = "TRANSPOSE", [flow, order]
+            case _:
+                raise NotImplementedError(f"this builder has no code for {type(block).__name__}")
         listed = f"[{', '.join(inputs)}]"
         self.lines.append(call("graph.operator", repr(name), listed, result, options))
         return result

@@ -131,6 +131,8 @@ class UnrolledBuilder(Builder):
                 self._flow(call("net.transpose", "flow", block.permutation(len(given))))
             case Unsqueeze() | Squeeze():
                 self._flow(call("net.reshape", "flow", list(block.output_shape(given))))
+            case _:
+                raise NotImplementedError(f"this builder has no code for {type(block).__name__}")
 
     def _recurrent(self, index: int, layer: Recurrent, steps: int) -> None:
         count, axis = len(layer.directions), self._time_axis

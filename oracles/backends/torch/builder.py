@@ -167,7 +167,7 @@ class TorchBuilder(TorchModule):
                 return self.squeezed(axis, rank)
             case Transpose(first, second):
                 return f"x.transpose({first}, {second})"
-        raise NotImplementedError(block)
+        raise NotImplementedError(f"this builder has no code for {type(block).__name__}")
 
     def squeezed(self, axis: int, rank: int) -> str:
         return f"x.squeeze({axis})"

@@ -1,8 +1,8 @@
 """What every block is. Its shapes, refitting and cropping follow from the axes of its arrays.
 
 A block is a frozen attrs class. An array field names its axes: `Annotated[Array, "output input"]`.
-`batch` and `input` are the sizes of what enters the block, and any other axis has the size that the
-first array with it has. A field `initial_<letter>` is a state, and None there stands for zeros.
+`batch` and `input` are the sizes of what enters the block, `one` is 1, and any other axis has the
+size that the first array with it has. A field `initial_<letter>` is a state, with None for zeros.
 """
 
 import functools
@@ -74,7 +74,7 @@ class Block:
 
     @property
     def oddity(self) -> int:
-        """What `simpler` lowers, if that is neither a feature nor an array's size."""
+        """A number that `simpler` lowers, such as a window: no feature, and no array's size."""
         return 0
 
     @property
@@ -105,7 +105,7 @@ class Block:
 
     def sizes(self, input_shape: Shape) -> dict[str, int]:
         """Of each named axis. A block adds those that follow from the others."""
-        return self.own_sizes() | {"batch": input_shape[1], "input": input_shape[-1]}
+        return self.own_sizes() | {"one": 1, "batch": input_shape[1], "input": input_shape[-1]}
 
     def own_sizes(self) -> dict[str, int]:
         arrays = reversed(list(named_arrays(self)))
@@ -173,10 +173,15 @@ class Block:
 class Mixer(Block):
     """Mixes time steps without a recurrent cell. It takes [time, batch, input].
 
-    It has one state, of three axes, with the batch second.
+    It has one state, of three axes, with the batch second: "one batch input" if two would do.
     """
 
     is_timed: ClassVar[bool] = True
+
+    def check(self, input_shape: Shape, where: str) -> None:
+        states = [(len(axes), axes[1:2]) for axes in _state_axes(self).values()]
+        assert states == [(3, ("batch",))], f"{type(self).__name__} has not the state of a Mixer"
+        super().check(input_shape, where)
 
 
 class Feedforward(Block):

@@ -36,8 +36,10 @@ def dropped(_: Block) -> None:
     """The `off` of a feature that goes only with its block."""
 
 
-def mixer_rule(feature: Feature, noun: str, weight: int, *enables: Feature) -> Rule:
-    """What holds for every `Mixer`. Its weight is against the 24 of recurrent layers."""
+def mixer_rule(
+    feature: Feature, noun: str, *, weight: int, enables: tuple[Feature, ...] = ()
+) -> Rule:
+    """What holds for every `Mixer`. `weight` says how often: recurrent layers have 24."""
     return Rule(
         feature,
         noun=noun,
