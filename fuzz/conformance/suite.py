@@ -1,6 +1,5 @@
 """The conformance suite: what every route has to get right, or else explain by a known bug."""
 
-import itertools
 from collections.abc import Iterator, Mapping
 
 import attrs
@@ -70,8 +69,14 @@ class Suite:
 
     def drawn(self) -> Iterator[Checked]:
         """Few cases, which between them have as many of the route's features as they can."""
-        most = _CASES.get(self.target.route.slowness, 1)
-        return map(self.check, itertools.islice(self._covering(), most))
+        left = {case: features_of(case) for case in self._candidates()}
+        for _ in range(_CASES.get(self.target.route.slowness, 1)):
+            if not any(left.values()):
+                return
+            covered = left.pop(best := max(left, key=lambda case: len(left[case])))
+            yield (checked := self.check(best))
+            if not checked.is_unexplained:  # Or one fault would hide those of its other features.
+                left = {case: features - covered for case, features in left.items()}
 
     def scripted(self) -> Checked | None:
         """An LSTM with every kind of step and mistake. None if the route takes no LSTM.
@@ -96,18 +101,14 @@ class Suite:
                 break
         return checked if case else None
 
-    def _covering(self) -> Iterator[Case]:
+    def _candidates(self) -> list[Case]:
         route = self.target.route
         scope = route.scope(self.target.device, frozenset(), frozenset({F.LONG, F.WIDE}))
         cases = filter(None, map(CaseSource(scope).draw, map(str, range(DRAWN))))
-        left = {case: features_of(case) for case in cases}
-        if route.slowness > 1:  # Telling that a failure is a known bug's takes more conversions.
-            own = [s for s in self.known.values() if s.stage in route.blamable and not s.via]
-            left = {c: f for c, f in left.items() if not any(s.trigger <= f for s in own)}
-        while any(left.values()):
-            best = max(left, key=lambda case: len(left[case]))
-            yield best
-            left = {case: features - left[best] for case, features in left.items()}
+        # On a slow route, telling that a failure is a known bug's takes more conversions.
+        own = [s for s in self.known.values() if s.stage in route.blamable and not s.via]
+        avoided = own if route.slowness > 1 else []
+        return [case for case in cases if not any(s.trigger <= features_of(case) for s in avoided)]
 
     def _every_step(self) -> Case | None:
         random, route = np.random.default_rng(0), self.target.route
