@@ -14,7 +14,7 @@ from seqfuzz.fuzz.store.signature import Signature
 from seqfuzz.oracles.differential import Runner
 from seqfuzz.oracles.stages.route import COSTLY_SLOWNESS
 from seqfuzz.oracles.stages.target import Target
-from seqfuzz.oracles.verdict import Outcome
+from seqfuzz.oracles.verdict import Outcome, Verdict
 from seqfuzz.strategies.arrays import Array, DType
 from seqfuzz.strategies.blocks.recurrent import Cell, Recurrent, Weights
 from seqfuzz.strategies.data.case import Case, Model
@@ -74,9 +74,20 @@ class Suite:
             if not any(left.values()):
                 return
             covered = left.pop(best := max(left, key=lambda case: len(left[case])))
+            before = set(self.known)
             yield (checked := self.check(best))
-            if not checked.is_unexplained:  # Or one fault would hide those of its other features.
-                left = {case: features - covered for case, features in left.items()}
+            # Only agreeing covers a feature. A failure could hide another, so its bug is avoided.
+            met = [
+                bug.trigger
+                for i, bug in self.known.items()
+                if i == checked.known or i not in before
+            ]
+            agrees = checked.outcome.verdict is Verdict.AGREE
+            left = {
+                case: features - covered if agrees else features
+                for case, features in left.items()
+                if not any(trigger <= features_of(case) for trigger in met)
+            }
 
     def scripted(self) -> Checked | None:
         """An LSTM with every kind of step and mistake. None if the route takes no LSTM.
