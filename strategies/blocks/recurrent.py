@@ -628,6 +628,7 @@ KIND = Kind(
     several=F.STACKED,
     swaps=(
         *map(_with_cell, Cell),
+        lambda layer: layer.with_cell(Cell.GRU).but(linear_before_reset=True),
         _other_reset,
         _other_backward,
         *(_activations(functools.partial(Activation.like, function=f)) for f in Function),

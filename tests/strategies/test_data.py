@@ -113,6 +113,7 @@ def test_relatives_swap_one_feature_for_another_of_its_family():
         F.RNN,
         F.GRU,
         F.LINEAR_AFTER_RESET,
+        F.LINEAR_BEFORE_RESET,
         F.BIDIRECTIONAL,
         F.MASK,
         F.DYNAMIC_BATCH,

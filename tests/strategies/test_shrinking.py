@@ -4,18 +4,20 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 
+from seqfuzz.strategies.blocks.memory import Memory, Topology
 from seqfuzz.strategies.blocks.recurrent import Cell
 from seqfuzz.strategies.data.script import Infer, Set
 from seqfuzz.strategies.data.traits import features_of
 from seqfuzz.strategies.data.validate import validate
 from seqfuzz.strategies.drawing.in_scope import cases_in
 from seqfuzz.strategies.drawing.keyed import CaseSource
+from seqfuzz.strategies.editing.relatives import relatives
 from seqfuzz.strategies.editing.shrinking import shrink
 from seqfuzz.strategies.editing.simpler import complexity
 from seqfuzz.strategies.features import F
 from seqfuzz.strategies.rules.scope import Scope
 from seqfuzz.strategies.rules.table import closure
-from tests.support import case_of, layer
+from tests.support import case_of, infer, layer
 
 
 def never():
@@ -73,3 +75,26 @@ def test_a_step_follows_its_block_when_earlier_blocks_go():
 def test_it_stops_when_told_to():
     case = drawn(F.STACKED)
     assert shrink(case, lambda _: True, lambda: True) is case
+
+
+def test_one_dynamic_axis_goes_while_the_other_still_varies():
+    options = [F.DYNAMIC_TIME, F.DYNAMIC_BATCH]
+    case = case_of([layer(Cell.RNN)], infer(1, 2), infer(1), options=options)
+    smallest = shrink(case, lambda c: F.VARYING_SHAPES in features_of(c), never)
+    assert smallest.options == {F.DYNAMIC_TIME}
+
+
+def test_an_empty_axis_goes_if_the_fault_can_do_without():
+    case = case_of([layer(Cell.RNN)], infer(length=0))
+
+    def has_an_empty_row(case):
+        return any(step.lengths is not None and 0 in step.lengths for step in case.infers)
+
+    assert F.EMPTY not in features_of(shrink(case, has_an_empty_row, never))
+
+
+def test_a_variable_and_a_layer_can_stand_in_for_each_other():
+    variable = case_of([Memory(Topology.ACCUMULATE)], Infer(np.ones(2)), options=[F.STATEFUL])
+    recurrent = case_of([layer(Cell.RNN)], infer(1), options=[F.STATEFUL])
+    assert any(F.RECURRENT in features_of(other) for other in relatives(variable))
+    assert any(F.MEMORY in features_of(other) for other in relatives(recurrent))

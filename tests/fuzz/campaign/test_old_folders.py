@@ -40,6 +40,7 @@ def test_its_run_goes_on_with_its_finding_and_shrinks_the_failure_that_waited(ol
     done = seqfuzz("run", "--resume", "run", *flags, cwd=old)
     summary = json.loads(done.stdout)
     assert (done.returncode, summary["cases"], summary["harness_faults"]) == (1, 10, [])
+    assert "its seed may give other cases" in done.stderr
     verdicts = {found["verdict"]: found for found in summary["findings"]}
     assert (verdicts["mismatch"]["id"], verdicts["mismatch"]["hits"]) == (FOUND, 1)
     # With the one that waited, every error is accounted for.
