@@ -135,6 +135,6 @@ def _in_order() -> list[Feature]:
                 place(earlier, waiting | {feature})
             order[feature] = None
 
-    for feature in sorted(Feature, key=lambda feature: -len(CONFLICTS[feature])):
+    for feature in sorted(ordered(_HAVE_ODDS), key=lambda feature: -len(CONFLICTS[feature])):
         place(feature, frozenset(WITH_STATE) - {feature})
     return [feature for feature in order if feature in _HAVE_ODDS]
