@@ -20,6 +20,7 @@ T = TypeVar("T")
 P = ParamSpec("P")
 
 Given: TypeAlias = T | SearchStrategy[T]
+Options = dict[Any, tuple[Any, ...]]  # Each class that an annotation allows, with its arguments.
 
 EITHER = st.booleans()
 _WANTED = {
@@ -38,8 +39,8 @@ _up_to = functools.cache(functools.partial(st.integers, 0))
 class Draw:
     """Hypothesis's `draw`, which also lets a plain value through."""
 
-    def __init__(self, draw: st.DrawFn, expected: Mapping[int, tuple[Any, str]]) -> None:
-        """`expected` has the annotation and the name of each strategy that was given, by its id."""
+    def __init__(self, draw: st.DrawFn, expected: Mapping[int, tuple[Options, str]]) -> None:
+        """`expected` has what each given strategy may draw, and its name, by its id."""
         self._draw, self._expected = draw, expected
 
     @typing.overload
@@ -50,7 +51,7 @@ class Draw:
         if not isinstance(given, SearchStrategy):
             return given
         value, expected = self._draw(given), self._expected.get(id(given))
-        return checked(value, *expected) if expected else value
+        return _checked(value, *expected) if expected else value
 
     def up_to(self, largest: int) -> int:
         return self._draw(_up_to(largest))
@@ -72,16 +73,17 @@ def strategy(
     """
     title, whole = make.__name__.lstrip("_"), inspect.signature(make)
     signature = whole.replace(parameters=list(whole.parameters.values())[1:])
-    hints: dict[str, Any] = {}
+    hints: dict[str, Options] = {}
     for name, parameter in signature.parameters.items():
         names = keywords if parameter.kind is parameter.VAR_KEYWORD else [name]
-        hints |= dict.fromkeys(names, parameter.annotation)
+        hints |= dict.fromkeys(names, _options(parameter.annotation))
 
     required = sum(p.default is p.empty and p.name in hints for p in signature.parameters.values())
+    drawn = {name: _options(given.get(SearchStrategy, (Any,))[0]) for name, given in hints.items()}
 
     def drawing(draw: st.DrawFn, arguments: dict[str, Any]) -> T:
         expected = {
-            id(value): (_options(hints[name]).get(SearchStrategy, (Any,))[0], name)
+            id(value): (drawn[name], name)
             for name, value in arguments.items()
             if isinstance(value, SearchStrategy)
         }
@@ -99,7 +101,7 @@ def strategy(
         except TypeError as error:
             raise SeqfuzzError(f"{title}: {error}") from None
         given = dict(zip(hints, positional, strict=False)) | named
-        return composite({name: checked(v, hints[name], name) for name, v in given.items()})
+        return composite({name: _checked(v, hints[name], name) for name, v in given.items()})
 
     functools.update_wrapper(checking, make)
     checking.__signature__ = signature  # type: ignore[attr-defined]
@@ -108,8 +110,11 @@ def strategy(
 
 def checked(value: Any, hint: Any, name: str) -> Any:
     """The value, with a name turned into its enum's member."""
-    options = _options(hint)
-    if type(value) in (bool, types.NoneType) and type(value) in options:
+    return _checked(value, _options(hint), name)
+
+
+def _checked(value: Any, options: Options, name: str) -> Any:
+    if type(value) in options and type(value) not in (int, str):
         return value
     if SearchStrategy in options and isinstance(value, SearchStrategy):
         return value
@@ -119,7 +124,8 @@ def checked(value: Any, hint: Any, name: str) -> Any:
         if issubclass(kind, Enum) and isinstance(value, str):
             return _member(kind, value, name)
         if kind is Sequence and isinstance(value, list | tuple):
-            return tuple(checked(item, arguments[0], name) for item in value)
+            of_items = _options(arguments[0])
+            return tuple(_checked(item, of_items, name) for item in value)
         if kind in (bool, int, float):
             if _is_number(value, kind):
                 return kind(value)
@@ -130,8 +136,7 @@ def checked(value: Any, hint: Any, name: str) -> Any:
 
 
 @functools.cache
-def _options(hint: Any) -> dict[Any, tuple[Any, ...]]:
-    """Each class that the hint allows, with its arguments."""
+def _options(hint: Any) -> Options:
     options = get_args(hint) if get_origin(hint) in (typing.Union, types.UnionType) else (hint,)
     return {get_origin(option) or option: get_args(option) for option in options}
 

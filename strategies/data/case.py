@@ -205,9 +205,13 @@ def _value_fields(kind: type) -> tuple[str, ...]:
     return tuple(field.name for field in fields if field.name not in _INDEX_FIELDS)
 
 
-@functools.lru_cache(maxsize=2)
 def flat_values(case: Case) -> Array:
-    return np.concatenate([np.zeros(0), *values_of(case)], axis=None)
+    return _flat_values(case.model, case.script)
+
+
+@functools.lru_cache(maxsize=2)
+def _flat_values(model: Model, script: tuple[Step, ...]) -> Array:
+    return np.concatenate([np.zeros(0), *values_of((model, script))], axis=None)
 
 
 def input_words(model: Model) -> str:

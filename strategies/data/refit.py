@@ -37,7 +37,7 @@ def refit_to_model(case: Case) -> Case:
 def applicable_options(case: Case) -> Features:
     """The case's options, less those that have nothing to act on."""
     options = case.options - _without_state(case)
-    while True:
+    while options:
         present = data_features(case) | options | _OPTION_GROUPS
         kept = frozenset(
             option
@@ -46,8 +46,9 @@ def applicable_options(case: Case) -> Features:
             and not any(lacks_basis(feature, present) for feature in (option, *IMPLIES[option]))
         )
         if kept == options:
-            return options
+            break
         options = kept
+    return options
 
 
 def _without_state(case: Case) -> Features:

@@ -37,16 +37,12 @@ class _Drawer(threading.local):
         self.drawn: list[Any] = []
         self.attempts = 0
 
-        @st.composite
-        def current(draw: st.DrawFn) -> None:
-            self.drawn.append(draw(self.strategy))
-
         @settings(database=None, deadline=None)
-        @given(current())
-        def test(_: None) -> None:
-            pass
+        @given(st.composite(lambda draw: draw(self.strategy))())
+        def collect(value: Any) -> None:
+            self.drawn.append(value)
 
-        self.feed = test.hypothesis.fuzz_one_input  # type: ignore[attr-defined]
+        self.feed = collect.hypothesis.fuzz_one_input  # type: ignore[attr-defined]
 
 
 drawer = _Drawer()
