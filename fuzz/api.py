@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any
 
 import attrs
+import hypothesis
 from hypothesis import strategies as st
 
 from seqfuzz.fuzz.conformance.suite import Suite
@@ -38,9 +39,9 @@ from seqfuzz.strategies.data.conversion import usable
 from seqfuzz.strategies.data.describe import step_words
 from seqfuzz.strategies.data.traits import features_of
 from seqfuzz.strategies.drawing.in_scope import cases_in
-from seqfuzz.strategies.drawing.keyed import PROBE_ATTEMPTS, CaseSource
 from seqfuzz.strategies.errors import SeqfuzzError as SeqfuzzError
 from seqfuzz.strategies.features import ordered
+from seqfuzz.strategies.rules.pairs import is_possible
 from seqfuzz.strategies.rules.scope import Scope
 from seqfuzz.strategies.rules.table import SWITCHES
 from seqfuzz.strategies.text import one_line
@@ -84,7 +85,7 @@ def cases(
         (*(frozenset({f}) for f in unwanted), *(limit for s in scopes for limit in s.excluded)),
         frozenset().union(*(s.switches for s in scopes)) if scopes else SWITCHES,
     )
-    if not CaseSource(scope).draw("any", PROBE_ATTEMPTS):
+    if not is_possible(scope, frozenset()):
         raise SeqfuzzError("no case has those features on all of those routes")
     return cases_in(scope)
 
@@ -107,13 +108,14 @@ def assert_agrees(
     if callable(routes):
         name = getattr(routes, "__name__", type(routes).__name__)
         return {name: _passed(name, case, judge_own(case, run_own(routes, case)))}
-    verdicts, failures, refusals = {}, [], []
+    verdicts, failures, refusals, is_first = {}, [], [], False
     with _own_errors():
         places = _places(None if python is None else _path(python, "python"), _device(device))
         runner = _runner(threading.current_thread(), places.settings)
         bugs = _known_bugs(_corpus_path(known)) if known else {}
         for route in _routes(routes):
             target = places.for_route(route, runner).target
+            is_first |= not runner.has_worker(target)
             result = Suite(runner, target, bugs).check(case)
             verdicts[route.name] = result.known or result.outcome.verdict.value
             refusals.append(route.refusal(features_of(case), target.device))
@@ -123,6 +125,8 @@ def assert_agrees(
         raise AssertionError("\n\n".join(failures))
     if all(refusals):
         raise SeqfuzzError(f"no route takes this case ({refusals[0]}). Draw it with cases(routes).")
+    if is_first and hypothesis.currently_in_test_context() and hypothesis.settings().deadline:
+        hypothesis.reject()  # It agreed, but starting a runtime would count against the deadline.
     return verdicts
 
 

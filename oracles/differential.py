@@ -138,6 +138,9 @@ class Runner:
     def __exit__(self, *_: object) -> None:
         self.keep_only(())
 
+    def has_worker(self, target: Target) -> bool:
+        return target in self._workers
+
     def worker(self, target: Target) -> Worker:
         worker = self._workers.pop(target, None)
         if worker is None or worker.zygote.is_lost:

@@ -36,13 +36,18 @@ class _Drawer(threading.local):
         self.strategy: SearchStrategy[Any] = st.nothing()
         self.drawn: list[Any] = []
         self.attempts = 0
+        self._test: Any = None  # Not made on import, which may happen inside a user's test.
 
-        @settings(database=None, deadline=None)
-        @given(st.composite(lambda draw: draw(self.strategy))())
-        def collect(value: Any) -> None:
-            self.drawn.append(value)
+    def feed(self, entropy: bytes) -> None:
+        if self._test is None:
 
-        self.feed = collect.hypothesis.fuzz_one_input  # type: ignore[attr-defined]
+            @settings(database=None, deadline=None)
+            @given(st.composite(lambda draw: draw(self.strategy))())
+            def collect(value: Any) -> None:
+                self.drawn.append(value)
+
+            self._test = collect.hypothesis.fuzz_one_input  # type: ignore[attr-defined]
+        self._test(entropy)
 
 
 drawer = _Drawer()

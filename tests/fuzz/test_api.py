@@ -143,3 +143,19 @@ def test_a_class_keeps_the_state():
 def test_a_wrong_argument_is_a_seqfuzz_error(call):
     with pytest.raises(seqfuzz.SeqfuzzError):
         call()
+
+
+def test_a_route_works_under_hypothesis_defaults_even_if_first_used_inside_the_test(tmp_path):
+    code = """import seqfuzz
+from hypothesis import given, settings, strategies as st
+from seqfuzz import strategies as sq
+
+@settings(max_examples=5, deadline=60_000, database=None)
+@given(sq.cases(), st.data())
+def test(case, data):
+    data.draw(seqfuzz.cases("torch"))
+    print("began")
+    print(seqfuzz.assert_agrees(case, "onnx/onnxruntime"))
+test()"""
+    done = run_script(tmp_path, code)
+    assert done.stdout.startswith("began\nbegan\n{'onnx/onnxruntime': "), done.stderr
