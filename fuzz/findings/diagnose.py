@@ -20,9 +20,11 @@ from seqfuzz.oracles.verdict import Outcome, Verdict, Wrong
 from seqfuzz.strategies.arrays import Array
 from seqfuzz.strategies.data.case import Case
 from seqfuzz.strategies.data.script import Mistake, Misuse
-from seqfuzz.strategies.editing.relatives import other_operators
+from seqfuzz.strategies.data.traits import features_of
+from seqfuzz.strategies.data.validate import is_valid
+from seqfuzz.strategies.editing.relatives import other_operators, other_pasts
 from seqfuzz.strategies.editing.variants import variants
-from seqfuzz.strategies.features import Feature, Features
+from seqfuzz.strategies.features import F, Feature, Features
 
 LEAST_TRIES = 5
 ENOUGH_EVIDENCE = 3  # Fresh inputs on which the runtime is wrong, and in the same way.
@@ -95,8 +97,20 @@ def diagnose(
             candidates = [misreading for misreading in candidates if reproduces(misreading, fresh)]
             evidence += wrong
         if candidates and tries >= LEAST_TRIES and evidence >= ENOUGH_EVIDENCE:
-            return Diagnosis(candidates[0].name, candidates[0].finding, evidence)
+            best = _widest(candidates, seen.case, observe)
+            return Diagnosis(best.name, best.finding, evidence)
     return None
+
+
+def _widest(
+    candidates: list[Misreading], case: Case, observe: Callable[[Case], Observation]
+) -> Misreading:
+    """A smallest case gets its state in one way. The others tell which misreading is the whole."""
+    for other in filter(is_valid, other_pasts(case)) if F.PAST in features_of(case) else ():
+        if len(candidates) > 1 and (fresh := observe(other)).outcome.wrong is Wrong.VALUES:
+            causes = (m for m in candidates if names_a_cause(m.name) and reproduces(m, fresh))
+            candidates = list(causes) or candidates
+    return candidates[0]
 
 
 def _diagnose_uninitialised(case: Case, follows_fill: Callable[[Case], bool]) -> Diagnosis | None:

@@ -11,7 +11,7 @@ from seqfuzz.oracles.reference.arithmetic import precision_of
 from seqfuzz.oracles.reference.cells import CellState, Direction
 from seqfuzz.oracles.reference.integer_lstm import IntegerDirection
 from seqfuzz.oracles.reference.interpreter import Reference, Tensors
-from seqfuzz.strategies.arrays import Array
+from seqfuzz.strategies.arrays import Array, Shape
 from seqfuzz.strategies.blocks.activations import Function
 from seqfuzz.strategies.blocks.memory import Memory, Topology
 from seqfuzz.strategies.blocks.recurrent import Gate, Recurrent, Weights
@@ -98,6 +98,20 @@ class StateNotCarried(Reference):
         results = super()._infer(infer)
         self._written = before
         return results
+
+
+class StartsFromZero(Reference):
+    _is_inferring = False
+
+    def _infer(self, infer: Infer) -> Tensors:
+        self._is_inferring = True
+        results = super()._infer(infer)
+        self._is_inferring = False
+        return results
+
+    def _read(self, name: str, shape: Shape) -> Array:
+        held = super()._read(name, shape)
+        return np.zeros_like(held) if self._is_inferring else held
 
 
 class StateOneInferenceLate(Reference):

@@ -291,6 +291,8 @@ def _state() -> Iterator[Misreading]:
         ("set_ignored", "with its state never set", faulty.skipping(Set)),
     ):
         yield _as_reference(name, how, F.STATEFUL, reference)
+    how = "with every inference started from a state of zeros"
+    yield _as_reference("state_never_read", how, F.PAST, faulty.StartsFromZero)
     how = "with each output one time step late"
     yield _as_reference("sequence_late", how, F.RECURRENT, faulty.OutputOneStepLate)
     how = "with its recurrent weights transposed"

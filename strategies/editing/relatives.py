@@ -40,7 +40,7 @@ def relatives(case: Case) -> Iterator[Case]:
     if F.PADDING in features:
         swapped.append(edits.map_infers(case, other_padding))
     if F.PAST in features:
-        swapped += _other_pasts(case)
+        swapped += other_pasts(case)
     if not features.isdisjoint(_INITIALISERS):
         swapped.append(edits.with_options(case, case.options ^ _INITIALISERS))
     if F.ANY_RESET in features:
@@ -106,7 +106,7 @@ def _renamed(step: Step, name: str) -> Step:
     )
 
 
-def _other_pasts(case: Case) -> Iterator[Case]:
+def other_pasts(case: Case) -> Iterator[Case]:
     """With the last inference's state given, set, or left by earlier inferences."""
     last, states = case.infers[-1], case.model.states.values()
     before, rest = (steps := case.script)[: steps.index(last)], steps[steps.index(last) :]

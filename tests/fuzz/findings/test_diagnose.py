@@ -18,7 +18,8 @@ from seqfuzz.oracles.process.pool import WorkerSettings
 from seqfuzz.oracles.stages.target import Target
 from seqfuzz.oracles.verdict import Verdict
 from seqfuzz.strategies.blocks.recurrent import Cell, Recurrent
-from seqfuzz.strategies.data.script import Mistake, Misuse
+from seqfuzz.strategies.data.script import Mistake, Misuse, ResetAll, Set
+from seqfuzz.strategies.data.traits import features_of
 from seqfuzz.strategies.editing import edits
 from seqfuzz.strategies.editing.switch_off import switch_off
 from seqfuzz.strategies.features import F
@@ -70,6 +71,25 @@ def test_a_coincidence_on_the_stored_values_is_not_reported(misreading):
     )
     assert "ignores_peepholes" in [m.name for m in explanations(observe(PEEPING))]
     assert diagnose(observe(PEEPING), observe) is None
+
+
+@pytest.mark.parametrize(
+    ("feature", "name"), [(F.INITIAL_STATE, "ignores_initial_state"), (F.PAST, "state_never_read")]
+)
+def test_other_ways_to_a_state_tell_how_much_of_it_is_ignored(misreading, feature, name):
+    def edit(case):
+        bare = switch_off(case, F.INITIAL_STATE)
+        if feature is F.INITIAL_STATE:
+            return bare
+        if F.SET not in features_of(case):
+            return attrs.evolve(bare, options=frozenset())
+        return attrs.evolve(
+            bare, script=tuple(ResetAll() if isinstance(s, Set) else s for s in bare.script)
+        )
+
+    observe = misreading(edit)
+    case = case_of([layer(Cell.RNN, initial_h=np.ones((1, 1, 1)))], infer(1))
+    assert diagnose(observe(case), observe).name == name
 
 
 def test_lower_precision_is_named(misreading):

@@ -61,6 +61,7 @@ def outputs(name, case):
         ("ignores_recurrent_weights", case_of([summing()], infer(1, 2, 4)), [1, 2, 4]),
         ("state_not_carried", stateful(summing(), infer(1), infer(2), infer(4)), [1, 2, 4]),
         ("state_late", stateful(summing(), infer(1), infer(2), infer(4)), [1, 2, 5]),
+        ("state_never_read", stateful(summing(), Set("h0", TEN), infer(1), infer(2)), [1, 2]),
         ("state_early", stateful(Memory(Topology.DELAY), infer(1), infer(2)), [1, 2]),
         ("reset_ignored", stateful(summing(), infer(1), Reset("h0"), infer(2)), [1, 3]),
         ("set_ignored", stateful(summing(), infer(1), Set("h0", TEN), infer(2)), [1, 3]),
