@@ -205,8 +205,15 @@ _RULES: tuple[Rule | Need, ...] = (
         ),
         Rule(F.GIVEN_SCALE, "a given scale", odds=0.3, off=lambda a: a.but(scale=None)),
         Rule(F.SOFTCAP, "a soft cap", odds=0.15, off=lambda a: a.but(softcap=None)),
-        Rule(F.CHUNKED, "several steps on top of its cache", odds=0.65),
-        Rule(F.BEAMS, "beam indices", implies=(F.STATEFUL,), excludes=(F.STREAMING,), odds=0.6),
+        Rule(F.CHUNKED, "several steps on top of its cache", odds=0.5),
+        Rule(
+            F.BEAMS,
+            "beam indices",
+            implies=(F.STATEFUL,),
+            excludes=(F.STREAMING,),
+            odds=0.6,
+            favours={F.BATCHED: 0.9},
+        ),
         Rule(F.EXPLICIT_MASK, "its mask as an input", one_member=True, odds=0.4),
         Rule(F.FLAT_HEADS, "3D inputs", option=SWITCH, odds=0.4),
         Rule(

@@ -534,7 +534,12 @@ _RULES: tuple[Rule | Need, ...] = (
     ),
     *under(
         F.RECURRENT,
-        Rule(F.STACKED, adjective="stacked", odds=0.27, favours=dict.fromkeys(CELLS, 0.17)),
+        Rule(
+            F.STACKED,
+            adjective="stacked",
+            odds=0.27,
+            favours={F.DROPOUT: 0.35, **dict.fromkeys(CELLS, 0.13)},
+        ),
         Rule(F.BACKWARD, adjective="backward", odds=0.4),
         Rule(F.BIAS, "a bias", odds=0.6, off=lambda r: r.with_parts(bias=None)),
         Rule(F.CLIP, odds=0.12, off=lambda r: r.but(clip=None)),
