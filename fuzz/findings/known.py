@@ -18,8 +18,9 @@ from seqfuzz.oracles.stages.target import Target
 from seqfuzz.oracles.verdict import Verdict, Wrong
 from seqfuzz.strategies.data.case import Case
 from seqfuzz.strategies.data.traits import features_of
+from seqfuzz.strategies.editing.relatives import relatives
 from seqfuzz.strategies.editing.switch_off import switch_off
-from seqfuzz.strategies.features import Features
+from seqfuzz.strategies.features import Feature, Features
 from seqfuzz.strategies.rules.table import closure
 
 MOST_AT_ONCE = 5  # Faulty models in one composition.
@@ -39,8 +40,15 @@ def _ground(bug: Signature) -> Features:
     model, example = faulty_model(bug), bug.example
     if not (model and example and bug.cause):
         return bug.trigger
-    neighbours = {feature: switch_off(example, feature) for feature in bug.trigger}
-    return closure(f for f, case in neighbours.items() if not case or shows_on(model, case))
+
+    def is_needed(feature: Feature) -> bool:
+        """It is, if the model shows without it. Shrinking tried those cases, and they passed."""
+        if (plain := switch_off(example, feature)) is None or shows_on(model, plain):
+            return True
+        others = (other for other in relatives(example) if feature not in features_of(other))
+        return any(shows_on(model, other) for other in others)
+
+    return closure(filter(is_needed, bug.trigger))
 
 
 def is_triggered(bug: Signature, case: Case, route: Route | None = None) -> bool:

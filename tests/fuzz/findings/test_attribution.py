@@ -22,7 +22,7 @@ from seqfuzz.strategies.blocks.activations import Activation, Function
 from seqfuzz.strategies.blocks.recurrent import Cell
 from seqfuzz.strategies.data.traits import features_of
 from seqfuzz.strategies.editing import edits
-from seqfuzz.strategies.editing.relatives import other_operators
+from seqfuzz.strategies.editing.relatives import other_operators, other_pasts
 from seqfuzz.strategies.editing.switch_off import switch_off
 from seqfuzz.strategies.features import F
 from seqfuzz.strategies.rules.table import closure
@@ -156,3 +156,12 @@ def test_a_process_is_not_trusted_after_a_case_that_may_have_corrupted_it():
     known = KnownBugs.on(Target(ROUTES["onnx/openvino"]), SHIPPED)
     sharing = SHIPPED["f1136436"].example
     assert known.may_corrupt(sharing) and not known.may_corrupt(edits.with_options(sharing, ()))
+
+
+def test_a_bug_that_needs_its_state_given_does_not_explain_a_carried_one():
+    bug = known_bugs([BUNDLED])["d5bdab48"]
+    carried = [
+        case for case in other_pasts(bug.example) if F.INITIAL_STATE not in features_of(case)
+    ]
+    assert is_triggered(bug, bug.example) and len(carried) > 1
+    assert not any(is_triggered(bug, case) for case in carried)
