@@ -1,4 +1,4 @@
-"""Faults that were written after the fuzzer was last tuned, and that nothing was tuned on."""
+"""Faults that were written after the drawing and the steering were tuned."""
 
 from typing import Any
 
