@@ -22,6 +22,8 @@ from seqfuzz.oracles.verdict import Verdict
 from seqfuzz.strategies.blocks.recurrent import Cell, Recurrent, Weights
 from seqfuzz.strategies.data.case import Case, Model
 from seqfuzz.strategies.data.script import Infer
+from seqfuzz.strategies.drawing.keyed import CaseSource
+from seqfuzz.strategies.features import F
 
 _SURVEY = """
 import sys
@@ -39,6 +41,7 @@ except OSError:
 print(json.dumps([{m: version(m) for m in sys.argv[1:] if importlib.util.find_spec(m)}, driver]))
 """
 
+_NOT_SMALL, _TRIES = frozenset({F.LONG, F.WIDE, F.MIXED, F.STACKED, F.EMPTY}), 10
 _DISTRIBUTIONS = {"tree": "dm-tree"}  # Where the name for pip is not the module's.
 
 
@@ -189,3 +192,17 @@ def distribution_on(module: str, route: Route, gpu: bool) -> str:
     on_cuda = named in _CUDA_PROVIDERS if named else gpu and route.runtime.needs_cuda
     runs_it = module == "onnxruntime" and module in route.runtime.stage.modules
     return ONNXRUNTIME_GPU if on_cuda and runs_it else distribution(module)
+
+
+def why_refused(setting: str, target: Target, runner: Runner) -> str:
+    """What stops a small case with the setting, of those that run without it."""
+    source = CaseSource(target.route.scope(target.device, frozenset(), _NOT_SMALL))
+    for case in filter(None, map(source.draw, map(str, range(_TRIES)))):
+        if runner.check(case, target).verdict is Verdict.AGREE:
+            try:
+                outcome = runner.check(attrs.evolve(case, settings=(setting,)), target)
+            except HarnessFault as fault:
+                return str(fault).partition(": ")[2]
+            stopped = outcome.verdict in (Verdict.ERROR, Verdict.UNSUPPORTED)
+            return outcome.message if stopped and outcome.step is None else ""
+    return ""

@@ -24,7 +24,7 @@ from seqfuzz.oracles.process.shortage import (
 )
 from seqfuzz.oracles.process.zygote import Imports, Zygote
 from seqfuzz.oracles.program import Program, write_program
-from seqfuzz.oracles.reference.arithmetic import with_half_arithmetic
+from seqfuzz.oracles.reference.precision import Arithmetic, as_computed
 from seqfuzz.oracles.stages.builder import Builder
 from seqfuzz.oracles.stages.contract import as_converted
 from seqfuzz.oracles.stages.route import Route
@@ -48,14 +48,25 @@ ENDINGS = {
 }
 
 
-def judge(program: Program, builder: Builder, route: Route, execution: Execution) -> Outcome:
-    outcome = _judge(program, builder, route, execution)
-    remarks = (item for seen in execution.results[: len(route.stages)] for item in seen.items())
+def judge(program: Program, builder: Builder, target: Target, execution: Execution) -> Observation:
+    route = target.route
+    opening, results = (
+        execution.results[: len(route.stages)],
+        execution.results[len(route.stages) :],
+    )
+    remarks = (item for seen in opening for item in seen.items())
     details = tuple(f"{name}: {', '.join(map(str, values))}" for name, values in remarks)
-    return attrs.evolve(outcome, details=details) if details else outcome
+    results = results[: len(program.steps)]
+    case = as_converted(builder.case, route.runtime, results)
+    case = as_computed(case, Arithmetic.of(details, target.sums_in_half))
+    outcome = _judge(case, program, builder, route, execution)
+    outcome = attrs.evolve(outcome, details=details) if details else outcome
+    return Observation(case, outcome, results, builder.present_all)
 
 
-def _judge(program: Program, builder: Builder, route: Route, execution: Execution) -> Outcome:
+def _judge(
+    case: Case, program: Program, builder: Builder, route: Route, execution: Execution
+) -> Outcome:
     stages, finished, steps = route.stages, len(execution.results), len(program.steps)
     results, second = (
         execution.results[len(stages) :][:steps],
@@ -76,10 +87,9 @@ def _judge(program: Program, builder: Builder, route: Route, execution: Executio
         if ending.verdict in (Verdict.CRASH, Verdict.TIMEOUT):
             return ending
     # A wrong result comes before an error, which it may have caused.
-    case = as_converted(builder.case, route.runtime, results)
     outcome = compare(case, results, builder.present_all, program.undefined)
     if program.relation and outcome.verdict is not Verdict.MISMATCH:
-        outcome = compare_passes(program.relation, results, second) or outcome
+        outcome = compare_passes(program.relation, case, results, second) or outcome
     if execution.failed is None or outcome.verdict is Verdict.MISMATCH:
         return outcome
     if ending is None or (finished == 0 and not builder.is_tested):
@@ -208,23 +218,18 @@ class Runner:
         if worker.is_fresh:
             history.clear()
         history.append(case)
-        runtime = target.route.runtime
-        if target.device is Device.GPU and (runtime.needs_cuda or runtime.half_arithmetic):
-            case = with_half_arithmetic(case)
         with self.meter.on(Work.BUILD):
             program, builder = write_program(case, target.route, target.device)
         execution = self._execute(program, target, timeout)
         if target.device is not Device.CPU and F.MISUSE in features_of(case):
             worker.discard_process()  # A refused call is an error, though the program goes on.
-        results = execution.results[len(target.route.stages) :][: len(case.script)]
-        as_run = as_converted(case, target.route.runtime, results)
         if execution.failed:
             require_temporary_space()
         with self.meter.on(Work.REFERENCE):
-            outcome = judge(program, builder, target.route, execution)
-        if execution.doubtful and _may_be_a_kernels(outcome):
-            outcome = Outcome(Verdict.INCONCLUSIVE, message=DOUBT)
-        self.latest = Observation(as_run, outcome, results, builder.present_all)
+            self.latest = judge(program, builder, target, execution)
+        if execution.doubtful and _may_be_a_kernels(self.latest.outcome):
+            doubt = Outcome(Verdict.INCONCLUSIVE, message=DOUBT)
+            self.latest = attrs.evolve(self.latest, outcome=doubt)
         return self.latest
 
     def _execute(self, program: Program, target: Target, timeout: float | None) -> Execution:

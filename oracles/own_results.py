@@ -14,7 +14,7 @@ from seqfuzz.oracles.verdict import Outcome
 from seqfuzz.strategies.arrays import Array
 from seqfuzz.strategies.blocks.protocol.block import SEQUENCE
 from seqfuzz.strategies.data.case import OUTPUT, Case
-from seqfuzz.strategies.data.script import Infer, Query, Reset, ResetAll, Set
+from seqfuzz.strategies.data.script import Infer, Query, Reset, ResetAll, Set, Trim
 from seqfuzz.strategies.data.traits import features_of
 from seqfuzz.strategies.errors import SeqfuzzError
 from seqfuzz.strategies.features import F
@@ -26,6 +26,7 @@ _METHODS: dict[type, str] = {
     Set: "set",
     Reset: "reset",
     ResetAll: "reset_all",
+    Trim: "trim",
 }
 
 
@@ -66,8 +67,15 @@ def _infer(call: Callable[..., Any], case: Case, infer: Infer) -> Any:
     order = (1, 0) if F.BATCH_FIRST in case.options else (0, 0)
     x = infer.x.swapaxes(*order)
     x = x[..., 0].astype(np.int64) if case.model.vocabulary else _typed(case, x)
-    mask = None if infer.mask is None else infer.mask.swapaxes(*order)
-    others = {"lengths": infer.lengths, "mask": mask, "beams": infer.beams}
+    mask, tokens = (
+        m if m is None else m.swapaxes(*order) for m in (infer.mask, infer.attention_mask)
+    )
+    others = {
+        "lengths": infer.lengths,
+        "mask": mask,
+        "beams": infer.beams,
+        "attention_mask": tokens,
+    }
     return call(x, **{name: v.astype(np.int64) for name, v in others.items() if v is not None})
 
 

@@ -62,7 +62,7 @@ def write_program(case: Case, route: Route, device: Device) -> tuple[Program, Bu
     builder.write()
     build = "\n".join(builder.lines)
     conversions = tuple(converter.write(builder) for converter in route.converters)
-    wrapped = builder.carried and not any(c.holds_state for c in route.converters)
+    wrapped = builder.carried and not route.makes_stateful
     has_undefined = route.runtime.undefined_when_reset and not wrapped
     undefined = tuple(unwritten_states(builder)) if has_undefined else ()
     writer = StepWriter(builder, wrapped, undefined)
@@ -75,9 +75,8 @@ def write_program(case: Case, route: Route, device: Device) -> tuple[Program, Bu
     steps = [(relation.first if relation else writer.step)(*step) for step in script]
     second_pass = []
     if relation:
-        reloaded = (
-            f"{build}\n{opening}" if builder.is_state and builder.has(F.STATEFUL) else opening
-        )
+        rebuilt = [build, *conversions] if builder.is_state and builder.has(F.STATEFUL) else []
+        reloaded = "\n".join([*rebuilt, opening])
         another = route.runtime.another
         sessions = Sessions(
             _wrapped(another(builder), route, writer) if another else reloaded, reloaded
@@ -123,6 +122,8 @@ def _wrapped(opening: str, route: Route, writer: StepWriter) -> str:
         opening,
         *(converter.wrap(builder) for converter in route.converters if converter.wrap),
     ]
+    if builder.remarks:
+        lines.append(f"seen = {builder.remarks}".replace("'", '"'))
     if writer.wrapped:
         initial = mapping(builder.named("{}_initial", builder.all_initial))
         lines.append(f"session = Carried(session, {initial}, {builder.exposed})".replace("'", '"'))

@@ -59,6 +59,10 @@ class Need:
     at_once: bool = False  # Whether to meet it before other features can rule its choices out.
 
 
+def switch(feature: Feature, words: str, odds: float, *excludes: Feature) -> Rule:
+    return Rule(feature, words, option=SWITCH, excludes=excludes, odds=odds)
+
+
 def under(parent: Feature, *rules: Rule) -> Iterator[Rule]:
     """Each of these implies the parent."""
     return (attrs.evolve(rule, implies=(parent, *rule.implies)) for rule in rules)

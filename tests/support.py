@@ -140,7 +140,7 @@ def run_altered(runner, where, case, device, old, new):
     segments = [segment.replace(old, new) for segment in program.segments]
     worker = runner.worker(where)
     try:
-        return judge(program, builder, where.route, worker.run(segments, program.arrays))
+        return judge(program, builder, where, worker.run(segments, program.arrays)).outcome
     finally:
         worker.discard_process()
 

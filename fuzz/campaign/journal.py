@@ -41,6 +41,7 @@ class Drawing:
     triggers: tuple[Features, ...] = ()
     emulated: bool = False
     drawn_with: dict[str, str] | None = None  # Versions. Other ones may draw other cases.
+    pinned: tuple[str, ...] = ()
 
     @property
     def starting(self) -> StartingCorpus:

@@ -41,7 +41,6 @@ from seqfuzz.oracles.stages.target import Target
 from seqfuzz.oracles.verdict import Outcome, Verdict
 from seqfuzz.strategies.data.case import Case
 from seqfuzz.strategies.data.traits import features_of
-from seqfuzz.strategies.drawing.keyed import CaseSource
 from seqfuzz.strategies.features import F
 
 _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
@@ -95,7 +94,7 @@ class _Lane:
             r.name: Target(r, request.device, request.emulated) for r in self._plan.routes
         }
         self._shrink_until = math.inf
-        self._sources = {r.name: CaseSource(request.scope(r)) for r in self._plan.routes}
+        self._sources = {r.name: request.source(r) for r in self._plan.routes}
         self._known: dict[str, Signature] = {}
         self._bugs: dict[Target, KnownBugs] = {}
         self._team: list[Target] = []

@@ -60,6 +60,7 @@ def _refuse_misfits(runs: Sequence[EarlierRun], out: Path) -> None:
             ("--emulate", "emulated"),
             ("--with", "required"),
             ("--without", "unwanted"),
+            ("--setting", "pinned"),
         ):
             if getattr(run.drawing, field) != getattr(first.drawing, field):
                 raise BadInput(
@@ -86,6 +87,7 @@ def _plan_of(runs: Sequence[EarlierRun], corpus: Path, out: Path) -> Plan:
         emulated=drawing.emulated,
         required=drawing.required,
         unwanted=drawing.unwanted,
+        pinned=drawing.pinned,
         steer=terms.steer,
         corpus=corpus,
         out=out,

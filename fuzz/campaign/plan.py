@@ -1,6 +1,6 @@
 """Check a campaign's request before it starts, and settle which routes take part."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 import attrs
 
@@ -13,12 +13,13 @@ from seqfuzz.fuzz.installation.machine import Machine
 from seqfuzz.fuzz.installation.refusals import NEEDS_GPU, inspect_interpreter, no_gpu, refusal
 from seqfuzz.fuzz.installation.selection import require_emulator
 from seqfuzz.fuzz.store.entry import this_hardware
-from seqfuzz.oracles.availability import absence, find_gpus
+from seqfuzz.oracles.availability import absence, find_gpus, why_refused
 from seqfuzz.oracles.backends.routes import ROUTES
 from seqfuzz.oracles.differential import Runner
 from seqfuzz.oracles.process.pool import WorkerSettings
 from seqfuzz.oracles.stages.route import Route
 from seqfuzz.oracles.stages.stage import Device
+from seqfuzz.oracles.stages.target import Target
 from seqfuzz.strategies.drawing.keyed import PROBE_ATTEMPTS, CaseSource
 from seqfuzz.strategies.features import ordered
 from seqfuzz.strategies.rules.scope import Scope
@@ -44,6 +45,13 @@ class Request(CampaignOptions):
     repeat: Recording | None = None  # If given, its jobs are the campaign's.
     shard: Shard = attrs.field(factory=Shard)
     launch: Launch = attrs.field(factory=Launch)
+    pinned: tuple[str, ...] = ()  # The user's settings.
+
+    def source(self, route: Route) -> CaseSource:
+        return CaseSource(self.scope(route), self.pinned_on(route))
+
+    def pinned_on(self, route: Route) -> tuple[str, ...]:
+        return tuple(s for s in self.pinned if s.partition(":")[0] == route.runtime.settings_of)
 
     def scope(self, route: Route) -> Scope:
         return route.scope(self.device, self.required, self.unwanted)
@@ -109,6 +117,7 @@ def make_plan(request: Request) -> Plan:
         require_routes(request, left_out)
         asked = [r for r in routes if not on_cpu or r.device_for(Device.CPU) is not Device.CPU]
         gpus = find_gpus(asked, installation, runner, request.emulated)
+        _try_settings(request, [r for r in routes if r not in asked or gpus[r.name].name], runner)
     routes.update({route: gpus[route.name].name for route in asked})
     leave_out({route: gpus[route.name].why_not for route in asked})
     if not routes and not on_cpu:
@@ -122,6 +131,18 @@ def make_plan(request: Request) -> Plan:
     for_blame = tuple(r for r in ROUTES.values() if not installation.missing(r) and not r.gpu_only)
     versions = {route.name: installation.versions(route) for route in routes}
     return Plan(request, routes, left_out, for_blame, versions)
+
+
+def _try_settings(request: Request, routes: Sequence[Route], runner: Runner) -> None:
+    """One that its runtime refuses would make every case a finding."""
+    for setting in request.pinned if routes else ():
+        taking = [route for route in routes if setting in request.pinned_on(route)]
+        if not taking:
+            raise BadInput(f"no route that can run takes the setting {setting}")
+        for route in {route.runtime.stage.name: route for route in reversed(taking)}.values():
+            target = Target(route, request.device, request.emulated)
+            if problem := why_refused(setting, target, runner):
+                raise BadInput(f"{route.name} refuses the setting {setting}: {problem}")
 
 
 def _out_of_scope(request: Request, route: Route) -> str | None:

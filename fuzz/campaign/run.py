@@ -161,7 +161,13 @@ def _drawing(request: Request, findings: Findings) -> Drawing:
     filters = (request.required, request.unwanted)
     steering = (starting.parents, starting.triggers)
     return Drawing(
-        request.seed, request.device, *filters, *steering, request.emulated, drawing_versions()
+        request.seed,
+        request.device,
+        *filters,
+        *steering,
+        request.emulated,
+        drawing_versions(),
+        request.pinned,
     )
 
 

@@ -228,6 +228,7 @@ class Tally(Counts):
         return super().as_json() | {
             "with": list(ordered(request.required)),
             "without": list(ordered(request.unwanted)),
+            "settings": list(request.pinned),
             "cpu_split": {work.value: round(self.spent[work], 2) for work in Work},
             "shard": str(request.shard),
             "machines": dict(self.machines),

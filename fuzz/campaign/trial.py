@@ -7,6 +7,8 @@ bug accounts for until it is its turn to be followed up, and stores the entry wi
 import contextlib
 from collections.abc import Iterator
 
+import attrs
+
 from seqfuzz.fuzz.campaign.job import Job
 from seqfuzz.fuzz.campaign.steering.recipes import Recipe, StartingCorpus
 from seqfuzz.fuzz.findings.hits import Match
@@ -28,7 +30,8 @@ def draw(job: Job, seed: int, source: CaseSource, starting: StartingCorpus) -> l
     case = Recipe(job.aim, job.parent, job.avoid).draw(source, key, starting)
     if case is None:
         raise HarnessFault("cases that pass --with and --without are too rare to draw")
-    return [case, *source.other_scripts(key, case, job.more_scripts)]
+    cases = (case, *source.other_scripts(key, case, job.more_scripts))
+    return [attrs.evolve(each, settings=source.settings) for each in cases]
 
 
 def examine(case: Case, investigator: Investigator) -> Iterator[Outcome | Failure | Match]:

@@ -77,6 +77,7 @@ def _version(text: str | None) -> Version | None:
     help="Twice: the old one, then the new. A pin such as openvino==2026.1.0 is installed.",
 )
 @run_options.campaign_options
+@run_options.setting_option
 def diff(pythons: tuple[str, ...], **given: Any) -> ExitCode:
     """Say what an upgrade breaks and fixes. It replays and fuzzes both sides."""
 

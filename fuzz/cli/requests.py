@@ -30,6 +30,7 @@ _DRAWING = (
     "steer",
     "required",
     "unwanted",
+    "pinned",
     "shard",
 )
 
@@ -54,6 +55,7 @@ def _repeated(given: options.Given) -> Request:
         _request_of(given | recorded, _launch_of(given)),
         required=drawing.required,
         unwanted=drawing.unwanted,
+        pinned=drawing.pinned,
         repeat=recording,
     )
 
@@ -82,6 +84,7 @@ def resumed(given: options.Given) -> tuple[Request, EarlierRun]:
         routes={r: named for name, named in terms.routes.items() if (r := route_named(name))},
         required=drawing.required,
         unwanted=drawing.unwanted,
+        pinned=drawing.pinned,
         duration=duration,
         cases=terms.cases,
         steer=terms.steer,

@@ -73,6 +73,13 @@ limit_options = together(
         "--memory-limit", type=_POSITIVE, metavar="MIB", default=4096, help="For one worker [4096]."
     ),
 )
+setting_option = click.option(
+    "--setting",
+    "pinned",
+    metavar="RUNTIME:NAME=VALUE",
+    multiple=True,
+    help="A setting of openvino or onnxruntime, for every case.",
+)
 campaign_options = together(
     click.option(
         "--duration", metavar="TIME", help="90s, 10m, 1h30m [2m, unless --cases is given]."
@@ -102,7 +109,8 @@ campaign_options = together(
 def request_of(given: Given, python: str | None) -> Request:
 
     routes = select_routes(",".join(given["routes"] or given["plugins"]), python)
-    return Request(routes=routes, **campaign_fields(given, python))
+    pinned = inputs.parse_settings(given["pinned"])
+    return Request(routes=routes, pinned=pinned, **campaign_fields(given, python))
 
 
 def campaign_fields(given: Given, python: str | None) -> dict[str, Any]:

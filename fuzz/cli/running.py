@@ -15,6 +15,7 @@ from seqfuzz.fuzz.report.terminal import console
 
 @click.command()
 @run_options.campaign_options
+@run_options.setting_option
 @click.option("--steer", metavar="WAY,...", default="pairs,corpus", help="Or none [pairs,corpus].")
 @click.option("--repeat", type=options.PATH, metavar="DIR", help="Run a run folder's cases again.")
 @click.option("--resume", type=options.PATH, metavar="DIR", help="Go on with a run that stopped.")

@@ -14,6 +14,7 @@ from seqfuzz.oracles.diagnosis.explain import Observation, explanations, reprodu
 from seqfuzz.oracles.diagnosis.misreadings import Misreading
 from seqfuzz.oracles.diagnosis.trace import trace_of
 from seqfuzz.oracles.program import write_program
+from seqfuzz.oracles.reference.precision import Arithmetic, as_computed
 from seqfuzz.oracles.stages.route import Route
 from seqfuzz.oracles.stages.stage import Device
 from seqfuzz.oracles.verdict import Outcome, Verdict, Wrong
@@ -130,7 +131,9 @@ def wrong_tensor(case: Case, outcome: Outcome, route: Route) -> Observation | No
     if route.runtime.converts_dtypes and Misuse(Mistake.WRONG_DTYPE) in case.script:
         return None  # The outcome does not say whether that step ran as an inference.
     present = write_program(case, route, Device.CPU)[1].present_all
-    return Observation.of_failure(case, outcome, present)
+    return Observation.of_failure(
+        as_computed(case, Arithmetic.of(outcome.details)), outcome, present
+    )
 
 
 def contradicts(bug: Signature, case: Case, outcome: Outcome, route: Route) -> bool:

@@ -100,7 +100,8 @@ class Study:
             probe.run_on_used_model if probe.target.reuses_models else probe.run
         )
         once = edits.with_options(case, case.options.difference(RELATIONS))
-        longer = itertools.chain([edits.twice(once)], relatives(edits.twice(once)))
+        twice = edits.twice(once)
+        longer = itertools.chain([twice], relatives(twice))
         others = itertools.chain(itertools.islice(variants(once), OTHER_VALUES_TRIED), longer)
         for found in filter(None, map(run, others)):
             if found.outcome.wrong is Wrong.VALUES and not self._known.explaining(found):

@@ -2,10 +2,13 @@
 
 import fnmatch
 import re
+from collections.abc import Iterable
 
 from seqfuzz.fuzz.errors import BadInput
 from seqfuzz.fuzz.store.entry import Status
 from seqfuzz.oracles.stages.stage import CHOOSABLE, Device
+from seqfuzz.strategies.data.settings import split_setting
+from seqfuzz.strategies.errors import InvalidCase
 from seqfuzz.strategies.features import Feature, Features
 from seqfuzz.strategies.text import one_line, suggestion
 
@@ -77,3 +80,19 @@ def parse_stages(text: str, blamed: set[str]) -> frozenset[str]:
 
 def items(text: str) -> list[str]:
     return text.replace(",", " ").split()
+
+
+def parse_settings(texts: Iterable[str]) -> tuple[str, ...]:
+    """Sorted. Spaces around the parts do not count, nor the case of the runtime's name."""
+    values: dict[str, str] = {}
+    for text in texts:
+        runtime, _, rest = text.partition(":")
+        name, _, value = rest.partition("=")
+        key = f"{runtime.strip().lower()}:{name.strip()}"
+        try:
+            split_setting(f"{key}={value.strip()}" if rest else text)
+        except InvalidCase as error:
+            raise BadInput(str(error)) from None
+        if values.setdefault(key, value.strip()) != value.strip():
+            raise BadInput(f"--setting gives {key} two values")
+    return tuple(f"{key}={value}" for key, value in sorted(values.items()))

@@ -18,7 +18,7 @@ from seqfuzz.strategies.text import one_line
 # without these, so they tell bugs apart only when nothing else does.
 INCIDENTAL = frozenset(
     {F.BATCHED, F.LONG, F.WIDE, F.LARGE_VALUES, F.SEVERAL_INFERS, F.QUERY, F.VARYING_SHAPES}
-    | {F.CHUNKED, F.ALIGNED_HEADS}
+    | {F.CHUNKED, F.ALIGNED_HEADS, F.MANY_INFERS}
 )
 _BASIC = frozenset({F.RECURRENT, *CELLS, F.MEMORY, F.ACCUMULATE, F.STATEFUL, F.BIAS, *MIXERS})
 _WAYS_TO_A_PAST = ({F.INITIAL_STATE}, {F.SET}, {F.STATEFUL, F.SEVERAL_INFERS})

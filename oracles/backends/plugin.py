@@ -24,7 +24,15 @@ _FORMATS: dict[str, tuple[type[Builder], str, str]] = {
     "onnx": (OnnxBuilder, "saved(model)", "path"),
     "torch": (TorchBuilder, "model", "model"),
 }
-_DECLARED = {"NAME": str, "FORMAT": str, "DEVICES": list, "UNSUPPORTED": dict, "ENVIRONMENT": dict}
+_PRECISIONS = {"float32": "", "float16": "f16", "bfloat16": "bf16"}
+_DECLARED = {
+    "PRECISION": str,
+    "NAME": str,
+    "FORMAT": str,
+    "DEVICES": list,
+    "UNSUPPORTED": dict,
+    "ENVIRONMENT": dict,
+}
 _NAMES_ARE_THE_PLUGINS = lacks(
     "it is the plugin that passes inputs by name, and not the runtime",
     *(F.EXTRA_INPUT, F.MISSING_INPUT, F.MISNAMED_INPUT),
@@ -76,9 +84,13 @@ def plugin_route(source: str) -> Route:
         code=_as_module(source),
         cause=r"(?s)\s*(.+)",
     )
+    if (precision := declared.get("PRECISION", "float32").lower()) not in _PRECISIONS:
+        raise BadPlugin(f"PRECISION cannot be {precision!r}. {suggestion(precision, _PRECISIONS)}")
+    short = _PRECISIONS[precision]
+    remarks = f'\nseen = {{"precision": ["{short}"], "sums": ["{short}"]}}' * bool(short)
     runtime = Runtime(
         stage,
-        open=lambda _, device: f'session = plugin.Session({drawn}, "{device}")',
+        open=lambda _, device: f'session = plugin.Session({drawn}, "{device}"){remarks}',
         find_gpu="plugin.find_gpu()",
         needs_cuda=False,
         open_user_model=f'session = plugin.Session({of_user}, "{{device}}")',

@@ -2,6 +2,8 @@
 
 from seqfuzz.oracles.backends.caffe2 import runtime as caffe2
 from seqfuzz.oracles.backends.caffe2.builder import Caffe2Builder, Caffe2TorchBuilder
+from seqfuzz.oracles.backends.genai import runtime as genai
+from seqfuzz.oracles.backends.genai.builder import GenaiBuilder
 from seqfuzz.oracles.backends.keras import converters as from_keras
 from seqfuzz.oracles.backends.keras import on_jax as keras_jax
 from seqfuzz.oracles.backends.keras import on_openvino as keras_openvino
@@ -13,18 +15,25 @@ from seqfuzz.oracles.backends.onnx import evaluator as onnx_reference
 from seqfuzz.oracles.backends.onnx import onnxruntime, webgpu
 from seqfuzz.oracles.backends.onnx.builder import OnnxBuilder
 from seqfuzz.oracles.backends.openvino import converters as from_openvino
+from seqfuzz.oracles.backends.openvino import paged
 from seqfuzz.oracles.backends.openvino import runtime as openvino
 from seqfuzz.oracles.backends.openvino.builder import OpenVinoBuilder
+from seqfuzz.oracles.backends.openvino.paged_builder import PagedBuilder
 from seqfuzz.oracles.backends.polygraphy import runtime as polygraphy
 from seqfuzz.oracles.backends.returnn import pytorch_to_returnn
 from seqfuzz.oracles.backends.returnn import runtime as returnn
 from seqfuzz.oracles.backends.returnn.builder import ReturnnBuilder
-from seqfuzz.oracles.backends.tflite import litert, tflite_micro
+from seqfuzz.oracles.backends.tflite import litert, tflite_micro, variables
 from seqfuzz.oracles.backends.tflite.flatbuffer import FlatbufferBuilder
 from seqfuzz.oracles.backends.tflite.unrolled import UnrolledBuilder
 from seqfuzz.oracles.backends.torch import converters as from_torch
+from seqfuzz.oracles.backends.torch import executorch
 from seqfuzz.oracles.backends.torch import runtime as torch
-from seqfuzz.oracles.backends.torch.builder import TorchBuilder, TorchFactoryBuilder
+from seqfuzz.oracles.backends.torch.builder import (
+    StaticTorchBuilder,
+    TorchBuilder,
+    TorchFactoryBuilder,
+)
 from seqfuzz.oracles.stages.builder import Builder
 from seqfuzz.oracles.stages.route import Route
 from seqfuzz.oracles.stages.runtime import Converter, Runtime
@@ -41,13 +50,17 @@ ROUTES = {
     for route in (
         _route(OnnxBuilder, onnxruntime.FROM_ONNX),
         _route(OpenVinoBuilder, openvino.RUNTIME),
+        _route(PagedBuilder, paged.RUNTIME),
         _route(OnnxBuilder, openvino.WITH_GROUP_QUERY),
         _route(OnnxBuilder, webgpu.FROM_ONNX),
         _route(TorchBuilder, torch.RUNTIME),
         _route(FlatbufferBuilder, litert.RUNTIME),
         _route(UnrolledBuilder, litert.RUNTIME),
+        _route(UnrolledBuilder, variables.LITERT, variables.WRITTEN),
         _route(FlatbufferBuilder, tflite_micro.RUNTIME),
+        _route(UnrolledBuilder, variables.TFLITE_MICRO, variables.WRITTEN),
         _route(KerasBuilder, keras.RUNTIME),
+        _route(GenaiBuilder, genai.RUNTIME),
         _route(OnnxBuilder, onnx_reference.RUNTIME),
         _route(OnnxBuilder, onnxruntime.FROM_ONNX, from_onnx.QUANTIZE_DYNAMIC),
         _route(OnnxBuilder, polygraphy.ONNXRT),
@@ -71,12 +84,14 @@ ROUTES = {
         _route(TorchFactoryBuilder, pytorch_to_returnn.RUNTIME),
         _route(KerasBuilder, polygraphy.TF),
         _route(KerasBuilder, litert.RUNTIME, from_keras.TFLITE),
+        _route(KerasBuilder, variables.LITERT, variables.CONVERTED),
         _route(KerasBuilder, tflite_micro.RUNTIME, from_keras.TFLITE),
         _route(TfKerasBuilder, litert.RUNTIME, from_keras.FUSED_TFLITE),
         _route(TfKerasBuilder, tflite_micro.RUNTIME, from_keras.FUSED_TFLITE),
         _route(KerasBuilder, openvino.RUNTIME, from_keras.OPENVINO),
         _route(KerasBuilder, onnxruntime.RUNTIME, from_keras.ONNX),
         _route(TorchBuilder, torch.RUNTIME, from_torch.EXPORT),
+        _route(StaticTorchBuilder, executorch.RUNTIME, executorch.LOWERING),
         _route(TorchBuilder, torch.RUNTIME, from_torch.COMPILE),
         _route(TorchBuilder, onnxruntime.RUNTIME, from_torch.ONNX_DYNAMO),
         _route(TorchBuilder, openvino.FROM_ONNX, from_torch.ONNX_DYNAMO),

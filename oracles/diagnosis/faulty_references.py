@@ -7,10 +7,10 @@ from typing import Any
 import attrs
 import numpy as np
 
-from seqfuzz.oracles.reference.arithmetic import precision_of
 from seqfuzz.oracles.reference.cells import CellState, Direction
 from seqfuzz.oracles.reference.integer_lstm import IntegerDirection
 from seqfuzz.oracles.reference.interpreter import Reference, Tensors
+from seqfuzz.oracles.reference.precision import precision_of
 from seqfuzz.strategies.arrays import Array, Shape
 from seqfuzz.strategies.blocks.activations import Function
 from seqfuzz.strategies.blocks.memory import Memory, Topology

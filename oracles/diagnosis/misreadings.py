@@ -6,11 +6,13 @@ from collections.abc import Callable, Iterator, Sequence
 import attrs
 import numpy as np
 
+from seqfuzz.oracles.diagnosis import faulty_attention
 from seqfuzz.oracles.diagnosis import faulty_references as faulty
-from seqfuzz.oracles.reference.arithmetic import PRECISIONS, Precision
 from seqfuzz.oracles.reference.interpreter import Reference
+from seqfuzz.oracles.reference.precision import PRECISIONS, Precision
 from seqfuzz.strategies.arrays import Array, DType
 from seqfuzz.strategies.blocks.activations import DEFAULT_PARAMETERS, Activation, Function
+from seqfuzz.strategies.blocks.attention import Attention
 from seqfuzz.strategies.blocks.recurrent import (
     DEFAULT_ACTIVATIONS,
     GATES,
@@ -20,7 +22,7 @@ from seqfuzz.strategies.blocks.recurrent import (
     Weights,
 )
 from seqfuzz.strategies.data.case import Case
-from seqfuzz.strategies.data.script import Reset, ResetAll, Set
+from seqfuzz.strategies.data.script import Reset, ResetAll, Set, Trim
 from seqfuzz.strategies.data.traits import features_of
 from seqfuzz.strategies.editing import edits
 from seqfuzz.strategies.editing.switch_off import switch_off
@@ -149,6 +151,14 @@ def _ignored_features() -> Iterator[Misreading]:
     yield _ignoring(F.NON_CAUSAL, "with causal attention")
     yield _ignoring(F.REORDERED, "with its cache not reordered by the beams")
     yield _ignoring(F.SILU, "without the SiLU after its convolution")
+    yield _ignoring(F.PROJECTION_BIAS, "without the bias of its queries, keys and values")
+    yield _ignoring(F.QK_NORM, "without the norms on its queries and keys")
+    yield _ignoring(F.ROTARY, "without its rotary embedding")
+    yield _ignoring(F.INTERLEAVED_ROTARY, "with the halves of a head rotated, and not its pairs")
+    yield _ignoring(F.PARTIAL_ROTARY, "with the whole of each head rotated")
+    yield _ignoring(F.SINKS, "without its attention sinks")
+    yield _ignoring(F.GATED, "without the decay of its state")
+    yield _ignoring(F.DELTA_RULE, "without the delta rule")
     yield _as_model(
         "ignores_initial_cell",
         "with its initial h, but with c started from zero",
@@ -305,6 +315,88 @@ def _state() -> Iterator[Misreading]:
     )
 
 
+def _attention() -> Iterator[Misreading]:
+    wrong = faulty_attention
+    for name, how, needs, reference in (
+        (
+            "one_rotary_position",
+            "with each step of a call rotated as its first is",
+            F.ROTARY,
+            wrong.attending(wrong.OnePositionForAll),
+        ),
+        (
+            "rotary_restarts",
+            "with its rotation starting from position 0 in each call",
+            F.ROTARY,
+            wrong.attending(wrong.PositionsStartAgain),
+        ),
+        (
+            "rotary_counts_padding",
+            "with padding counted among the rotary positions",
+            F.ROTARY,
+            wrong.attending(wrong.PaddingHasPositions),
+        ),
+        (
+            "causal_from_first_key",
+            "with its causal mask not moved past the cache",
+            F.ATTENTION,
+            wrong.attending(wrong.CausalFromFirstKey),
+        ),
+        (
+            "padding_seen",
+            "with its padding attended to",
+            F.ATTENTION_MASK,
+            wrong.attending(wrong.PaddingSeen),
+        ),
+        (
+            "masked_row_nan",
+            "with NaN for a query that sees no key",
+            F.PADDED_QUERIES,
+            wrong.MASKED_ROW_IS_NAN,
+        ),
+        (
+            "masked_row_mean",
+            "with the mean of all values for a query that sees no key",
+            F.PADDED_QUERIES,
+            wrong.MASKED_ROW_IS_MEAN,
+        ),
+        (
+            "cache_loses_last",
+            "without the last position of its cache",
+            F.ATTENTION,
+            wrong.attending(wrong.LastOfPastUnseen),
+        ),
+        (
+            "cache_loses_first",
+            "without the first position of its cache",
+            F.ATTENTION,
+            wrong.attending(wrong.FirstKeyUnseen),
+        ),
+        (
+            "chunk_loses_first",
+            "with zeros cached for the first of several steps",
+            F.CHUNKED,
+            wrong.FirstOfChunkLost,
+        ),
+        ("trim_ignored", "with its cache never trimmed", F.TRIM, faulty.skipping(Trim)),
+    ):
+        yield _as_reference(name, how, needs, reference)
+    for name, more in (("wider", 1), ("narrower", -1)):
+        yield _as_model(
+            f"window_one_{name}",
+            f"with a window that is one {name}",
+            F.WINDOW,
+            _resized_window(more),
+        )
+
+
+def _resized_window(more: int) -> Edit:
+    def change(block: Attention) -> Attention:
+        return block.but(window=block.window and max(1, block.window + more))
+
+    return lambda case: edits.map_blocks(case, Attention, change)
+
+
 def _ranges() -> Iterator[Misreading]:
     for bound in ROUND_BOUNDS:
         how = f"with its cell clipped to ±{bound}"
@@ -348,6 +440,7 @@ _SHARP = tuple(
         _ignored_features(),
         _padding(),
         _state(),
+        _attention(),
         _zeros(),
         _activations(),
         _directions(),

@@ -10,13 +10,14 @@ from seqfuzz.oracles.reference.budget import Effort
 from seqfuzz.oracles.reference.interpreter import Tensors, possible_readings
 from seqfuzz.oracles.verdict import Outcome, Verdict, Wrong, beyond_budget, digits
 from seqfuzz.strategies.arrays import Array
+from seqfuzz.strategies.data.case import Case
 from seqfuzz.strategies.data.script import Infer, Query
 
 
 def compare_passes(
-    relation: Relation, first: Sequence[Tensors], second: Sequence[Tensors]
+    relation: Relation, case: Case, first: Sequence[Tensors], second: Sequence[Tensors]
 ) -> Outcome | None:
-    """Return the first difference that rounding cannot explain."""
+    """Return the first difference that rounding cannot explain. `case` is as it was computed."""
     for step, name, expected, actual in _differing(relation, first, second):
         if actual is None or actual.shape != expected.shape:
             found = "is missing" if actual is None else f"has shape {actual.shape}"
@@ -25,7 +26,7 @@ def compare_passes(
         with np.errstate(invalid="ignore"):
             expected, actual = expected.astype(np.float64), actual.astype(np.float64)
         for effort in Effort:
-            budget = _budget(relation, step, name, effort, expected)
+            budget = _budget(relation, case, step, name, effort, expected)
             if budget is None or not (wrong := beyond_budget(actual, expected, budget)).any():
                 break
         else:
@@ -56,13 +57,15 @@ def _differing(
                 yield step, name, expected, after.get(name)
 
 
-def _budget(relation: Relation, step: int, name: str, effort: Effort, like: Array) -> Array | None:
+def _budget(
+    relation: Relation, case: Case, step: int, name: str, effort: Effort, like: Array
+) -> Array | None:
     """Either pass may stray by a budget. None is a step that is too sensitive to judge."""
     if relation.exact:
         return np.where(np.isfinite(like), 0, np.inf)
     widest = np.zeros(like.shape)
-    for readings in possible_readings(relation.case):
-        budgets = expectation_of(relation.case, readings).budget_at(step, effort)
+    for readings in possible_readings(case):
+        budgets = expectation_of(case, readings).budget_at(step, effort)
         if budgets is None:
             return None
         judged = {tensor: relation.budget(tensor, b) for tensor, b in budgets.items()}

@@ -8,13 +8,11 @@ import math
 import random
 from collections.abc import Callable, Hashable, Sequence
 
-import attrs
 import numpy as np
 
-from seqfuzz.strategies.arrays import Array, DType, Shape
+from seqfuzz.oracles.reference.precision import Precision
+from seqfuzz.strategies.arrays import Array, Shape
 from seqfuzz.strategies.blocks.activations import Activation, Function
-from seqfuzz.strategies.data.case import Case
-from seqfuzz.strategies.features import F
 
 # Weights [gate, hidden, n] and the vector [run, batch, n] that they multiply.
 Product = tuple[Array, Array]
@@ -22,60 +20,8 @@ EVERY_GATE = slice(None)
 
 ROUNDING = 12**-0.5  # The standard deviation of the error in rounding to an integer.
 LARGEST_CUT = 2**16
+SMALLEST_CACHE_STEP = 1e-4  # What OpenVINO takes where all values are equal.
 SMALLEST_STEP = 2.0**-14  # torch keeps a scale large enough to be a normal float16.
-
-
-@attrs.frozen
-class Precision:
-    """How much a correct runtime may round in one type. docs/tolerance.md explains the rule."""
-
-    unit: float  # Relative error of one rounding.
-    tiny: float  # What underflow may lose.
-    largest: float
-    factor: float  # The budget, in standard deviations of the noisy runs.
-    cap: float  # A wider budget than this proves nothing.
-    activation: float = 2 * 2.0**-24  # Absolute error of a fast tanh or sigmoid.
-    summation: float = 0.5  # Zero for half types, which a CPU accumulates in float32.
-    quantises: bool = False  # Whether both sides of each product are rounded to 7 bits.
-
-
-PRECISIONS = {
-    DType.FLOAT32: Precision(2.0**-24, 2.0**-126, 3.4e38, factor=16, cap=0.01),
-    DType.FLOAT16: Precision(2.0**-11, 2.0**-25, 65504, factor=8, cap=0.25, summation=0),
-    DType.BFLOAT16: Precision(2.0**-8, 2.0**-126, 3.3e38, factor=4, cap=0.25, summation=0),
-    # Twice the unit, since here the reference rounds as much as the runtime does.
-    DType.FLOAT64: Precision(2.0**-52, 2.0**-1022, 1e150, 16, cap=0.01, activation=2 * 2.0**-52),
-}
-DYNAMIC_INT8 = attrs.evolve(PRECISIONS[DType.FLOAT32], factor=8, cap=0.25, quantises=True)
-# Results are integers. Every budget is at least one step, and the cap is a share of the range.
-FULL_INTEGER = Precision(0, 0, 1e30, factor=5, cap=0.1, activation=0)
-# GPU kernels may keep a sum in the half type, and work out an activation in it.
-HALF_ARITHMETIC = {
-    plain: attrs.evolve(plain, summation=0.5, activation=2 * plain.unit)
-    for plain in (PRECISIONS[DType.FLOAT16], PRECISIONS[DType.BFLOAT16])
-}
-
-
-@attrs.frozen(eq=False)
-class _HalfArithmeticCase(Case):
-    """The mark is the class, so it outlasts `attrs.evolve` and adds no field to a stored case."""
-
-
-@functools.lru_cache(maxsize=2)  # Reference runs are shared by the identity of their case.
-def with_half_arithmetic(case: Case) -> Case:
-    """The case as it is judged on a device that may compute in its half type throughout."""
-    if case.model.dtype not in PRECISIONS or precision_of(case) not in HALF_ARITHMETIC:
-        return case
-    return _HalfArithmeticCase(**attrs.asdict(case, recurse=False))
-
-
-def precision_of(case: Case) -> Precision:
-    if case.model.quantisation:
-        return FULL_INTEGER
-    if F.DYNAMIC_INT8 in case.options:
-        return DYNAMIC_INT8
-    plain = PRECISIONS[DType.BFLOAT16 if F.AUTOCAST in case.options else case.model.dtype]
-    return HALF_ARITHMETIC.get(plain, plain) if isinstance(case, _HalfArithmeticCase) else plain
 
 
 _FUNCTIONS: dict[Function, Callable[..., Array]] = {
@@ -171,6 +117,10 @@ class Exact:
     def to_integer(self, site: Hashable, value: Array, error: float) -> Array:
         """Round. A runtime may be off by `error` times as much as rounding is."""
         return np.asarray(np.rint(value))
+
+    def cached(self, site: Hashable, heads: Array, by_channel: bool) -> Array:
+        """Keys or values [run, position, batch, group, size], as a cache gives them back."""
+        return heads
 
     def expect(self, sequence: Array) -> None:
         """Announce a layer's whole input, which a runtime may quantise with a single scale."""
@@ -288,6 +238,19 @@ class Noisy(Exact):
     def to_integer(self, site: Hashable, value: Array, error: float) -> Array:
         noise = self._noise(site, (self.runs, *value.shape[1:]))
         return np.asarray(value + error * ROUNDING * noise)
+
+    def cached(self, site: Hashable, heads: Array, by_channel: bool) -> Array:
+        if (stored := self.precision.cache) is None or not heads.size:
+            return heads
+        error = stored.unit * abs(heads) + stored.step / 2
+        if stored.bits:
+            size = heads.shape[-1]
+            group = stored.group if stored.group and size % stored.group == 0 else size
+            reach = np.ptp(heads.reshape(*heads.shape[:-1], -1, group), axis=-1).repeat(group, -1)
+            if by_channel:
+                reach = np.maximum(reach, np.ptp(heads, axis=1, keepdims=True))
+            error = np.maximum(reach / (2**stored.bits - 1), SMALLEST_CACHE_STEP) / 2
+        return np.asarray(heads + error * self._noise(site, (self.runs, *heads.shape[1:])))
 
     def expect(self, sequence: Array) -> None:
         self._ranges[sequence.shape[-1]] = np.ptp(np.append(sequence, 0))

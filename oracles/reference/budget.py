@@ -8,15 +8,9 @@ from enum import Enum
 
 import numpy as np
 
-from seqfuzz.oracles.reference.arithmetic import (
-    FULL_INTEGER,
-    PRECISIONS,
-    Exact,
-    Noisy,
-    Precision,
-    precision_of,
-)
+from seqfuzz.oracles.reference.arithmetic import Exact, Noisy
 from seqfuzz.oracles.reference.interpreter import Readings, Reference, ReferenceMaker, Tensors
+from seqfuzz.oracles.reference.precision import FULL_INTEGER, PRECISIONS, Precision, precision_of
 from seqfuzz.strategies.arrays import Array, DType
 from seqfuzz.strategies.data.case import Case, flat_values
 

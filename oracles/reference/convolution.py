@@ -17,7 +17,9 @@ def _convolve(
 ) -> tuple[Array, Array]:
     padded, time = joined_in_time(buffer, x), x.shape[1]
     starts = range(0, block.history + 1, block.dilation)
-    windows = np.stack([padded[:, start : start + time] for start in starts], axis=-1)
+    windows = np.stack(
+        [padded[:, start : start + time : block.stride] for start in starts], axis=-1
+    )
     if block.depthwise:
         y = math.weigh((site, "taps"), block.taps[:, 0], windows)
         y = y if block.offset is None else math.add((site, "offset"), y, block.offset)

@@ -6,23 +6,26 @@ from enum import Enum, auto
 
 import numpy as np
 
-from seqfuzz.oracles.reference import attention, convolution, state_space  # noqa: F401 - they register
+from seqfuzz.oracles.reference import convolution, linear_attention, selective_scan, state_space  # noqa: F401 - they register
 from seqfuzz.oracles.reference.arithmetic import Exact
+from seqfuzz.oracles.reference.attention import Attending
 from seqfuzz.oracles.reference.cells import Direction
 from seqfuzz.oracles.reference.feedforward import transform
 from seqfuzz.oracles.reference.integer_lstm import IntegerDirection, IntegerWeights, input_grid
-from seqfuzz.oracles.reference.mixing import mix
+from seqfuzz.oracles.reference.mixing import flattened, mix
 from seqfuzz.strategies.arrays import Array, Shape
+from seqfuzz.strategies.blocks.attention import Attention
 from seqfuzz.strategies.blocks.memory import Memory, Topology
 from seqfuzz.strategies.blocks.protocol.block import Feedforward, Mixer
 from seqfuzz.strategies.blocks.recurrent import Recurrent, Weights
 from seqfuzz.strategies.blocks.residual import Residual
 from seqfuzz.strategies.data.case import OUTPUT, Case, final
-from seqfuzz.strategies.data.script import Infer, Query, Reset, ResetAll, Set, Step
+from seqfuzz.strategies.data.script import Infer, Query, Reset, ResetAll, Set, Step, Trim
 from seqfuzz.strategies.data.traits import features_of
 from seqfuzz.strategies.features import F
 
 Tensors = dict[str, Array]
+_TOKENS = "tokens of "  # Beside a padded cache, which of its positions are tokens.
 
 
 class Reading(Enum):
@@ -77,9 +80,14 @@ class Reference:
             case Query():
                 return {name: self._query(name) for name in self._states}
             case Set(state, value):
+                self._written.pop(_TOKENS + state, None)
                 self._written[state] = self._given(state, value)
             case Reset(state):
                 self._written.pop(state, None)
+                self._written.pop(_TOKENS + state, None)
+            case Trim(count):
+                cut = self._written.keys() & {cache.name for cache in self._case.model.caches}
+                self._written |= {name: self._written[name][:, :-count] for name in cut}
             case ResetAll():
                 self._written.clear()
         return {}
@@ -96,7 +104,11 @@ class Reference:
         if name not in self._written and Reading.LATE_INITIALISER in self._readings:
             empty = (0, *shape[1:])
             return self._for_each_run(np.zeros(empty if self._states[name].block.grows else shape))
-        return self._read(name, shape)
+        held, block = self._read(name, shape), self._states[name].block
+        if not isinstance(block, Attention):
+            return held
+        stored = Attending(block, self._math, name, np.ones(0)).stored(held)
+        return np.concatenate([*map(flattened, stored)], axis=-1)
 
     def _read(self, name: str, shape: Shape) -> Array:
         if name in self._written:
@@ -116,8 +128,10 @@ class Reference:
                 flow, state = self._memory(index, block, flow, state)
             elif isinstance(block, Recurrent):
                 flow, state = self._recurrent(index, block, flow, state, infer.valid)
+            elif isinstance(block, Attention):
+                flow, state = self._attention(index, block, flow, state, infer)
             elif isinstance(block, Mixer):
-                flow, state = self._mixer(index, block, flow, state, infer.beams)
+                flow, state = self._mixer(index, block, flow, state)
             elif isinstance(block, Residual):
                 flow = self._math.add(index, flow, inputs[index - block.span])
             elif isinstance(block, Feedforward):
@@ -140,14 +154,27 @@ class Reference:
         total = self._math.add(index, state["m"], x)
         return total, {"m": total}
 
-    def _mixer(
-        self, index: int, block: Mixer, x: Array, state: Tensors, beams: Array | None
-    ) -> tuple[Array, Tensors]:
+    def _mixer(self, index: int, block: Mixer, x: Array, state: Tensors) -> tuple[Array, Tensors]:
         [(name, held)] = state.items()
-        if beams is not None and block.takes_beams:
-            held = held[:, :, beams.astype(int)]
         y, held = mix(block, self._math, index, x, held)
         return y, {name: held}
+
+    def _attention(
+        self, index: int, block: Attention, x: Array, state: Tensors, infer: Infer
+    ) -> tuple[Array, Tensors]:
+        past, mask = state["k"], infer.attention_mask
+        tokens = self._written.get(f"{_TOKENS}k{index}", np.ones(past.shape[1:3], bool))
+        rows = np.arange(x.shape[2]) if infer.beams is None else infer.beams.astype(int)
+        rows %= past.shape[2]  # A faulty model that missed a reset may hold fewer.
+        past, tokens = past[:, :, rows], tokens[:, rows]
+        tokens = np.concatenate(
+            [tokens, np.ones(x.shape[1:3], bool) if mask is None else mask != 0]
+        )
+        y, cache = self._attending(index, block, tokens).run(x, past)
+        return y, {"k": cache} | ({} if mask is None else {f"{_TOKENS}k": tokens})
+
+    def _attending(self, index: int, block: Attention, tokens: Array) -> Attending:
+        return Attending(block, self._math, index, tokens, F.PADDED_QUERIES in self._case.options)
 
     def _recurrent(
         self, index: int, layer: Recurrent, x: Array, state: Tensors, valid: Array

@@ -8,6 +8,7 @@ from typing import Any, ClassVar
 import numpy as np
 
 from seqfuzz.oracles.reference.interpreter import Tensors
+from seqfuzz.oracles.stages.caches import POSITION_AXIS, Cache, Layout, room_for
 from seqfuzz.oracles.stages.stage import Stage
 from seqfuzz.strategies.arrays import Array
 from seqfuzz.strategies.blocks.attention import Attention
@@ -23,6 +24,12 @@ from seqfuzz.strategies.rules.table import GROUPS, SWITCHES
 SIDES = ("forward", "backward")
 # What a builder can offer if its framework has general tensor operations.
 GENERAL_OPERATIONS = (F.NORMALISATION, F.RESIDUAL, F.WITHOUT_H, F.WITHOUT_C)
+# What it can offer if it has those and a cache.
+SERVING = (
+    *(F.PROJECTION_BIAS, F.QK_NORM, F.ROTARY, F.INTERLEAVED_ROTARY, F.PARTIAL_ROTARY, F.SINKS),
+    *(F.SHARED_CACHE, F.CROSS_ATTENTION, F.ATTENTION_MASK, F.TRIM, F.CHANGING_BATCH, F.STRIDES),
+)
+FIXED_CACHES = (F.PREALLOCATED, F.RING_CACHE, F.SLIDING_CACHE)
 
 
 class Builder(ABC):
@@ -39,18 +46,21 @@ class Builder(ABC):
     is_state: ClassVar[bool] = False
     # Whether building runs the code under test. If not, an error there is our own.
     is_tested: ClassVar[bool] = True
+    assumes: ClassVar[tuple[Feature, ...]] = ()  # Switches that it has on in every case.
 
     def __init__(self, case: Case, switches: Features, state_ports: bool) -> None:
         self.case = case
-        options = case.options - (SWITCHES - switches)
+        options = case.options - (SWITCHES - switches) | {*self.assumes}
         self._options = options | {g for g, kinds in GROUPS.items() if options.intersection(kinds)}
         self.takes_beams = any(infer.beams is not None for infer in case.infers)
         # Whether the model takes each state as an input, and returns its next value.
-        self.carried = self.has(F.STATEFUL) and state_ports and not self.holds_state
+        self.carried = self.has(F.STATEFUL) and state_ports
+        self.carried &= not (self.holds_state or self.has(F.IN_BUFFERS))
         self.lines: list[str] = []
         self.arrays: Tensors = {}
         self.fed: Tensors = {}  # Inputs that are the same in every inference.
         self.outputs: list[str] = []
+        self.remarks: dict[str, list[object]] = {}  # On how the model rounds, for `Arithmetic`.
 
     @abstractmethod
     def write(self) -> None:
@@ -80,6 +90,8 @@ class Builder(ABC):
             feeds["lengths"] = infer.lengths.astype(np.int32)
         if infer.beams is not None:
             feeds["beams"] = infer.beams.astype(np.int32)
+        if infer.attention_mask is not None:
+            feeds["attention_mask"] = np.ascontiguousarray(infer.attention_mask.T != 0, np.int32)
         return feeds
 
     def input_values(self, x: Array) -> Array:
@@ -99,8 +111,37 @@ class Builder(ABC):
         parts = zip(("key", "value"), mixer.split(values), strict=True)
         return {kind + name[1:]: part.transpose(1, 2, 0, 3) for kind, part in parts}
 
-    def growing_axis(self, state: State) -> int:
-        return 2 if isinstance(state.block, Attention) else int(self.batch_first)
+    def cache(self, state: State) -> Cache:
+        """How the model lays out that attention block's."""
+        block, index, padded = state.block, state.name[1:], self.case.has_attention_mask
+        assert isinstance(block, Attention)
+        if not self.has(F.STATEFUL) or block.cross:
+            return Cache(index, has_tokens=padded)
+        if self.has(F.RING_CACHE) and block.window:
+            # An inference writes all its steps, and its first one still needs its window.
+            steps = max((len(infer.x) for infer in self.case.infers), default=1)
+            return Cache(index, Layout.RING, block.window + steps - 1, has_length=True)
+        if self.has(F.SLIDING_CACHE) and block.window:
+            return Cache(index, Layout.SLIDING, block.window, has_length=True)
+        if self.has(F.FIXED_CACHE) or self.has(F.IN_BUFFERS):
+            return Cache(index, Layout.PREALLOCATED, self.room, has_length=True)
+        return Cache(index, has_tokens=padded)
+
+    @functools.cached_property
+    def room(self) -> int:
+        return room_for(self.case)
+
+    def trimming(self, count: int) -> str:
+        """The code of a `Trim`."""
+        caches = map(self.cache, self.case.model.caches)
+        lines = (line for cache in caches for line in cache.trimming(count))
+        return "\n".join(["state = session.query()", *lines])
+
+    def growing_axis(self, state: State, part: str) -> int | None:
+        """None if that part of the state has a fixed size."""
+        if isinstance(state.block, Attention):
+            return POSITION_AXIS if self.cache(state).grows(part) else None
+        return int(self.batch_first) if state.block.grows else None
 
     def _present_any(self, name: str, values: Array) -> Tensors:
         state = self.case.model.states.get(name.partition("_")[0])
@@ -155,7 +196,11 @@ class Builder(ABC):
         return variables
 
     def state_values(self, name: str, values: Array) -> Tensors:
-        return {part: self.stored(name, v) for part, v in self._present_any(name, values).items()}
+        parts = {part: self.stored(name, v) for part, v in self._present_any(name, values).items()}
+        if (state := self.case.model.states[name]) not in self.case.model.caches:
+            return parts
+        laid_out = self.cache(state).parts(*parts.values())
+        return {part: np.ascontiguousarray(held) for part, held in laid_out.items()}
 
     def initial(self, state: State) -> Tensors:
         return self.state_values(state.name, state.initial)
@@ -164,6 +209,10 @@ class Builder(ABC):
     def all_initial(self) -> Tensors:
         states = self.case.model.states.values()
         return {name: values for state in states for name, values in self.initial(state).items()}
+
+
+def no_code_for(block: object) -> NotImplementedError:
+    return NotImplementedError(f"this builder has no code for {type(block).__name__}")
 
 
 def registered(writer: Any) -> list[Feature]:

@@ -7,6 +7,7 @@ from seqfuzz.oracles.reference.interpreter import Tensors
 from seqfuzz.oracles.stages.builder import Builder, mapping
 from seqfuzz.strategies.data.case import BATCH, TIME
 from seqfuzz.strategies.data.script import Infer
+from seqfuzz.strategies.data.traits import features_of
 from seqfuzz.strategies.features import F
 
 EXAMPLE_PAST = 6
@@ -30,10 +31,13 @@ def dynamic_axes(builder: Builder) -> dict[str, dict[int, str]]:
         for name, values in _inputs(builder, [axis]).items():
             differing = np.flatnonzero(np.subtract(values.shape, plain[name].shape))
             found[name] |= dict.fromkeys(differing.tolist(), label)
+    if builder.carried and F.FORKED in features_of(builder.case):
+        found |= {name: {0: "rows"} for name in builder.all_initial}  # Those before the beams.
     # A carried cache is longer in each inference, and each block's may have its own length.
     for state in builder.case.model.states.values():
-        for name in builder.initial(state) if builder.carried and state.block.grows else ():
-            found[name][builder.growing_axis(state)] = f"past{state.name[1:]}"
+        for name in builder.initial(state) if builder.carried else ():
+            if (growing := builder.growing_axis(state, name)) is not None:
+                found[name][growing] = f"past{state.name[1:]}"
     return found
 
 
@@ -46,9 +50,13 @@ def _inputs(builder: Builder, grown: list[int]) -> Tensors:
         infer = Infer(infer.x, lengths=np.full(shape[BATCH], shape[TIME]))
     if builder.takes_beams:
         infer = Infer(infer.x, beams=np.arange(shape[BATCH]))
+    if case.has_attention_mask:
+        infer = attrs.evolve(infer, attention_mask=np.ones(shape[:2]))
     inputs = builder.feeds(infer)
     if builder.carried or builder.fed:
         for state in attrs.evolve(case.model, input_shape=shape).states.values():
-            held = state.shape_for(np.zeros(EXAMPLE_PAST)) if builder.carried else state.shape
+            own = case.model.states[state.name]
+            grows = builder.carried and builder.growing_axis(own, "") is not None
+            held = state.shape_for(np.zeros(EXAMPLE_PAST)) if grows else state.shape
             inputs |= builder.state_values(state.name, np.zeros(held))
     return inputs

@@ -95,10 +95,11 @@ def _function(node: ast.FunctionDef, lines: list[str], needs: set[str]) -> _Piec
     header_end = node.body[0] if ast.get_docstring(node) else node.returns
     assert header_end is not None, f"{node.name} needs a return annotation"
     inner = [child for statement in node.body for child in ast.walk(statement)]
+    holders = {*_OURS, *_made_in(inner)}
     uses = {child.id for child in inner if isinstance(child, ast.Name)} | {
         child.attr
         for child in inner
-        if isinstance(child, ast.Attribute) and ast.unparse(child.value) in _OURS
+        if isinstance(child, ast.Attribute) and ast.unparse(child.value) in holders
     }
     bare = list(lines)
     for child in inner:
@@ -109,6 +110,14 @@ def _function(node: ast.FunctionDef, lines: list[str], needs: set[str]) -> _Piec
             bare[child.lineno - 1] = bare[child.lineno - 1].replace(annotation, "", 1)
     body = bare[header_end.end_lineno : node.end_lineno]
     return _Piece(frozenset(needs), "\n".join([_header(node), *body]), frozenset(uses))
+
+
+def _made_in(nodes: list[ast.AST]) -> Iterator[str]:
+    """The variables that are assigned a new object of a class."""
+    for node in nodes:
+        match node:
+            case ast.Assign([ast.Name(variable)], ast.Call(ast.Name(kind))) if kind[0].isupper():
+                yield variable
 
 
 def _header(node: ast.FunctionDef) -> str:

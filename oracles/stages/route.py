@@ -66,6 +66,11 @@ class Route:
         return tuple(dict.fromkeys(path for stage in self.stages for path in stage.sources))
 
     @property
+    def makes_stateful(self) -> bool:
+        """Whether a stage after the builder keeps the state that the model takes and returns."""
+        return self.runtime.holds_state or any(c.holds_state for c in self.converters)
+
+    @property
     def legacy(self) -> bool:
         return any(stage.legacy for stage in self.stages)
 
@@ -97,7 +102,7 @@ class Route:
         own = frozenset(switch for stage in self.stages for switch in stage.switches)
         general = {*_ANY_SESSION, *([F.STREAMING] if F.DYNAMIC_TIME in own else [])}
         # On a state that seqfuzz carries, these would only test seqfuzz.
-        if self.builder.holds_state or any(c.holds_state for c in self.converters):
+        if self.builder.holds_state or self.makes_stateful:
             settable = not self.limit_on(frozenset({F.SET}), Device.CPU)
             general |= {F.FRESH_RESET, *([F.SET_QUERIED, F.SNAPSHOT] if settable else [])}
         return own | general

@@ -2,7 +2,8 @@
 
 A runtime's code binds `session`, which has `infer(feeds)`. If the model holds its own state, it
 also has `query()`, `set(name, value)`, `reset(name)` and `reset_all()`; otherwise `Carried` adds
-them. A conversion may bind `seen` to lists of strings, which a finding keeps as remarks.
+them. A conversion, or the code that opens a session, may bind `seen` to lists of strings, which
+a finding keeps as remarks. Those that `Arithmetic` reads say what precision is in effect.
 
 seqfuzz never calls these stages' functions and classes. It pastes their text into programs, so
 their files keep to Python 3.8, and import the runtime under TYPE_CHECKING, from where the import is
@@ -48,9 +49,11 @@ class Runtime:
     device: Device | None = None  # If it runs on this one alone, whichever is asked for.
     on_cpu: "Runtime | None" = None  # What runs its models on the CPU, if it does not itself.
     half_arithmetic: bool = False  # Whether its GPU kernels may sum in a half type, as CUDA's may.
+    holds_state: bool = False  # Whether it keeps the state that the model takes and returns.
     undefined_when_reset: bool = False  # Whether a state must not be read until it is written.
     kernels: tuple[Kernels, ...] = ()  # Those that `ROUTE@NAME` can choose.
     converts_dtypes: bool = False  # Whether it documents converting an input of another type.
+    settings_of: str = ""  # Whose settings it takes from a case, if anyone's.
     wraps: str = ""  # The runtime that does its work, and whose bugs it shows.
     close: str = ""  # Code that follows the last step.
     prepare: str = ""  # Run by each new worker process, before any case.

@@ -1,13 +1,18 @@
 """The code for a script's steps."""
 
+import itertools
 import json
 from collections.abc import Iterator, Sequence
 
 import attrs
+import numpy as np
 
 from seqfuzz.oracles.stages.builder import Builder, mapping
 from seqfuzz.oracles.stages.contract import write_misuse
-from seqfuzz.strategies.data.script import Infer, Misuse, Query, Reset, ResetAll, Set, Step
+from seqfuzz.strategies.arrays import Array
+from seqfuzz.strategies.data.case import BATCH
+from seqfuzz.strategies.data.held import held_before
+from seqfuzz.strategies.data.script import Infer, Misuse, Query, Reset, ResetAll, Set, Step, Trim
 from seqfuzz.strategies.features import F
 
 
@@ -28,13 +33,15 @@ class StepWriter:
         builder = self.builder
         match step:
             case Infer():
-                return f"seen = session.infer({self.feeds(index, step)})"
+                inferring = f"seen = session.infer({self.feeds(index, step)})"
+                return "\n".join([*self._emptied(index, step), inferring])
             case Query():
                 unread = sorted(self.undefined[index]) if self.undefined else []
                 return f"seen = session.query({', '.join(map(json.dumps, unread))})"
             case Set(state, value):
-                parts = builder.named(f"{{}}_{index}", builder.state_values(state, value))
-                return "\n".join(f'session.set("{name}", {held})' for name, held in parts.items())
+                return "\n".join(self._setting(index, state, value))
+            case Trim(count):
+                return builder.trimming(count)
             case Reset(state):
                 names = builder.initial(builder.case.model.states[state])
                 return "\n".join(f'session.reset("{name}")' for name in names)
@@ -42,6 +49,18 @@ class StepWriter:
                 return "session.reset_all()"
             case Misuse(mistake):
                 return write_misuse(builder, index, mistake, state_is_input=self.wrapped)
+
+    def _setting(self, index: int, state: str, value: Array) -> list[str]:
+        parts = self.builder.named(f"{{}}_{index}", self.builder.state_values(state, value))
+        return [f'session.set("{name}", {held})' for name, held in parts.items()]
+
+    def _emptied(self, index: int, infer: Infer) -> Iterator[str]:
+        """An empty cache that the caller carries has a batch size too."""
+        case, rows = self.builder.case, infer.x.shape[BATCH : BATCH + 1]
+        if self.wrapped and rows != case.model.input_shape[BATCH : BATCH + 1]:
+            held = next(itertools.islice(held_before(case), index, None))[1]
+            for cache in case.model.caches if held.rows is None else ():
+                yield from self._setting(index, cache.name, np.zeros((0, *rows, cache.shape[-1])))
 
 
 def unwritten_states(builder: Builder) -> Iterator[frozenset[str]]:

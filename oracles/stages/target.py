@@ -25,6 +25,11 @@ class Target:
         """Compiling is what a case costs on a GPU, so further scripts run on the compiled model."""
         return self.device is Device.GPU and self.route.runtime.reopen is not None
 
+    @property
+    def sums_in_half(self) -> bool:
+        runtime = self.route.runtime
+        return self.device is Device.GPU and (runtime.needs_cuda or runtime.half_arithmetic)
+
     def beside(self, route: Route) -> "Target":
         """Another route, on the same device if a flag can choose that."""
         pinned = self.route.label and self.route.runtime.device

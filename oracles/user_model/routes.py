@@ -9,6 +9,7 @@ from seqfuzz.oracles.backends.named_routes import MARK, route_named, with_defaul
 from seqfuzz.oracles.backends.onnx import onnxruntime, webgpu
 from seqfuzz.oracles.backends.openvino import loader as openvino_ir
 from seqfuzz.oracles.backends.openvino import runtime as openvino
+from seqfuzz.oracles.backends.openvino.settings import in_float32
 from seqfuzz.oracles.backends.routes import ROUTES
 from seqfuzz.oracles.backends.tflite import litert, tflite_micro
 from seqfuzz.oracles.backends.tflite import loader as tflite
@@ -42,8 +43,6 @@ class UserRoute:
 
 
 _CPU_PROVIDER, _CUDA_PROVIDER = "CPUExecutionProvider", "CUDAExecutionProvider"
-# Left alone, OpenVINO quantises a KV cache, and the activations beside compressed weights.
-_UNQUANTISED = '{"KV_CACHE_PRECISION": "f32", "DYNAMIC_QUANTIZATION_GROUP_SIZE": 0}'
 _ON_OPENVINO = (openvino.__file__, openvino_ir.__file__)
 
 _Code = Callable[[Device], tuple[str, str]]
@@ -61,10 +60,16 @@ def _webgpu(source: str) -> _Code:
     return _fixed(f"loaded = on_webgpu({source})", "Session(loaded)")
 
 
+def _unquantised(device: Device) -> str:
+    """Left alone, OpenVINO also quantises the activations beside compressed weights."""
+    return str(in_float32(device) | {"DYNAMIC_QUANTIZATION_GROUP_SIZE": 0}).replace("'", '"')
+
+
 def _openvino(model: str, named: str = "") -> _Code:
     def code(device: Device) -> tuple[str, str]:
         compiling = f'on_device({model}, "{named}"' if named else f"on_{device.lower()}({model}"
-        return f"compiled = {compiling}, {_UNQUANTISED})", "on_request(compiled, outputs)"
+        config = _unquantised(device if named in ("", "CPU") else Device.OTHER)
+        return f"compiled = {compiling}, {config})", "on_request(compiled, outputs)"
 
     return code
 
@@ -129,7 +134,7 @@ _ONNX = (
 
 
 def _at_fixed_shapes(device: Device) -> tuple[str, str]:
-    compiling = f"lambda fixed: on_{device.lower()}(fixed, {_UNQUANTISED})"
+    compiling = f"lambda fixed: on_{device.lower()}(fixed, {_unquantised(device)})"
     return "model = load()", f"Fixed(model, {compiling}, outputs)"
 
 

@@ -8,7 +8,7 @@ import numpy as np
 from hypothesis import strategies as st
 
 from seqfuzz.strategies.arguments import EITHER, Draw, Given, strategy
-from seqfuzz.strategies.arrays import Array, Shape
+from seqfuzz.strategies.arrays import MAX_TIME, Array, Shape
 from seqfuzz.strategies.blocks.protocol.block import Block, Mixer, present
 from seqfuzz.strategies.blocks.protocol.chain import Part, place_of
 from seqfuzz.strategies.blocks.protocol.kind import (
@@ -25,6 +25,7 @@ from seqfuzz.strategies.text import counted
 
 TAPS = (2, 2, 3, 3, 4, 4, 5, 7)
 DILATIONS = (2, 2, 3, 4, 8)
+STRIDES = (2, 2, 3, 4)
 CHANNELS = (1, 2, 3, 4, 5, 7, 8)
 
 
@@ -38,6 +39,7 @@ class Convolution(Mixer):
     depthwise: bool = False
     silu: bool = False
     initial_r: Annotated[Array | None, "history batch input"] = None
+    stride: int = 1  # Each inference has an output at its first step, and at every such one after.
 
     widths = ("output",)
 
@@ -55,7 +57,7 @@ class Convolution(Mixer):
         return super().sizes(input_shape) | channels | {"history": self.history}
 
     def output_shape(self, input_shape: Shape) -> Shape:
-        return (*input_shape[:2], len(self.taps))
+        return (-(-input_shape[0] // self.stride), input_shape[1], len(self.taps))
 
     def rolled(self, along: Collection[str], start: int) -> Self:
         inputs = ["output" if self.depthwise else "fan_in"] * ("input" in along)
@@ -64,17 +66,20 @@ class Convolution(Mixer):
     def check(self, input_shape: Shape, where: str) -> None:
         super().check(input_shape, where)
         require(self.history > 0, f"{where} needs two taps or more, and a positive dilation")
+        require(0 < self.stride <= MAX_TIME, f"{where}.stride must be from 1 to {MAX_TIME}")
 
     def features(self) -> Iterator[Feature]:
         yield F.CONVOLUTION
         yield from present(
             {F.DILATED: self.dilation > 1, F.DEPTHWISE: self.depthwise, F.SILU: self.silu}
+            | {F.STRIDES: self.stride > 1}
         )
 
     def describe(self) -> tuple[str, list[str]]:
         sizes = [counted(len(self.taps), "output"), counted(self.taps.shape[2], "tap")]
         conditions = {f"dilation {self.dilation}": self.dilation > 1, "depthwise": self.depthwise}
         conditions |= {"bias": self.offset is not None, "silu": self.silu}
+        conditions |= {f"stride {self.stride}": self.stride > 1}
         return "Convolution", [*sizes, *present(conditions)]
 
     def simpler(self) -> Iterator[Block]:
@@ -97,6 +102,7 @@ def convolutions(
     depthwise: Given[bool] = EITHER,
     bias: Given[bool] = EITHER,
     silu: Given[bool] = False,
+    stride: Given[int] = 1,
     initial_state: Given[bool] = False,
 ) -> Convolution:
     """Causal convolutions. A depthwise one has as many outputs as inputs."""
@@ -109,6 +115,7 @@ def convolutions(
         draw(dilation),
         is_depthwise,
         draw(silu),
+        stride=draw(stride),
     )
     return place.with_state(block, draw(initial_state))
 
@@ -119,6 +126,7 @@ def _arrange(draw: Draw, features: Features, parts: list[Part]) -> list[Part]:
         dilation=draw.one_of(DILATIONS) if F.DILATED in features else 1,
         depthwise=F.DEPTHWISE in features,
         silu=F.SILU in features,
+        stride=draw.one_of(STRIDES) if F.STRIDES in features else 1,
         initial_state=has_initial_state(draw, features, parts),
     )
     return inserted(draw, parts, blocks)
@@ -128,14 +136,26 @@ KIND = Kind(
     F.CONVOLUTION,
     (Convolution,),
     (
-        mixer_rule(F.CONVOLUTION, "convolution", weight=3, enables=(F.IN_PLACE,)),
+        mixer_rule(F.CONVOLUTION, "convolution", weight=4, enables=(F.IN_PLACE,)),
         *under(
             F.CONVOLUTION,
             Rule(F.DILATED, adjective="dilated", odds=0.45, off=lambda c: c.but(dilation=1)),
             Rule(
-                F.DEPTHWISE, adjective="depthwise", odds=0.55, off=lambda c: c.but(depthwise=False)
+                F.DEPTHWISE,
+                adjective="depthwise",
+                enables=(F.STANDARD_OPERATOR,),
+                odds=0.55,
+                off=lambda c: c.but(depthwise=False),
             ),
             Rule(F.SILU, odds=0.3, off=lambda c: c.but(silu=False)),
+            Rule(
+                F.STRIDES,
+                "a stride",
+                excludes=(F.MIXED, F.RESIDUAL, F.STREAMING, F.FUSED_CONVOLUTION),
+                is_special=True,
+                odds=0.2,
+                off=lambda c: c.but(stride=1),
+            ),
         ),
         *under(
             F.DEPTHWISE, Rule(F.FUSED_CONVOLUTION, "CausalConvWithState", option=SWITCH, odds=0.6)

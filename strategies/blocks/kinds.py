@@ -5,11 +5,13 @@ from seqfuzz.strategies.blocks import (
     convolution,
     embedding,
     linear,
+    linear_attention,
     memory,
     normalisation,
     recurrent,
     reshaping,
     residual,
+    selective_scan,
     state_space,
 )
 
@@ -17,7 +19,7 @@ from seqfuzz.strategies.blocks import (
 KINDS = tuple(
     module.KIND
     for module in (
-        *(recurrent, attention, convolution, state_space, memory),
+        *(recurrent, attention, convolution, state_space, selective_scan, linear_attention, memory),
         *(normalisation, residual, linear, reshaping, embedding),
     )
 )

@@ -12,7 +12,7 @@ from seqfuzz.strategies.blocks.protocol.block import SEQUENCE, Axes, Block
 from seqfuzz.strategies.data.codec import encode
 from seqfuzz.strategies.data.describe import block_words, shape_words, step_words
 from seqfuzz.strategies.data.quantisation import Quantisation
-from seqfuzz.strategies.data.script import Infer, Step
+from seqfuzz.strategies.data.script import Infer, Reset, Set, Step
 from seqfuzz.strategies.features import F, Features, ordered
 
 T = TypeVar("T")
@@ -21,7 +21,7 @@ TIME, BATCH = 0, 1
 OUTPUT = "y"
 SHOWN_STEPS = 4
 
-_INDEX_FIELDS = ("lengths", "mask", "beams")
+_INDEX_FIELDS = ("lengths", "mask", "beams", "attention_mask")
 
 
 def final(state: str) -> str:
@@ -80,6 +80,11 @@ class Model:
         return any(block.takes_beams for block in self.blocks)
 
     @functools.cached_property
+    def caches(self) -> tuple[State, ...]:
+        """The states that hold keys and values."""
+        return tuple(state for state in self.states.values() if state.block.takes_beams)
+
+    @functools.cached_property
     def shortcuts(self) -> frozenset[int]:
         """The indices of the blocks whose input a later one takes too."""
         return frozenset(i - b.shortcut for i, b in enumerate(self.blocks) if b.shortcut)
@@ -115,6 +120,7 @@ class Case:
     model: Model
     script: tuple[Step, ...]
     options: Features = frozenset()
+    settings: tuple[str, ...] = ()  # A user's own, each as RUNTIME:NAME=VALUE.
 
     def __str__(self) -> str:
         steps = (step_words(step) for step in self.script[:SHOWN_STEPS])
@@ -138,6 +144,10 @@ class Case:
         return tuple(step for step in self.script if isinstance(step, Infer))
 
     @functools.cached_property
+    def has_attention_mask(self) -> bool:
+        return any(infer.attention_mask is not None for infer in self.infers)
+
+    @functools.cached_property
     def outputs(self) -> tuple[str, ...]:
         """The names of what an inference returns."""
         states = self.model.states.values()
@@ -145,6 +155,7 @@ class Case:
             final(state.name)
             for state in states
             if state.block.returns(state.name[0], self.options)
+            and not (self.has_attention_mask and state in self.model.caches)
         ]
         return (
             *([] if F.STATE_ONLY in self.options else [OUTPUT]),
@@ -162,6 +173,17 @@ class Case:
         return (
             *([TIME] if F.DYNAMIC_TIME in self.options else []),
             *([BATCH] if F.DYNAMIC_BATCH in self.options and not pinned else []),
+        )
+
+    @functools.cached_property
+    def may_change_batch(self) -> bool:
+        """Caches that start empty pin the batch only until beams fork them, or until a reset."""
+        model = self.model
+        return (
+            {F.STATEFUL, F.DYNAMIC_BATCH} <= self.options
+            and len(model.caches) == len(model.states)
+            and all(cache.given is None for cache in model.caches)
+            and not any(isinstance(step, Set | Reset) for step in self.script)
         )
 
 
@@ -232,4 +254,5 @@ def model_words(case: Case) -> str:
     if model.quantisation:
         remarks.append(f"cell scale 2^{model.quantisation.cell_exponent}")
     remarks += [", ".join(ordered(case.options))] if case.options else []
+    remarks += case.settings
     return "; ".join([" → ".join([f"x {input_words(model)}", *blocks]), *remarks])

@@ -2,11 +2,12 @@
 
 import itertools
 
+import attrs
 import numpy as np
 
 from seqfuzz.strategies.arrays import Array, Shape
 from seqfuzz.strategies.blocks.protocol.block import Block
-from seqfuzz.strategies.data.script import Infer, Misuse, Query, Reset, Set, Step
+from seqfuzz.strategies.data.script import Infer, Misuse, Query, Reset, Set, Step, Trim
 
 SHOWN_VALUES = 6
 
@@ -38,8 +39,8 @@ def block_words(block: Block) -> tuple[str, list[str]]:
 
 def step_words(step: Step) -> str:
     match step:
-        case Infer(x, lengths, mask, beams):
-            given = {"x": x, "lengths": lengths, "mask": mask, "beams": beams}
+        case Infer():
+            given = attrs.asdict(step, recurse=False)
             feeds = (f"{name} = {array_words(v)}" for name, v in given.items() if v is not None)
             return f"infer {', '.join(feeds)}"
         case Query():
@@ -48,6 +49,8 @@ def step_words(step: Step) -> str:
             return f"set {state} = {array_words(value)}"
         case Reset(state):
             return f"reset {state}"
+        case Trim(count):
+            return f"trim the cache by {count}"
         case Misuse(mistake):
             return f"call with the mistake {mistake}"
     return "reset all state"

@@ -8,8 +8,9 @@ import numpy as np
 
 from seqfuzz.strategies.arrays import fit
 from seqfuzz.strategies.blocks.protocol.block import Block, Feedforward
-from seqfuzz.strategies.data.case import Case, Model, map_values
-from seqfuzz.strategies.data.script import Infer, Mistake, Misuse, Reset, Set, Step
+from seqfuzz.strategies.data.case import BATCH, TIME, Case, Model, map_values
+from seqfuzz.strategies.data.held import Held
+from seqfuzz.strategies.data.script import Infer, Mistake, Misuse, Reset, Set, Step, Trim
 from seqfuzz.strategies.data.traits import data_features
 from seqfuzz.strategies.features import F, Features
 from seqfuzz.strategies.rules.table import GROUPS, IMPLIES, OPTIONS, lacks_basis
@@ -71,35 +72,47 @@ def _refit_model(model: Model) -> Model:
 
 
 def _refit_script(case: Case) -> Iterator[Step]:
-    states = case.model.states
+    held = Held(case.model)
     for step in case.script:
-        if isinstance(step, Infer):
-            yield _refit_infer(case, step)
-        elif isinstance(step, Misuse):
-            if F.STATEFUL in case.options or step.mistake is not Mistake.WRONG_STATE_SHAPE:
-                yield step
-        elif F.STATEFUL not in case.options or (
-            isinstance(step, Set | Reset) and step.state not in states
-        ):
-            continue
-        elif isinstance(step, Set):
-            yield Set(step.state, fit(step.value, states[step.state].shape_for(step.value)))
-        else:
-            yield step
+        if (fitted := _refit_step(case, step, held)) is not None:
+            yield fitted
+            held = held.after(fitted) if case.model.caches and F.STATEFUL in case.options else held
 
 
-def _refit_infer(case: Case, infer: Infer) -> Infer:
-    free = case.free_axes if case.model.is_timed else ()
+def _refit_step(case: Case, step: Step, held: Held) -> Step | None:
+    states, stateful = case.model.states, F.STATEFUL in case.options
+    if isinstance(step, Infer):
+        return _refit_infer(case, step, held)
+    if isinstance(step, Misuse):
+        return step if stateful or step.mistake is not Mistake.WRONG_STATE_SHAPE else None
+    if not stateful or (isinstance(step, Set | Reset) and step.state not in states):
+        return None
+    if isinstance(step, Set):
+        return Set(step.state, fit(step.value, states[step.state].shape_for(step.value)))
+    if isinstance(step, Trim):
+        return Trim(min(step.count, held.most_trimmed)) if held.most_trimmed else None
+    return step
+
+
+def _refit_infer(case: Case, infer: Infer, held: Held) -> Infer:
+    model = case.model
+    free = (*case.free_axes, *[BATCH] * case.may_change_batch) if model.is_timed else ()
     shape = tuple(
-        infer.x.shape[axis] if axis in free else size
-        for axis, size in enumerate(case.model.input_shape)
+        infer.x.shape[axis] if axis in free else size for axis, size in enumerate(model.input_shape)
     )
+    if held.rows is not None and infer.beams is None:
+        shape = (shape[TIME], held.rows, *shape[2:])
     x = fit(infer.x, shape)
-    if case.model.vocabulary:
-        x = np.floor(abs(x)) % case.model.vocabulary
-    if infer.beams is not None and case.model.takes_beams and F.STATEFUL in case.options:
-        return Infer(x, beams=fit(infer.beams, shape[1:2]) % max(1, shape[1]))
-    if not case.model.takes_padding:
+    if model.vocabulary:
+        x = np.floor(abs(x)) % model.vocabulary
+    if model.caches:
+        beams, tokens = infer.beams if F.STATEFUL in case.options else None, infer.attention_mask
+        return Infer(
+            x,
+            beams=None if beams is None else fit(beams, shape[1:2]) % (held.rows or shape[1] or 1),
+            attention_mask=None if tokens is None else fit(tokens, shape[:2]),
+        )
+    if not model.takes_padding:
         return Infer(x)
     lengths = (case.infers[0] if F.CONSTANT_LENGTHS in case.options else infer).lengths
     return Infer(

@@ -16,6 +16,8 @@ class Infer:
     lengths: Array | None = None  # [batch]
     mask: Array | None = None  # [time, batch]; 1 where a step counts
     beams: Array | None = None  # [batch]; first, each row of a cache becomes the row named here
+    # [time, batch]; 0 where a token is padding, which attention never sees. Other blocks ignore it.
+    attention_mask: Array | None = None
 
     @property
     def valid(self) -> Array:
@@ -48,6 +50,13 @@ class ResetAll:
     """Return every state to its initial value."""
 
 
+@attrs.frozen
+class Trim:
+    """Take the last positions back from every cache of keys and values."""
+
+    count: int
+
+
 class Mistake(StrEnum):
     EXTRA_INPUT = auto()
     MISSING_INPUT = auto()
@@ -64,4 +73,4 @@ class Misuse:
     mistake: Mistake
 
 
-Step = Infer | Query | Set | Reset | ResetAll | Misuse
+Step = Infer | Query | Set | Reset | ResetAll | Trim | Misuse

@@ -5,25 +5,28 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
+from seqfuzz.strategies.arrays import Array
 from seqfuzz.strategies.blocks.kinds import KIND_OF
 from seqfuzz.strategies.blocks.protocol.block import WIDE_FROM, Block, Mixer, present
 from seqfuzz.strategies.blocks.protocol.kind import Kind
 from seqfuzz.strategies.data.case import BATCH, TIME, Case, Model, flat_values
+from seqfuzz.strategies.data.held import held_before
 from seqfuzz.strategies.data.quantisation import USUAL_CELL_EXPONENTS
-from seqfuzz.strategies.data.script import Infer, Misuse, Query, Reset, ResetAll, Set, Step
+from seqfuzz.strategies.data.script import Infer, Misuse, Query, Reset, ResetAll, Set, Step, Trim
 from seqfuzz.strategies.features import F, Feature, Features
 from seqfuzz.strategies.rules.table import RULES, closure
 
 LONG_FROM = 12
+MANY_FROM = 30
 LARGE_FROM = 8.0
 
-STEP_FEATURES = {Query: F.QUERY, Set: F.SET, Reset: F.RESET, ResetAll: F.RESET_ALL}
+STEP_FEATURES = {Query: F.QUERY, Set: F.SET, Reset: F.RESET, ResetAll: F.RESET_ALL, Trim: F.TRIM}
 _IN_EVERY_BLOCK = frozenset(feature for feature, rule in RULES.items() if rule.in_every_block)
 
 
 @functools.lru_cache(maxsize=16)
 def features_of(case: Case) -> Features:
-    return closure(case.options) | data_features(case)
+    return closure([*case.options, *[F.OWN_SETTINGS] * bool(case.settings)]) | data_features(case)
 
 
 def data_features(case: Case) -> Features:
@@ -72,6 +75,7 @@ def _script_features(case: Case) -> Iterator[Feature]:
     yield from present(
         {
             F.SEVERAL_INFERS: len(case.infers) > 1,
+            F.MANY_INFERS: len(case.infers) >= MANY_FROM and F.STATEFUL in case.options,
             F.PAST: any(True for _ in _with_past(case, model.blocks)),
             F.CHUNKED: caches and any(len(infer.x) > 1 for infer in _with_past(case, caches)),
             F.VARYING_SHAPES: len({infer.x.shape for infer in case.infers}) > 1,
@@ -95,6 +99,30 @@ def _script_features(case: Case) -> Iterator[Feature]:
             yield from _padding_features(infer)
         if (rows := infer.beams) is not None:
             yield F.REORDERED if (rows != np.arange(len(rows))).any() else F.BEAMS
+        if infer.attention_mask is not None:
+            yield from _mask_features(infer.attention_mask != 0)
+    if caches and F.STATEFUL in case.options and len({shape[BATCH] for shape in shapes}) > 1:
+        yield from _batch_features(case)
+
+
+def _mask_features(tokens: Array) -> list[Feature]:
+    return present(
+        {
+            F.ATTENTION_MASK: True,
+            F.LEFT_PADDING: (tokens[1:] & ~tokens[:-1]).any(),
+            F.RIGHT_PADDING: not tokens[-1:].all(),
+            F.IDLE_ROW: not tokens.any(axis=TIME).all(),
+        }
+    )
+
+
+def _batch_features(case: Case) -> Iterator[Feature]:
+    last = None
+    for step, held in held_before(case):
+        if isinstance(step, Infer):
+            if last not in (None, rows := step.x.shape[BATCH]):
+                yield F.NEW_BATCH if held.rows is None else F.FORKED
+            last = rows
 
 
 def _with_past(case: Case, blocks: Sequence[Block]) -> Iterator[Infer]:

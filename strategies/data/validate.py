@@ -7,10 +7,12 @@ import numpy as np
 
 from seqfuzz.strategies.arrays import MAX_ELEMENTS, MAX_TIME, Shape, is_absurd, require_shape
 from seqfuzz.strategies.blocks.protocol.block import SEQUENCE
-from seqfuzz.strategies.data.case import TIME, Case, Model, flat_values
+from seqfuzz.strategies.data.case import BATCH, TIME, Case, Model, flat_values
+from seqfuzz.strategies.data.held import Held, held_before
 from seqfuzz.strategies.data.quantisation import CELL_EXPONENTS
 from seqfuzz.strategies.data.refit import applicable_options
-from seqfuzz.strategies.data.script import Infer, Misuse, Reset, Set
+from seqfuzz.strategies.data.script import Infer, Misuse, Reset, Set, Step, Trim
+from seqfuzz.strategies.data.settings import split_setting
 from seqfuzz.strategies.data.traits import features_of
 from seqfuzz.strategies.errors import InvalidCase, require
 from seqfuzz.strategies.features import F, ordered
@@ -29,6 +31,8 @@ def validate(case: Case) -> None:
             require(step.state in states, f"{where}: the model has no state {step.state!r}")
         elif isinstance(step, Misuse):
             require(len(case.infers) > 0, f"{where}: a misuse needs an inference in the script")
+        elif isinstance(step, Trim):
+            require(case.model.caches, f"{where}: a trim needs an attention block")
         if isinstance(step, Set):
             require_shape(step.value, states[step.state].shape_for(step.value), f"{where}.value")
     kinds = {(infer.lengths is None, infer.mask is None) for infer in case.infers}
@@ -41,6 +45,8 @@ def validate(case: Case) -> None:
         fix = f"For {given[0]}, write {case.model.dtype.round(given)[0]}."
         raise InvalidCase(f"every value must be exact in {case.model.dtype}. {fix}")
     _validate_options(case)
+    for setting in case.settings:
+        split_setting(setting)
 
 
 def is_valid(case: Case) -> bool:
@@ -86,16 +92,32 @@ def validate_model(model: Model) -> None:
 
 
 def _validate_caches(case: Case) -> None:
-    kinds = {infer.beams is None for infer in case.infers}
-    require(len(kinds) <= 1, "either every inference has beams, or none has")
-    caches = [s for s in case.model.states.values() if s.block.takes_beams]
-    require(bool(caches) or False not in kinds, "beams need an attention block")
+    caches = case.model.caches
+    for field in ("beams", "attention_mask"):
+        kinds = {getattr(infer, field) is None for infer in case.infers}
+        require(len(kinds) <= 1, f"either every inference has {field}, or none has")
+        require(bool(caches) or False not in kinds, f"only an attention block takes {field}")
+    for index, (step, held) in enumerate(held_before(case) if caches else ()):
+        _validate_on(held, step, f"script[{index}]")
     if caches and case.infers:
         given = [len(step.value) for step in case.script if isinstance(step, Set)]
         longest = max(given + [cache.shape[0] for cache in caches])
         longest += sum(len(infer.x) for infer in case.infers)
         largest = max(math.prod(infer.x.shape[:2]) for infer in case.infers)
         _require_sane((largest, longest), "the matrix of attention scores")
+
+
+def _validate_on(held: Held, step: Step, where: str) -> None:
+    if isinstance(step, Trim):
+        needs = "caches that were written, and that it leaves a position"
+        require(0 < step.count <= held.most_trimmed, f"{where}: a trim needs {needs}")
+    elif isinstance(step, Infer):
+        rows = held.rows or step.x.shape[BATCH]
+        if step.beams is None:
+            require(rows == step.x.shape[BATCH], f"{where}: another batch needs beams, or a reset")
+        else:
+            named = np.isin(step.beams, np.arange(rows)).all()
+            require(bool(named), f"{where}.beams must be whole numbers below {rows}")
 
 
 def _validate_quantisation(model: Model) -> None:
@@ -113,7 +135,8 @@ def _validate_quantisation(model: Model) -> None:
 def _validate_infer(case: Case, infer: Infer, where: str) -> None:
     shape = case.model.input_shape
     require(infer.x.ndim == len(shape), f"{where}.x has shape {infer.x.shape}, not {shape}")
-    shape = tuple(infer.x.shape[i] if i in case.free_axes else n for i, n in enumerate(shape))
+    free = (*case.free_axes, *[BATCH] * case.may_change_batch)
+    shape = tuple(infer.x.shape[i] if i in free else n for i, n in enumerate(shape))
     require_shape(infer.x, shape, f"{where}.x")
     if case.model.is_timed:
         require(shape[TIME] <= MAX_TIME, f"{where}.x has more than {MAX_TIME} time steps")
@@ -132,10 +155,8 @@ def _validate_infer(case: Case, infer: Infer, where: str) -> None:
         possible = np.isin(infer.lengths, np.arange(shape[0] + 1)).all()
         require(bool(possible), f"{where}.lengths must be whole numbers up to {shape[0]}")
     require_shape(infer.mask, shape[:2], f"{where}.mask")
-    if infer.beams is not None:
-        require_shape(infer.beams, shape[1:2], f"{where}.beams")
-        rows = np.isin(infer.beams, np.arange(len(infer.beams))).all()
-        require(bool(rows), f"{where}.beams must be whole numbers below {len(infer.beams)}")
+    require_shape(infer.beams, shape[1:2], f"{where}.beams")
+    require_shape(infer.attention_mask, shape[:2], f"{where}.attention_mask")
 
 
 def _validate_options(case: Case) -> None:

@@ -46,9 +46,13 @@ def draw_features(draw: Draw, scope: Scope) -> Features:
 
 def redraw_features(draw: Draw, scope: Scope, given: Features, redrawn: Features) -> Features:
     """The given features, with those in `redrawn` decided anew."""
-    needs = Needs(tuple(n for n in NEEDS if n.one_of and redrawn.issuperset(n.one_of)))
-    chosen = _Chosen(draw, scope, needs, given - redrawn | scope.required)
+    chosen = _Chosen(draw, scope, _met_by(redrawn), given - redrawn | scope.required)
     return chosen.completed([feature for feature in _in_order() if feature in redrawn])
+
+
+@functools.lru_cache(maxsize=64)
+def _met_by(features: Features) -> Needs:
+    return Needs(tuple(n for n in NEEDS if n.one_of and features.issuperset(n.one_of)))
 
 
 class _Chosen:

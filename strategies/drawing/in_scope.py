@@ -14,6 +14,7 @@ from seqfuzz.strategies.blocks.kinds import KINDS
 from seqfuzz.strategies.blocks.protocol.block import Mixer
 from seqfuzz.strategies.blocks.protocol.chain import INPUT_SIZES, WIDE_SIZES, Part
 from seqfuzz.strategies.data.case import BATCH, TIME, Case, Model
+from seqfuzz.strategies.data.quantisation import USUAL_CELL_EXPONENTS
 from seqfuzz.strategies.data.script import Infer, Step
 from seqfuzz.strategies.data.traits import features_of
 from seqfuzz.strategies.drawing.cases import cases
@@ -27,10 +28,13 @@ from seqfuzz.strategies.rules.scope import Scope
 from seqfuzz.strategies.rules.table import IMPLIES, OPTIONS, TIMED, closure
 
 LONG_SIZES = (12, 16, 20, 33, 64, 70)
+MANY_STEPS = (36, 40, 48, 72)  # Past one page of a cache, or two.
 ANY_RANK_SHAPES = ((10,), (10, 10), (10, 10, 10), (2, 10, 10, 10))
 _OF_A_SCRIPT = frozenset(
     {F.SEVERAL_INFERS, F.PAST, F.CHUNKED, F.QUERY, F.SET, F.ANY_RESET, F.RESET, F.RESET_ALL}
     | {F.RAGGED, F.ZERO_LENGTH, F.ALL_SHORT, F.HOLES, F.REORDERED, F.VARYING_SHAPES, F.LARGE_VALUES}
+    | {F.LEFT_PADDING, F.RIGHT_PADDING, F.IDLE_ROW, F.TRIM, F.MANY_INFERS}
+    | {F.CHANGING_BATCH, F.NEW_BATCH, F.FORKED}
 )
 _MOSTLY, _ANY_BATCH = st.sampled_from((False, True, True, True)), st.sampled_from(BATCH_SIZES)
 _ANY_TIME = st.sampled_from(TIME_SIZES)
@@ -104,15 +108,11 @@ def _models(draw: Draw, features: Features, numbers: Values) -> SearchStrategy[M
         of_blocks -= {F.WIDE} if F.WIDE in of_blocks and draw.chance(0.5) else set()
     quantisation = None
     if F.INT8 in features:
-        bits = (
-            (7, 8)
-            if F.COARSE_CELL in features
-            else (16, 17)
-            if F.FINE_CELL in features
-            else range(9, 16)
-        )
+        unusual = {F.COARSE_CELL: (7, 8), F.FINE_CELL: (16, 17)}
+        usual = [-exponent for exponent in USUAL_CELL_EXPONENTS]
+        bits = draw.one_of(next((b for f, b in unusual.items() if f in features), usual))
         quantisation = draw(
-            quantisations(input_scale=max(1e-3, numbers.data_scale), cell_bits=draw.one_of(bits))
+            quantisations(input_scale=max(1e-3, numbers.data_scale), cell_bits=bits)
         )
     sequential = is_timed or F.FEEDFORWARD in features
     return models(
@@ -130,7 +130,7 @@ def _sequence_shape(draw: Draw, features: Features, wide: str) -> Shape:
     times: Sequence[int] = TIME_SIZES
     if F.LONG in features:
         times = LONG_SIZES
-    elif not features.isdisjoint((F.RAGGED, F.CHUNKED)):
+    elif not features.isdisjoint((F.RAGGED, F.CHUNKED, F.ATTENTION_MASK, F.STRIDES)):
         times = TIME_SIZES[1:]
     elif _decodes(features) and F.VARYING_SHAPES not in features:
         times = (1,)
@@ -167,8 +167,9 @@ def _scripts(
     draw: Draw, model: Model, features: Features, numbers: Values, first: Infer | None, costly: bool
 ) -> SearchStrategy[tuple[Step, ...]]:
     """The first inference has all the features of an input. Later ones have each as a rule."""
-    always = {f.value: f in features for f in (F.LENGTHS, F.MASK, F.BEAMS)}
-    mostly = (F.RAGGED, F.ZERO_LENGTH, F.ALL_SHORT, F.HOLES, F.REORDERED)
+    always = {f.value: f in features for f in (F.LENGTHS, F.MASK, F.BEAMS, F.ATTENTION_MASK)}
+    mostly: tuple[Feature, ...] = (F.RAGGED, F.ZERO_LENGTH, F.ALL_SHORT, F.HOLES, F.REORDERED)
+    mostly += (F.LEFT_PADDING, F.RIGHT_PADDING, F.IDLE_ROW)
     exact: dict[str, Any] = always | {f.value: f in features for f in mostly}
     loose: dict[str, Any] = always | {f.value: f in features and _MOSTLY for f in mostly}
     free = Case(model, (), features & OPTIONS).free_axes if F.VARYING_SHAPES in features else ()
@@ -178,10 +179,12 @@ def _scripts(
         )
     if BATCH in free and F.BATCHED in features:
         loose["batch"] = _ANY_BATCH
-    lengths = (4, 6, 8, 12) if costly else (2, 2, 3, 4)
+    lengths: Sequence[int] = (4, 6, 8, 12) if costly else (2, 2, 3, 4)
+    if F.STATEFUL in features:
+        lengths = MANY_STEPS if F.MANY_INFERS in features else (2, 3, 4, 5, 6, 9, 12, 20, 28)
     return scripts(
         model,
-        length=draw.one_of((2, 3, 4, 5, 6, 9, 12, 20, 28) if F.STATEFUL in features else lengths),
+        length=draw.one_of(lengths),
         first=first or inputs(model, values=numbers, **exact),
         later=inputs(model, values=numbers, **loose) if F.SEVERAL_INFERS in features else None,
         several_infers=F.SEVERAL_INFERS in features,
@@ -189,6 +192,9 @@ def _scripts(
         set=F.SET in features,
         reset=F.RESET in features,
         reset_all=F.RESET_ALL in features,
+        trim=F.TRIM in features,
+        new_batch=F.NEW_BATCH in features,
+        forked=F.FORKED in features,
         mistakes=[mistake.value for mistake in MISTAKES if mistake in features],
         values=numbers,
     )

@@ -69,11 +69,14 @@ class CaseSource:
     """The cases in a scope, by their keys."""
 
     scope: Scope
+    settings: tuple[str, ...] = ()  # The user's, which a campaign gives to each.
 
     def draw(self, key: str, attempts: int = ATTEMPTS, aim: Features = frozenset()) -> Case | None:
         """Return the case for `key` that has the features `aim`, or None if there seems none."""
         scope = attrs.evolve(self.scope, required=self.scope.required | aim) if aim else self.scope
-        return draw_by_key(cases_in(scope), key, attempts) if is_possible(scope, aim) else None
+        return (
+            draw_by_key(cases_in(scope), key, attempts) if is_possible(scope, frozenset()) else None
+        )
 
     def near(self, key: str, parent: Case) -> Case | None:
         return draw_by_key(cases_near(parent, self.scope), key)

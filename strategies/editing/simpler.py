@@ -11,7 +11,7 @@ from seqfuzz.strategies.blocks.protocol.block import Block
 from seqfuzz.strategies.data.case import BATCH, TIME, Case, flat_values, map_values, values_of
 from seqfuzz.strategies.data.quantisation import Quantisation
 from seqfuzz.strategies.data.refit import refit
-from seqfuzz.strategies.data.script import Infer, Set
+from seqfuzz.strategies.data.script import Infer, Set, Trim
 from seqfuzz.strategies.data.traits import features_of
 from seqfuzz.strategies.editing import edits
 from seqfuzz.strategies.editing.switch_off import switch_off
@@ -29,7 +29,8 @@ def complexity(case: Case) -> tuple[int, ...]:
     """Shrinking only ever lowers this, so it ends."""
     arrays, flat = values_of(case), flat_values(case)
     unusual = sum(block.oddity for block in case.model.blocks)
-    unusual += len(list(_plainer_quantisations(case)))
+    unusual += len(list(_plainer_quantisations(case))) + len(case.settings)
+    unusual += sum(step.count for step in case.script if isinstance(step, Trim))
     return (
         # A bug that needs an empty axis gets a broad name, so one that can do without it should.
         len(features_of(case) - PLAINEST - _OF_VALUES) + 5 * (F.EMPTY in features_of(case)),
@@ -80,6 +81,8 @@ def fewer_features(case: Case) -> Iterator[Case]:
         if (without := switch_off(case, feature)) is not None:
             yield without
     yield from (edits.with_quantisation(case, plainer) for plainer in _plainer_quantisations(case))
+    for setting in case.settings:
+        yield attrs.evolve(case, settings=tuple(s for s in case.settings if s != setting))
     for name in dict.fromkeys(name for block in case.model.blocks for name in block.initial):
         blocks = case.model.blocks
         yield edits.with_blocks(case, (b.with_initial(b.initial | {name: None}) for b in blocks))
@@ -110,6 +113,8 @@ def simpler_blocks(case: Case) -> Iterator[Case]:
     for index, block in enumerate(blocks):
         for simpler in block.simpler():
             yield edits.with_blocks(case, (*blocks[:index], simpler, *blocks[index + 1 :]))
+    if F.TRIM in features_of(case):
+        yield edits.with_script(case, (Trim(1) if isinstance(s, Trim) else s for s in case.script))
     held = {"value", *(f"initial_{name}" for b in blocks if b.grows for name in b.initial)}
     if len(held) > 1:
         yield refit(map_values(case, lambda n, v: v[: (len(v) + 1) // 2] if n in held else v))
@@ -128,7 +133,7 @@ def _rolled(
         Set(s.state, np.roll(s.value, -start, state)) if state and isinstance(s, Set) else s
         for s in case.script
     )
-    return Case(attrs.evolve(case.model, blocks=blocks), script, case.options)
+    return attrs.evolve(case, model=attrs.evolve(case.model, blocks=blocks), script=script)
 
 
 def _at_most(size: int) -> Callable[[int], int]:
@@ -149,14 +154,14 @@ def _starting_at(case: Case, axis: int, start: int) -> Case:
         return map_values(case, lambda _, values: np.roll(values, -start, axis))
 
     def rotate(infer: Infer) -> Infer:
-        lengths, mask, beams = infer.lengths, infer.mask, infer.beams
+        lengths, mask, beams, tokens = infer.lengths, infer.mask, infer.beams, infer.attention_mask
         if lengths is not None and axis in (TIME, BATCH):
             lengths = np.roll(lengths, -start) if axis == BATCH else np.maximum(lengths - start, 0)
-        if mask is not None and axis in (TIME, BATCH):
-            mask = np.roll(mask, -start, axis)
+        if axis in (TIME, BATCH):
+            mask, tokens = (m if m is None else np.roll(m, -start, axis) for m in (mask, tokens))
         if beams is not None and axis == BATCH:
             beams = (np.roll(beams, -start) - start) % len(beams)
-        return Infer(np.roll(infer.x, -start, axis), lengths, mask, beams)
+        return Infer(np.roll(infer.x, -start, axis), lengths, mask, beams, tokens)
 
     named = ("time", "batch", "input")[axis : axis + 1]
     rolled = _rolled(case, start, lambda _: named, state=BATCH if axis == BATCH else None)

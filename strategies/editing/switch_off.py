@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 import attrs
 import numpy as np
 
-from seqfuzz.strategies.arrays import DType
+from seqfuzz.strategies.arrays import Array, DType
 from seqfuzz.strategies.blocks.kinds import KINDS
 from seqfuzz.strategies.blocks.protocol.block import WIDE_FROM, Block, Mixer
 from seqfuzz.strategies.blocks.protocol.kind import Kind, dropped
@@ -14,7 +14,7 @@ from seqfuzz.strategies.data.case import BATCH, TIME, Case, map_values
 from seqfuzz.strategies.data.quantisation import Quantisation
 from seqfuzz.strategies.data.refit import refit
 from seqfuzz.strategies.data.script import Infer, Mistake, Misuse, Set
-from seqfuzz.strategies.data.traits import LONG_FROM, STEP_FEATURES, features_of
+from seqfuzz.strategies.data.traits import LONG_FROM, MANY_FROM, STEP_FEATURES, features_of
 from seqfuzz.strategies.data.validate import is_valid
 from seqfuzz.strategies.editing import edits
 from seqfuzz.strategies.features import MISTAKES, F, Feature, ordered
@@ -137,6 +137,30 @@ def _in_place(infer: Infer) -> Infer:
     return attrs.evolve(infer, beams=np.arange(float(infer.x.shape[BATCH])))
 
 
+def _with_tokens(change: Callable[[Array], Array | None]) -> Edit:
+    """`change` gets each inference's attention mask."""
+
+    def edit(infer: Infer) -> Infer:
+        tokens = infer.attention_mask
+        return infer if tokens is None else attrs.evolve(infer, attention_mask=change(tokens))
+
+    return lambda case: edits.map_infers(case, edit)
+
+
+def _from_first_token(tokens: Array) -> Array:
+    return np.maximum.accumulate(np.concatenate([tokens[:-1], np.ones_like(tokens[:1])]))
+
+
+def _without_idle_rows(tokens: Array) -> Array:
+    return np.concatenate([np.maximum(tokens[:1], ~tokens.any(axis=TIME)), tokens[1:]])
+
+
+def _fewer_infers(case: Case) -> Case:
+    return edits.with_script(
+        case, (s for s in case.script if s not in case.infers[MANY_FROM - 1 :])
+    )
+
+
 def _unpadded(case: Case) -> Case:
     return edits.map_infers(case, lambda infer: Infer(infer.x))
 
@@ -215,6 +239,13 @@ _EDITS: dict[Feature, Edit] = {
     F.BEAMS: lambda case: edits.map_infers(case, lambda infer: attrs.evolve(infer, beams=None)),
     F.CHUNKED: lambda case: edits.map_axis(case, TIME, lambda _: 1),
     F.REORDERED: lambda case: edits.map_infers(case, _in_place),
+    F.ATTENTION_MASK: _with_tokens(lambda _: None),
+    F.LEFT_PADDING: _with_tokens(lambda tokens: np.maximum.accumulate(tokens[::-1])[::-1]),
+    F.RIGHT_PADDING: _with_tokens(_from_first_token),
+    F.IDLE_ROW: _with_tokens(_without_idle_rows),
+    **dict.fromkeys((F.NEW_BATCH, F.FORKED), lambda case: _uniform(case, BATCH)),
+    F.MANY_INFERS: _fewer_infers,
+    F.OWN_SETTINGS: lambda case: attrs.evolve(case, settings=()),
     F.MIXED: _one_mixer,
     F.INITIAL_STATE: without_initial_state,
     F.PAST: _no_past,

@@ -2,7 +2,9 @@
 
 from seqfuzz.strategies.blocks.protocol.kind import QUANTISED
 from seqfuzz.strategies.features import F, Feature
-from seqfuzz.strategies.rule import MEANING, SWITCH, Need, Rule, apart, members, under
+from seqfuzz.strategies.rule import MEANING, SWITCH, Need, Rule, apart, members, switch, under
+from seqfuzz.strategies.rules.serving import SERVING_RULES
+from seqfuzz.strategies.rules.settings import SETTINGS_RULES
 
 DTYPES = (F.FLOAT32, F.FLOAT16, F.BFLOAT16, F.FLOAT64, F.INT32, F.INT64)
 _OTHER_TYPES = (F.HALF, F.FLOAT64, F.INTEGER)
@@ -10,11 +12,7 @@ _ZEROS = (F.ZERO_TIME, F.ZERO_BATCH, F.ZERO_INPUT, F.ZERO_HIDDEN)
 
 # Drawn only when asked for. A timeline leaves files, and full-range weights are documented to
 # saturate on some processors.
-ON_REQUEST = frozenset({F.TIMELINE, F.FULL_RANGE})
-
-
-def _switch(feature: Feature, words: str, odds: float, *excludes: Feature) -> Rule:
-    return Rule(feature, words, option=SWITCH, excludes=excludes, odds=odds)
+ON_REQUEST = frozenset({F.TIMELINE, F.FULL_RANGE, F.OWN_SETTINGS})
 
 
 def _relation(feature: Feature, words: str, *implies: Feature) -> Rule:
@@ -70,7 +68,7 @@ _TYPES = (
             is_special=True,
         ),
     ),
-    *under(F.DYNAMIC_INT8, _switch(F.FULL_RANGE, "full-range weights", 0)),
+    *under(F.DYNAMIC_INT8, switch(F.FULL_RANGE, "full-range weights", 0)),
 )
 
 _MODELS: tuple[Rule | Need, ...] = (
@@ -114,6 +112,13 @@ _SCRIPTS: tuple[Rule | Need, ...] = (
         favours={F.SEVERAL_INFERS: 0.92},
     ),
     Rule(F.SEVERAL_INFERS, "several inferences", odds=0.55),
+    Rule(
+        F.MANY_INFERS,
+        "dozens of inferences",
+        implies=(F.SEVERAL_INFERS, F.STATEFUL),
+        excludes=(F.QUERY, F.METAMORPHIC, F.LONG),
+        odds=0.13,
+    ),
     Rule(F.PAST, "a state that is not zero"),
     *under(
         F.STATEFUL,
@@ -166,9 +171,9 @@ _PADDING: tuple[Rule | Need, ...] = (
             is_special=True,
             odds=0.3,
         ),
-        _switch(F.MASKING_LAYER, "a Masking layer", 0.4),
+        switch(F.MASKING_LAYER, "a Masking layer", 0.4),
     ),
-    *under(F.LENGTHS, _switch(F.CONSTANT_LENGTHS, "constant lengths", 0.25, F.VARYING_SHAPES)),
+    *under(F.LENGTHS, switch(F.CONSTANT_LENGTHS, "constant lengths", 0.25, F.VARYING_SHAPES)),
     *under(
         F.RAGGED,
         Rule(F.ZERO_LENGTH, "a row of length 0", odds=0.15),
@@ -202,8 +207,8 @@ _INTERFACES: tuple[Rule | Need, ...] = (
     Rule(F.DYNAMIC_AXES, "a dynamic axis", odds=0.35, picks=(2,)),
     *members(
         F.DYNAMIC_AXES,
-        _switch(F.DYNAMIC_TIME, "a dynamic time axis", 0),
-        _switch(F.DYNAMIC_BATCH, "a dynamic batch", 0),
+        switch(F.DYNAMIC_TIME, "a dynamic time axis", 0),
+        switch(F.DYNAMIC_BATCH, "a dynamic batch", 0),
     ),
     *under(F.DYNAMIC_AXES, Rule(F.VARYING_SHAPES, "shapes that vary", odds=0.55)),
     Need((F.VARYING_SHAPES,), (F.SEVERAL_INFERS,)),
@@ -211,14 +216,14 @@ _INTERFACES: tuple[Rule | Need, ...] = (
     *(Need((F.VARYING_SHAPES, pins), (F.DYNAMIC_TIME,)) for pins in (F.STATEFUL, F.INITIAL_STATE)),
     *under(
         F.INITIAL_STATE,
-        _switch(F.FED_STATE, "its initial state as an input", 0.5),
+        switch(F.FED_STATE, "its initial state as an input", 0.5),
         *under(
             F.STATEFUL,
-            _switch(F.FED_INITIALISER, "an input as initialiser", 0.25, F.COMPUTED_INITIALISER),
-            _switch(F.COMPUTED_INITIALISER, "a computed initialiser", 0.3),
+            switch(F.FED_INITIALISER, "an input as initialiser", 0.25, F.COMPUTED_INITIALISER),
+            switch(F.COMPUTED_INITIALISER, "a computed initialiser", 0.3),
         ),
     ),
-    _switch(F.FED_WEIGHTS, "its weights as inputs", 0.1),
+    switch(F.FED_WEIGHTS, "its weights as inputs", 0.1),
 )
 
 _SPELLINGS = (
@@ -233,18 +238,18 @@ _SPELLINGS = (
             odds=0.12,
         ),
         Rule(F.UNROLL, adjective="unrolled", option=SWITCH, odds=0.15),
-        _switch(F.CELL_LAYER, "a cell inside RNN()", 0.2),
-        _switch(
+        switch(F.CELL_LAYER, "a cell inside RNN()", 0.2),
+        switch(
             F.CELL_LIST,
             "a list of cells",
             0.15,
             *(*_OTHER_TYPES, F.CELL_LAYER, F.BACKWARD, F.STATEFUL, F.INITIAL_STATE),
             *(F.FEEDFORWARD, F.WITHOUT_H, F.WITHOUT_C),
         ),
-        _switch(F.INFERRED_SIZE, "no hidden_size", 0.04),
-        _switch(F.DROPOUT, "", 0.1),
+        switch(F.INFERRED_SIZE, "no hidden_size", 0.04),
+        switch(F.DROPOUT, "", 0.1),
     ),
-    *under(F.LSTM, _switch(F.STANDARD_LSTM, "", 0.4)),
+    *under(F.LSTM, switch(F.STANDARD_LSTM, "", 0.4)),
     Rule(
         F.LOOPED,
         adjective="looped",
@@ -257,25 +262,39 @@ _SPELLINGS = (
     ),
     *members(
         F.LOOPED,
-        *under(F.RECURRENT, _switch(F.SCAN, "a Scan or TensorIterator", 0)),
-        _switch(F.LOOP, "a Loop", 0),
+        *under(F.RECURRENT, switch(F.SCAN, "a Scan or TensorIterator", 0)),
+        switch(F.LOOP, "a Loop", 0),
     ),
     Rule(F.TRACED, adjective="traced", one_member=True, odds=0.3),
     *members(
         F.TRACED,
-        _switch(F.TF_FUNCTION, "tf.function", 0),
-        _switch(F.XLA, "XLA", 0),
-        _switch(F.PREDICT, "predict_on_batch", 0),
+        switch(F.TF_FUNCTION, "tf.function", 0),
+        switch(F.XLA, "XLA", 0),
+        switch(F.PREDICT, "predict_on_batch", 0),
     ),
     # A copy broadcasts, so it would take a state of the wrong shape.
-    *under(F.STATEFUL, _switch(F.IN_PLACE, "its state updated in place", 0.35, F.MISUSE)),
+    *under(F.STATEFUL, switch(F.IN_PLACE, "its state updated in place", 0.35, F.MISUSE)),
+    *under(
+        F.STATEFUL,
+        switch(
+            F.IN_BUFFERS,
+            "its state in buffers",
+            0.35,
+            *(F.IN_PLACE, F.MISUSE, F.METAMORPHIC, F.EMPTY, F.BFLOAT16, F.AUTOCAST),
+            *(F.CHANGING_BATCH, F.LEFT_PADDING),
+        ),
+        switch(F.THROUGH_VIEWS, "its state written through a view", 0.2, F.IN_PLACE, F.MISUSE),
+    ),
+    switch(F.DECOMPOSED, "run_decompositions()", 0.5),
+    switch(F.XNNPACK, "XNNPACK", 0.5),
+    switch(F.STANDARD_OPERATOR, "ONNX's own operator", 0.5, F.LOOP),
     Rule(F.RELOADED, adjective="reloaded", option=SWITCH, odds=0.15),
-    _switch(F.COMPILED_MODEL, "", 0.35),
-    _switch(F.SHARED_INPUTS, "share_inputs=True", 0.3),
-    _switch(F.STRIDED_INPUT, "an input in Fortran order", 0.1),
-    _switch(F.NO_ONEDNN, "oneDNN off", 0.4),
-    _switch(F.REFERENCE_KERNELS, "the reference kernels", 0.3),
-    _switch(F.TIMELINE, "", 0),
+    switch(F.COMPILED_MODEL, "", 0.35),
+    switch(F.SHARED_INPUTS, "share_inputs=True", 0.3),
+    switch(F.STRIDED_INPUT, "an input in Fortran order", 0.1),
+    switch(F.NO_ONEDNN, "oneDNN off", 0.4),
+    switch(F.REFERENCE_KERNELS, "the reference kernels", 0.3),
+    switch(F.TIMELINE, "", 0),
 )
 
 _RELATIONS = (
@@ -305,11 +324,11 @@ _RELATIONS = (
         # Dynamic quantisation takes one scale from the whole input.
         *under(
             F.BATCHED,
-            _switch(F.INDEPENDENT_ROWS, "changes in other rows", 0, F.REORDERED, F.DYNAMIC_INT8),
+            switch(F.INDEPENDENT_ROWS, "changes in other rows", 0, F.REORDERED, F.DYNAMIC_INT8),
         ),
         *under(
             F.RAGGED,
-            _switch(F.NAN_PADDING, "NaN in the padding", 0, F.MASKING_LAYER, F.DYNAMIC_INT8),
+            switch(F.NAN_PADDING, "NaN in the padding", 0, F.MASKING_LAYER, F.DYNAMIC_INT8),
         ),
         _relation(F.REPEATED, "the script run twice"),
         _relation(F.INPUTS_KEPT, "its inputs read again"),
@@ -325,4 +344,6 @@ GENERAL_RULES: tuple[Rule | Need, ...] = (
     *_INTERFACES,
     *_SPELLINGS,
     *_RELATIONS,
+    *SERVING_RULES,
+    *SETTINGS_RULES,
 )

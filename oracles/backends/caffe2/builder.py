@@ -7,7 +7,7 @@ import numpy as np
 
 from seqfuzz.oracles.backends.torch.builder import Stack, TorchBuilder, stack_parameters
 from seqfuzz.oracles.reference.interpreter import Tensors
-from seqfuzz.oracles.stages.builder import Builder, call, mapping
+from seqfuzz.oracles.stages.builder import Builder, call, mapping, no_code_for
 from seqfuzz.oracles.stages.stage import Stage, lacks
 from seqfuzz.strategies.arrays import Array
 from seqfuzz.strategies.blocks.embedding import Embedding
@@ -118,7 +118,7 @@ class Caffe2Builder(Builder):
             case Transpose():
                 self._operator("Transpose", flow, result, axes=block.permutation(rank))
             case _:
-                raise NotImplementedError(f"this builder has no code for {type(block).__name__}")
+                raise no_code_for(block)
 
     def _stack(self, stack: Stack, flow: str, result: str) -> None:
         states = {kind: [f"{kind}{index}" for index, _ in stack] for kind in "hc"}

@@ -14,6 +14,7 @@ from seqfuzz.oracles.stages.builder import (
     SIDES,
     call,
     mapping,
+    no_code_for,
     per_direction,
     registered,
     stack_gates,
@@ -61,6 +62,7 @@ class KerasBuilder(KerasModel):
             *lacks("Keras has no memory block", F.MEMORY),
             *lacks("dot_product_attention has no such argument", F.WINDOW, F.SOFTCAP, F.VALUE_SIZE),
             *lacks("Keras keeps no cache", F.CHUNKED),
+            *lacks_together("Conv1D has a stride or a dilation", F.STRIDES, F.DILATED),
             *lacks_together("Keras keeps no cache", F.ATTENTION, F.STATEFUL),
             *lacks_together("Keras keeps no cache", F.ATTENTION, F.INITIAL_STATE),
             *lacks_together("Keras keeps no buffer", F.CONVOLUTION, F.STATEFUL),
@@ -85,7 +87,7 @@ class KerasBuilder(KerasModel):
             ),
         ),
         switches=(*_SWITCHES, F.ATTENTION_LAYER, F.WITH_SCORES, F.RELOADED),
-        offers=(*registered(write_mixer), *GENERAL_OPERATIONS),
+        offers=(*registered(write_mixer), *GENERAL_OPERATIONS, F.STRIDES),
         cause=_CAUSE,
     )
     imports: ClassVar[tuple[str, ...]] = ("import keras",)
@@ -205,7 +207,7 @@ class KerasBuilder(KerasModel):
                 order = block.permutation(rank)
                 self.lines.append(f"y = {self.operations}.transpose({flow}, {order})")
             case _:
-                raise NotImplementedError(f"this builder has no code for {type(block).__name__}")
+                raise no_code_for(block)
 
     def _cell_list(self, flow: str) -> None:
         """One RNN layer, which runs all the cells at each time step."""

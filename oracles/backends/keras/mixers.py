@@ -6,7 +6,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from seqfuzz.oracles.backends.keras.model import KerasModel
-from seqfuzz.oracles.stages.builder import call
+from seqfuzz.oracles.stages.builder import call, no_code_for
 from seqfuzz.strategies.blocks.attention import Attention
 from seqfuzz.strategies.blocks.convolution import Convolution
 from seqfuzz.strategies.blocks.protocol.block import Mixer
@@ -18,7 +18,7 @@ from seqfuzz.strategies.features import F
 @functools.singledispatch
 def write_mixer(block: Mixer, model: KerasModel, state: State, flow: str) -> Iterator[str]:
     """Lines that bind `y`, and the state's next value."""
-    raise NotImplementedError(f"this builder has no code for {type(block).__name__}")
+    raise no_code_for(block)
 
 
 @write_mixer.register
@@ -63,6 +63,7 @@ def _convolution(block: Convolution, model: KerasModel, state: State, flow: str)
     made = model.layer(
         "Conv1D",
         *block.taps.shape[::2],
+        strides=block.stride if block.stride > 1 else None,
         padding=None if given else "causal",
         dilation_rate=block.dilation,
         groups=len(block.taps) if block.depthwise else None,

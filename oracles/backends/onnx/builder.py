@@ -6,10 +6,18 @@ from seqfuzz.oracles.backends.onnx.graph import OnnxGraph
 from seqfuzz.oracles.backends.onnx.loops import looped_layer
 from seqfuzz.oracles.backends.onnx.mixers import write_mixer
 from seqfuzz.oracles.reference.interpreter import Tensors
-from seqfuzz.oracles.stages.builder import GENERAL_OPERATIONS, registered, stack_gates
+from seqfuzz.oracles.stages.builder import (
+    FIXED_CACHES,
+    GENERAL_OPERATIONS,
+    SERVING,
+    no_code_for,
+    registered,
+    stack_gates,
+)
 from seqfuzz.oracles.stages.stage import Stage, lacks, lacks_together
 from seqfuzz.strategies.arrays import Array
 from seqfuzz.strategies.blocks.activations import Activation, Function
+from seqfuzz.strategies.blocks.attention import Attention
 from seqfuzz.strategies.blocks.embedding import Embedding
 from seqfuzz.strategies.blocks.linear import Linear
 from seqfuzz.strategies.blocks.memory import Memory, Topology
@@ -38,27 +46,22 @@ class OnnxBuilder(OnnxGraph):
             *lacks("ONNX pads by lengths, and with zeros", F.MASK, F.REPEAT_PADDING),
             *lacks_together("ONNX normalises in float32", F.NORMALISATION, F.FLOAT64),
             *lacks_together("ONNX takes the scale's root in float32", F.GIVEN_SCALE, F.FLOAT64),
+            *lacks_together("ONNX normalises in float32", F.QK_NORM, F.FLOAT64),
         ),
         switches=(
             *(F.DYNAMIC_TIME, F.DYNAMIC_BATCH, F.BATCH_FIRST),
             *(F.CONSTANT_LENGTHS, F.FED_STATE, F.FED_WEIGHTS, F.INFERRED_SIZE),
             *(F.SCAN, F.LOOP, F.BOOLEAN_MASK, F.ADDITIVE_MASK, F.FLAT_HEADS),
+            *(*FIXED_CACHES, F.SHORT_MASK, F.PLAIN_ROTARY, F.GIVEN_POSITIONS),
         ),
-        offers=(*registered(write_mixer), *GENERAL_OPERATIONS),
+        offers=(*registered(write_mixer), *GENERAL_OPERATIONS, *SERVING, F.PADDED_QUERIES),
     )
     imports = ("from onnx import TensorProto, helper, numpy_helper",)
     is_tested = False
 
     def write(self) -> None:
         model = self.case.model
-        shape = self.declared(model.input_shape, time=0, batch=1)
-        if model.vocabulary:
-            flow = self.input("x", shape[:2], "int32")
-        else:
-            flow = self.narrow(self.input("x", shape))
-        lengths = self._lengths()
-        if self.takes_beams:
-            self.input("beams", self.declared(model.input_shape[1:2], 0), "int32")
+        flow, lengths = self._inputs_declared(), self._lengths()
         self._flows: list[str] = []
         for index, block, given in model.walk():
             if self.swaps_before(index):
@@ -73,12 +76,31 @@ class OnnxBuilder(OnnxGraph):
             )
             if isinstance(block, Memory):
                 self._memory(model.states[f"m{index}"], block, flow, result)
+            elif isinstance(block, Attention):
+                self.attention(block, model.state_of(index), flow, result)
             elif isinstance(block, Mixer):
                 write_mixer(block, self, model.state_of(index), flow, result)
             else:
                 self._feedforward(index, block, [flow, result], len(given))
             flow = result
         self.finish()
+
+    def _inputs_declared(self) -> str:
+        """Return the first block's input."""
+        model = self.case.model
+        shape = self.declared(model.input_shape, time=0, batch=1)
+        if model.vocabulary:
+            flow = self.input("x", shape[:2], "int32")
+        else:
+            flow = self.narrow(self.input("x", shape))
+        if self.takes_beams:
+            self.input("beams", shape[1:2], "int32")
+        if self.case.has_attention_mask:
+            self.input("attention_mask", shape[1::-1], "int32")
+        return flow
+
+    def attention(self, block: Attention, state: State, flow: str, result: str) -> None:
+        write_mixer(block, self, state, flow, result)
 
     def present(self, name: str, values: Array) -> Tensors:
         last = self.case.model.blocks[-1]
@@ -104,7 +126,7 @@ class OnnxBuilder(OnnxGraph):
     def _memory(self, state: State, block: Memory, flow: str, result: str) -> None:
         [held], following = self.state(state), self.final(state.name, len(state.shape))
         if block.topology is Topology.GROW:
-            axis = self.growing_axis(state)
+            axis = int(self.batch_first)
             self.op("Add", flow, self.op("ReduceSum", held, self.integers(axis)), into=result)
             self.op("Concat", held, flow, into=following, axis=axis)
             return
@@ -140,7 +162,7 @@ class OnnxBuilder(OnnxGraph):
             case Residual(span):
                 self.node("Add", [flow, self._flows[index - span]], [result])
             case _:
-                raise NotImplementedError(f"this builder has no code for {type(block).__name__}")
+                raise no_code_for(block)
 
     def _recurrent(self, index: int, layer: Recurrent, flow: str, lengths: str) -> str:
         states = [self.case.model.states[f"{name}{index}"] for name in layer.initial]

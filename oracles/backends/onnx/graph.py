@@ -1,21 +1,28 @@
 """Writing the nodes, inputs, outputs and constants of an ONNX graph."""
 
 import contextlib
+import functools
 import itertools
 from collections.abc import Iterator, Mapping
 
+import attrs
 import numpy as np
 
+from seqfuzz.oracles.reference.arithmetic import Exact
+from seqfuzz.oracles.reference.interpreter import Reference
 from seqfuzz.oracles.stages.builder import Builder, call
+from seqfuzz.oracles.stages.caches import Cache
 from seqfuzz.strategies.arrays import Array, DType
 from seqfuzz.strategies.blocks.protocol.block import Mixer
 from seqfuzz.strategies.data.case import Case, State, final
+from seqfuzz.strategies.data.script import Query
+from seqfuzz.strategies.data.traits import features_of
 from seqfuzz.strategies.features import F, Features
 
 CONTRIB = "com.microsoft"
 
 _ELEMENT_TYPES = {"float32": "FLOAT", "float64": "DOUBLE"}
-_IR_VERSIONS = {14: 8, 17: 8, 22: 10, 23: 11, 25: 13}
+_IR_VERSIONS = {14: 8, 17: 8, 22: 10, 23: 11, 24: 12, 25: 13, 29: 14}
 
 Dimensions = list[int | str | None]
 
@@ -44,6 +51,7 @@ class OnnxGraph(Builder):
         self._bfloat16 = case.model.dtype is DType.BFLOAT16
         self._opsets = {"": 22 if self._bfloat16 else 14}
         self._numbers = itertools.count()
+        self._narrowed: set[str] = set()
 
     def finish(self) -> None:
         for name, items in (
@@ -124,25 +132,28 @@ class OnnxGraph(Builder):
         return self.op("Gather", self.op("Shape", tensor), self.integers(axis, scalar=scalar))
 
     def narrow(self, name: str) -> str:
-        if not self._bfloat16:
-            return name
-        return self.op("Cast", name, into=f"{name}_bf16", to=element_type("bfloat16"))
+        if self._bfloat16 and name not in self._narrowed:
+            self._narrowed.add(name)
+            self.cast(name, "bfloat16", into=f"{name}_bf16")
+        return f"{name}_bf16" if self._bfloat16 else name
 
-    def output(self, name: str, rank: int) -> str:
+    def output(self, name: str, rank: int, integers: str | None = None) -> str:
         """Declare an output, and return the name that the next node should write to."""
         self.outputs.append(name)
-        self._outputs.append(self.value(name, [None] * rank))
-        if not self._bfloat16:
+        self._outputs.append(self.value(name, [None] * rank, integers))
+        if integers or not self._bfloat16:
             return name
         cast = ('"Cast"', [f"{name}_bf16"], [name])
         self._casts.append(call("helper.make_node", *cast, to=element_type("float32")))
         return f"{name}_bf16"
 
-    def final(self, name: str, rank: int) -> str:
+    def final(self, name: str, rank: int, integers: str | None = None) -> str:
         """As `output` for the next value of a state, or empty if nothing wants that."""
-        return self.output(final(name), rank) if final(name) in self.returned else ""
+        return self.output(final(name), rank, integers) if final(name) in self.returned else ""
 
     def weights(self, name: str, values: Array) -> str:
+        if name in self.fed:  # Two operators share them.
+            return self.narrow(name)
         if self.has(F.FED_WEIGHTS):
             self.fed[name] = self.typed(values)
             return self.narrow(self.input(name, list(values.shape)))
@@ -153,18 +164,70 @@ class OnnxGraph(Builder):
         parts = self.initial(state)
         if not self.carried and state.given is None:
             return [""] * len(parts)
-        if not self.carried and not self.has(F.FED_STATE):
-            return [self.narrow(self.constant(name, values)) for name, values in parts.items()]
-        if not self.carried:
-            self.fed |= parts
-        return [self.narrow(self.input(n, self._shape_of(state, v))) for n, v in parts.items()]
+        is_constant = not self.carried and not self.has(F.FED_STATE)
+        self.fed |= {} if is_constant or self.carried else parts
 
-    def _shape_of(self, state: State, part: Array) -> Dimensions:
+        def tensor(name: str, values: Array) -> str:
+            integers = self.integer_type(values)
+            if is_constant:
+                self.constant(name, values)
+            else:
+                self.input(name, self._shape_of(state, name, values), integers)
+            return name if integers else self.narrow(name)
+
+        return [*itertools.starmap(tensor, parts.items())]
+
+    def ports(self, state: State) -> tuple[list[str], list[str]]:
+        """The names of the state's parts, before and after. "" is zeros, or is not returned."""
+        held, parts = self.state(state), self.initial(state).items()
+        return held, [self.final(name, v.ndim, self.integer_type(v)) for name, v in parts]
+
+    def integer_type(self, part: Array) -> str | None:
+        """That of a part of a state, unless it has the model's own."""
+        return None if part.dtype == self.case.model.dtype.carrier else part.dtype.name
+
+    def _shape_of(self, state: State, name: str, part: Array) -> Dimensions:
         mixer = isinstance(state.block, Mixer)
         shape = self.declared(part.shape, batch=0) if mixer else self.declared(state.shape, batch=1)
-        if self.carried and state.block.grows:
-            shape[self.growing_axis(state)] = f"past{state.name[1:]}"
+        if self.carried and (growing := self.growing_axis(state, name)) is not None:
+            shape[growing] = f"past{state.name[1:]}"
+        if F.FORKED in features_of(self.case):
+            shape[0] = "rows"  # Those before the beams.
         return shape
+
+    def scalar(self, name: str, value: float) -> str:
+        """In the model's type."""
+        return self.narrow(self.constant(name, self.typed(np.array(value)).reshape(())))
+
+    def cast(self, tensor: str, dtype: str, into: str = "") -> str:
+        return self.op("Cast", tensor, into=into, to=element_type(dtype))
+
+    def sliced(self, tensor: str, start: int, end: int | str, axis: int, step: int = 1) -> str:
+        """`end` may be a tensor of one element."""
+        bounds = (b if isinstance(b, str) else self.integers(b) for b in (start, end, axis, step))
+        return self.op("Slice", tensor, *bounds)
+
+    def cache(self, state: State) -> Cache:
+        cache = super().cache(state)
+        if not self.has(F.GROUP_QUERY):
+            return attrs.evolve(
+                cache, has_origins=self.has(F.CACHE_INDIRECTION) and self.takes_beams
+            )
+        # It keeps no padding, so a padded cache's rows differ in length.
+        has_length = cache.has_length or (cache.has_tokens and self.carried)
+        step = self.int8_step if self.has(F.INT8_CACHE) else 0
+        return attrs.evolve(cache, has_length=has_length, has_tokens=False, step=step)
+
+    @functools.cached_property
+    def int8_step(self) -> float:
+        """The least power of two with which no key or value of the script is clipped."""
+        reference, largest = Reference(self.case, Exact()), 2.0**-20
+        for step in (Query(), *self.case.script):
+            reference.run(step)
+            held = reference.run(Query())
+            sizes = (abs(held[cache.name]).max(initial=0) for cache in self.case.model.caches)
+            largest = max(largest, *sizes)
+        return float(2 ** np.ceil(np.log2(min(largest, 1e30) / 120)))
 
     def zeros(self, like: Array, batch_axis: int, flow: str) -> str:
         """Zeros of that shape, with as many rows as the sequence `flow` has."""

@@ -1,152 +1,56 @@
-"""Attention, convolution and state-space blocks in ONNX. Sequences are [time, batch, width]."""
+"""The mixers in ONNX. Sequences are [time, batch, width]."""
 
 import functools
 
 import numpy as np
 
-from seqfuzz.oracles.backends.onnx.graph import CONTRIB, OnnxGraph, element_type
+from seqfuzz.oracles.backends.onnx.attention import AttentionWriter
+from seqfuzz.oracles.backends.onnx.graph import CONTRIB, OnnxGraph
 from seqfuzz.oracles.backends.onnx.loops import iterate
-from seqfuzz.strategies.arrays import Array
+from seqfuzz.oracles.stages.builder import no_code_for
+from seqfuzz.strategies.arrays import Shape
 from seqfuzz.strategies.blocks.attention import Attention
 from seqfuzz.strategies.blocks.convolution import Convolution
+from seqfuzz.strategies.blocks.linear_attention import KEY_EPSILON, LinearAttention
 from seqfuzz.strategies.blocks.protocol.block import Mixer
+from seqfuzz.strategies.blocks.selective_scan import SelectiveScan
 from seqfuzz.strategies.blocks.state_space import StateSpace
 from seqfuzz.strategies.data.case import State
 from seqfuzz.strategies.features import F
 
-_SWAP, _HEADS_FIRST = [1, 0, 2], [0, 2, 1, 3]
+_SWAP = [1, 0, 2]
 
 
 @functools.singledispatch
 def write_mixer(block: Mixer, graph: OnnxGraph, state: State, flow: str, result: str) -> None:
     """Write the nodes from the tensor `flow` to `result`, and to the state's next value."""
-    raise NotImplementedError(f"this builder has no code for {type(block).__name__}")
+    raise no_code_for(block)
 
 
 @write_mixer.register
 def _write_attention(
     block: Attention, graph: OnnxGraph, state: State, flow: str, result: str
 ) -> None:
-    y = _attention(graph, state.name[1:], block, flow, *_ports(graph, state))
-    graph.op("Transpose", y, into=result, perm=_SWAP)
+    AttentionWriter(graph, block, state, flow).write(result)
 
 
 @write_mixer.register
 def _write_convolution(
     block: Convolution, graph: OnnxGraph, state: State, flow: str, result: str
 ) -> None:
-    [held], [final] = _ports(graph, state)
+    [held], [final] = graph.ports(state)
     y = _convolution(graph, state, block, flow, held, final)
     graph.op("Transpose", y, into=result, perm=[2, 0, 1])
 
 
 @write_mixer.register
 def _write_scan(block: StateSpace, graph: OnnxGraph, state: State, flow: str, result: str) -> None:
-    [held], [final] = _ports(graph, state)
+    [held], [final] = graph.ports(state)
     start = held or graph.zeros(graph.initial(state)[state.name], 0, flow)
     end, y = _state_space(graph, state.name[1:], block, flow, start)
     if final:
         graph.op("Identity", end, into=final)
     graph.op("Identity", y, into=result)
-
-
-def _ports(graph: OnnxGraph, state: State) -> tuple[list[str], list[str]]:
-    """The names of the state's parts, before and after. "" is zeros, or is not returned."""
-    held = graph.state(state)
-    return held, [graph.final(name, part.ndim) for name, part in graph.initial(state).items()]
-
-
-def _attention(
-    graph: OnnxGraph, index: str, block: Attention, x: str, past: list[str], finals: list[str]
-) -> str:
-    """To [batch, time, width]."""
-
-    def project(name: str, weights: Array) -> str:
-        matrix = weights.reshape(-1, weights.shape[-1]).T
-        product = graph.op("MatMul", x, graph.weights(f"{name}{index}", matrix))
-        return graph.op("Transpose", product, perm=_SWAP)
-
-    def by_head(tensor: str, weights: Array, into: str = "") -> str:
-        split = graph.op("Reshape", tensor, graph.integers(0, 0, *weights.shape[:2]))
-        return graph.op("Transpose", split, into=into, perm=_HEADS_FIRST)
-
-    weights = (block.queries, block.keys, block.values)
-    qkv = [project(*named) for named in zip("QKV", weights, strict=True)]
-    if graph.takes_beams:
-        past = [graph.op("Gather", part, "beams") for part in past]
-    y, flat = graph.fresh("attended"), graph.has(F.FLAT_HEADS)
-    shared = {"scale": block.scale, "softcap": block.softcap}
-    if graph.has(F.GROUP_QUERY):
-        graph.needs_opset(1, CONTRIB)
-        presents = [name or graph.fresh("present") for name in finals]
-        return graph.node(
-            "GroupQueryAttention",
-            [*qkv, *past, *_total_lengths(graph, x, past[0])],
-            [y, *presents],
-            domain=CONTRIB,
-            num_heads=block.heads,
-            kv_num_heads=block.groups,
-            causal=None if block.causal else 0,
-            local_window_size=block.window,
-            **shared,
-        )
-    if not past[0]:  # The operator returns a cache only if it is given one.
-        for tensor, part, name in zip(qkv[1:], weights[1:], finals, strict=True):
-            if name:
-                by_head(tensor, part, name)
-    presents = [name or graph.fresh("present") for name in finals] if past[0] else []
-    masked = block.causal and graph.has(F.EXPLICIT_MASK)
-    window = None if masked or block.window is None else block.window - 1
-    graph.needs_opset(23 if window is None else 25)
-    graph.node(
-        "Attention",
-        [
-            *(qkv if flat else map(by_head, qkv, weights)),
-            _mask(graph, block, x, past[0]) if masked else "",
-            *past,
-        ],
-        [y, *presents],
-        is_causal=1 if block.causal and not masked else None,
-        left_window_size=window,
-        q_num_heads=block.heads if flat else None,
-        kv_num_heads=block.groups if flat else None,
-        **shared,
-    )
-    if flat:
-        return y
-    joined = graph.integers(0, 0, block.heads * block.value_size)
-    return graph.op("Reshape", graph.op("Transpose", y, perm=_HEADS_FIRST), joined)
-
-
-def _positions(graph: OnnxGraph, x: str, past: str) -> tuple[str, str]:
-    """How many positions the cache has, before and after this inference."""
-    before = graph.size(past, 2, scalar=True) if past else graph.integers(0, scalar=True)
-    return before, graph.op("Add", before, graph.size(x, 0, scalar=True))
-
-
-def _total_lengths(graph: OnnxGraph, x: str, past: str) -> list[str]:
-    total = _positions(graph, x, past)[1]
-    last = graph.op(
-        "Expand", graph.op("Sub", total, graph.integers(1, scalar=True)), graph.size(x, 1)
-    )
-    return [graph.op("Cast", tensor, to=element_type("int32")) for tensor in (last, total)]
-
-
-def _mask(graph: OnnxGraph, block: Attention, x: str, past: str) -> str:
-    op, (before, total) = graph.op, _positions(graph, x, past)
-    zero, one = (graph.integers(value, scalar=True) for value in (0, 1))
-    rows = op("Unsqueeze", op("Range", before, total, one), graph.integers(1))
-    distance = op("Sub", rows, op("Range", zero, total, one))
-    mask = op("GreaterOrEqual", distance, zero)
-    if block.window:
-        mask = op("And", mask, op("Less", distance, graph.integers(block.window, scalar=True)))
-    if not graph.has(F.ADDITIVE_MASK):
-        return mask
-    carrier = graph.case.model.dtype.carrier
-    added = (
-        graph.constant(n, np.array(v, carrier)) for n, v in (("shown", 0), ("hidden", -np.inf))
-    )
-    return graph.narrow(op("Where", mask, *added))
 
 
 def _convolution(
@@ -156,13 +60,14 @@ def _convolution(
     index, x = state.name[1:], graph.op("Transpose", flow, perm=[1, 2, 0])
     weights = [graph.weights(f"W{index}", block.taps)]
     weights.append("" if block.offset is None else graph.weights(f"B{index}", block.offset))
-    if block.depthwise and graph.has(F.FUSED_CONVOLUTION):
-        graph.needs_opset(1, CONTRIB)
+    contrib = graph.has(F.FUSED_CONVOLUTION)
+    if block.depthwise and block.stride == 1 and (contrib or graph.has(F.STANDARD_OPERATOR)):
+        graph.needs_opset(*((1, CONTRIB) if contrib else (29,)))
         return graph.node(
             "CausalConvWithState",
             [x, *weights, buffer],
             [graph.fresh("convolved"), final or graph.fresh("buffer")],
-            domain=CONTRIB,
+            domain=CONTRIB if contrib else None,
             dilation=block.dilation if block.dilation > 1 else None,
             activation="silu" if block.silu else None,
         )
@@ -177,6 +82,7 @@ def _convolution(
         x,
         *weights,
         dilations=[block.dilation],
+        strides=[block.stride] if block.stride > 1 else None,
         group=len(block.taps) if block.depthwise else None,
         pads=None if buffer else [block.history, 0],
     )
@@ -197,3 +103,144 @@ def _state_space(
 
     width = block.decay.shape[:1]
     return iterate(graph, step, [start, flow], [block.decay.shape, width, width])
+
+
+@write_mixer.register
+def _write_selective_scan(
+    block: SelectiveScan, graph: OnnxGraph, state: State, flow: str, result: str
+) -> None:
+    [held], [final] = graph.ports(state)
+    op, index, size = graph.op, state.name[1:], len(block.step)
+    stacked = graph.weights(f"W{index}", np.concatenate([block.step, block.drive, block.readout]).T)
+    rate = graph.weights(f"A{index}", -abs(block.rate))
+
+    def step(frame: str, states: list[str]) -> list[str]:
+        x, delta, drive, readout = _split(graph, frame, size, size, block.modes, block.modes)
+        x, delta = (op("Unsqueeze", part, graph.integers(2)) for part in (x, op("Softplus", delta)))
+        drive, readout = (op("Unsqueeze", part, graph.integers(1)) for part in (drive, readout))
+        kept = op("Mul", op("Exp", op("Mul", delta, rate)), states[0])
+        following = op("Add", kept, op("Mul", op("Mul", delta, x), drive))
+        return [
+            following,
+            op("ReduceSum", op("Mul", readout, following), graph.integers(2), keepdims=0),
+        ]
+
+    start = held or graph.zeros(graph.initial(state)[state.name], 0, flow)
+    frames = op("Concat", flow, op("MatMul", flow, stacked), axis=2)
+    sizes: list[Shape] = [block.rate.shape, (size,), (2 * size + 2 * block.modes,)]
+    end, y = iterate(graph, step, [start, frames], sizes)
+    if final:
+        op("Identity", end, into=final)
+    op("Identity", y, into=result)
+
+
+def _split(graph: OnnxGraph, tensor: str, *sizes: int) -> list[str]:
+    parts = [graph.fresh("part") for _ in sizes]
+    graph.node("Split", [tensor, graph.integers(*sizes)], parts, axis=-1)
+    return parts
+
+
+@write_mixer.register
+def _write_linear_attention(
+    block: LinearAttention, graph: OnnxGraph, state: State, flow: str, result: str
+) -> None:
+    [held], [final] = graph.ports(state)
+    op, (heads, keys, values), parts = graph.op, block.state_size, {}
+    for name, weights in block.projections.items():  # Each becomes [time, batch, head, size].
+        matrix = graph.weights(
+            name.upper() + state.name[1:], weights.reshape(-1, weights.shape[-1]).T
+        )
+        parts[name] = op(
+            "Reshape", op("MatMul", flow, matrix), graph.integers(0, 0, *weights.shape[:2])
+        )
+    if "g" in parts:
+        parts["g"] = op("Neg", op("Softplus", op("Neg", parts["g"])))
+    if "b" in parts:
+        squares = op("ReduceSum", op("Mul", parts["k"], parts["k"]), graph.integers(3))
+        length = op("Sqrt", op("Add", squares, graph.scalar("epsilon", KEY_EPSILON)))
+        parts |= {"k": op("Div", parts["k"], length), "b": op("Sigmoid", parts["b"])}
+    is_operator = any(
+        map(graph.has, (F.GATED_DELTA_NET, F.FUSED_LINEAR_ATTENTION, F.STANDARD_OPERATOR))
+    )
+    if not held and (graph.has(F.GATED_DELTA_NET) or not is_operator):
+        held = graph.zeros(graph.initial(state)[state.name], 0, flow)
+    start = held and op("Reshape", held, graph.integers(0, heads, keys, values))
+    write = _linear_operator if is_operator else _linear_scan
+    end, y = write(graph, block, parts, start)
+    if final:
+        op("Reshape", end, graph.integers(0, heads * keys, values), into=final)
+    op("Reshape", y, graph.integers(0, 0, heads * values), into=result)
+
+
+def _linear_operator(
+    graph: OnnxGraph, block: LinearAttention, parts: dict[str, str], start: str
+) -> list[str]:
+    op, heads, (y, end) = graph.op, len(block.keys), (graph.fresh("attended"), graph.fresh("state"))
+    is_standard = not (graph.has(F.GATED_DELTA_NET) or graph.has(F.FUSED_LINEAR_ATTENTION))
+    graph.needs_opset(*((29,) if is_standard else (1, CONTRIB)))
+    whole = "qkv" + "g" * block.has_key_gates if graph.has(F.GATED_DELTA_NET) else ""
+    given = {name: op("Transpose", part, perm=[1, 0, 2, 3]) for name, part in parts.items()}
+    q, k, v, decay, beta = (
+        given[name]
+        if name in whole
+        else op("Reshape", given[name], graph.integers(0, 0, -1))
+        if name in given
+        else ""
+        for name in "qkvgb"
+    )
+    if not whole:
+        graph.node(
+            "LinearAttention",
+            [q, k, v, start, decay, beta],
+            [y, end],
+            domain=None if is_standard else CONTRIB,
+            q_num_heads=heads,
+            kv_num_heads=heads,
+            update_rule=block.rule,
+        )
+        return [end, op("Transpose", y, perm=_SWAP)]
+    # Its state has the values before the keys, and is always float32.
+    by_value, dtype = [0, 1, 3, 2], graph.case.model.dtype.value
+    inputs = [
+        q,
+        k,
+        v,
+        "",
+        decay,
+        beta,
+        graph.cast(op("Transpose", start, perm=by_value), "float32"),
+    ]
+    graph.node("GatedDeltaNet", inputs, [y, end], domain=CONTRIB, update_rule=block.rule)
+    end = graph.cast(op("Transpose", end, perm=by_value), dtype)
+    return [end, op("Transpose", y, perm=[1, 0, 2, 3])]
+
+
+def _linear_scan(
+    graph: OnnxGraph, block: LinearAttention, parts: dict[str, str], start: str
+) -> list[str]:
+    op, (heads, keys, values) = graph.op, block.state_size
+    sizes = [weights.shape[1] for weights in block.projections.values()]
+    scale = graph.scalar(f"scale_{keys}", keys**-0.5)
+
+    def step(frame: str, states: list[str]) -> list[str]:
+        now, [following] = dict(zip(parts, _split(graph, frame, *sizes), strict=True)), states
+        columns = {
+            name: op("Unsqueeze", now[name], graph.integers(3)) for name in now if name in "qkg"
+        }
+
+        def read(name: str) -> str:
+            return op(
+                "ReduceSum", op("Mul", following, columns[name]), graph.integers(2), keepdims=0
+            )
+
+        if "g" in now:
+            following = op("Mul", following, op("Exp", columns["g"]))
+        update = op("Mul", now["b"], op("Sub", now["v"], read("k"))) if "b" in now else now["v"]
+        written = op("Mul", columns["k"], op("Unsqueeze", update, graph.integers(2)))
+        following = op("Add", following, written)
+        return [following, op("Mul", read("q"), scale)]
+
+    frames = op("Concat", *parts.values(), axis=3)
+    return iterate(
+        graph, step, [start, frames], [block.state_size, (heads, values), (heads, sum(sizes))]
+    )

@@ -2,14 +2,16 @@
 
 from __future__ import annotations
 
+import functools
 from typing import TYPE_CHECKING, Any
 
 import attrs
 
 from seqfuzz.oracles.backends import cuda
 from seqfuzz.oracles.backends.cuda import cuda_words
+from seqfuzz.oracles.backends.onnx.settings import Settings
 from seqfuzz.oracles.reference.interpreter import Tensors
-from seqfuzz.oracles.stages.builder import Builder
+from seqfuzz.oracles.stages.builder import Builder, call
 from seqfuzz.oracles.stages.runtime import Runtime
 from seqfuzz.oracles.stages.stage import Device, Stage, lacks, lacks_together
 from seqfuzz.strategies.features import F
@@ -20,11 +22,12 @@ if TYPE_CHECKING:
     import queue
     import tempfile
 
+    import numpy as np
     import onnxruntime as ort
 
 
-def on_cpu(model: Any, threads: int) -> Any:
-    options = ort.SessionOptions()
+def on_cpu(model: Any, threads: int, options: Any = None) -> Any:
+    options = options or ort.SessionOptions()
     options.intra_op_num_threads = threads
     options.add_session_config_entry("session.intra_op.allow_spinning", "0")
     return ort.InferenceSession(model.SerializeToString(), options, ["CPUExecutionProvider"])
@@ -35,19 +38,33 @@ def find_provider(name: str) -> None:
     assert name in built, f"this build has no {name}, only " + ", ".join(built)
 
 
-def on_provider(source: Any, name: str, threads: int) -> Any:
-    """`source` is a path, or a serialised model."""
+def on_provider(source: Any, name: str, threads: int, options: Any = None, **settings: str) -> Any:
+    """`source` is a path, or a serialised model. `settings` are the provider's options."""
     find_provider(name)
-    options, settings = ort.SessionOptions(), {}
+    options = options or ort.SessionOptions()
     options.intra_op_num_threads = threads
     if name == "CPUExecutionProvider":
         return ort.InferenceSession(source, options, [name])
     if name == "CUDAExecutionProvider":
         ort.preload_dlls()
-        settings["use_tf32"] = "0"
+        settings.setdefault("use_tf32", "0")
     proven = Proven(source, options, name, [(name, settings)])
-    assert settings.items() <= proven.loaded.get_provider_options()[name].items(), "TF32 is on"
+    in_effect = proven.loaded.get_provider_options().get(name, {})
+    assert in_effect.get("use_tf32") == settings.get("use_tf32"), "TF32 is on"
     return proven
+
+
+def precision_on(name: str, **settings: str) -> list[str]:
+    """No provider tells what it computes in, so a product shows how many bits it keeps."""
+    import onnx
+
+    text = '<ir_version: 8, opset_import: ["": 14]> g (float[2, 16] x) => (float[2, 16] y) '
+    probe = onnx.parser.parse_model(text + "{y = MatMul(x, w)}")
+    probe.graph.initializer.append(onnx.numpy_helper.from_array(np.eye(16, dtype="f4") * 2, "w"))
+    x = np.array([[1 + 2**-20], [1 + 2**-10]], "f4").repeat(16, axis=1)
+    [y] = on_provider(probe.SerializeToString(), name, 1, **settings).run(["y"], {"x": x})
+    single, half = (y == 2 * x).all(axis=1)
+    return ["f32" if single else "f16" if half else "bf16"]
 
 
 class Proven:
@@ -92,8 +109,9 @@ def computed_elsewhere(profile: str, provider: str) -> list[str]:
     return sorted(left) or ([] if used else ["the whole model"])
 
 
-def on_gpu(model: Any, threads: int) -> Any:
-    return on_provider(model.SerializeToString(), "CUDAExecutionProvider", threads)
+def on_gpu(model: Any, threads: int, options: Any = None, **settings: str) -> Any:
+    source = model.SerializeToString()
+    return on_provider(source, "CUDAExecutionProvider", threads, options, **settings)
 
 
 def find_gpu() -> str:
@@ -113,6 +131,31 @@ class Session:
         return dict(zip(names, self.loaded.run(names, feeds)))
 
 
+class InPlace:
+    """Each of the `shared` inputs is also where its next value goes."""
+
+    def __init__(self, loaded: Any, shared: list[str]) -> None:
+        self.loaded, self.shared = loaded, shared
+
+    def infer(self, feeds: Tensors) -> Tensors:
+        binding = self.loaded.io_binding()
+        given = {name: ort.OrtValue.ortvalue_from_numpy(x.copy()) for name, x in feeds.items()}
+        for name, value in given.items():
+            binding.bind_ortvalue_input(name, value)
+        names = [output.name for output in self.loaded.get_outputs()]
+        for name in names:
+            if name[: -len("_out")] in self.shared:
+                binding.bind_ortvalue_output(name, given[name[: -len("_out")]])
+            else:
+                binding.bind_output(name)
+        try:
+            self.loaded.run_with_iobinding(binding)
+        except RuntimeError:
+            self.loaded.run(names, feeds)  # If the binding is not the cause, this has other words.
+            raise
+        return dict(zip(names, (x.copy() for x in binding.copy_outputs_to_cpu())))
+
+
 class Awaited:
     def __init__(self, loaded: Any) -> None:
         self.loaded = loaded
@@ -127,9 +170,32 @@ class Awaited:
         return dict(zip(names, results))
 
 
-def open_session(builder: Builder, device: Device) -> str:
-    threads = 3 if builder.has(F.ASYNCHRONOUS) else 1  # run_async needs a pool of threads.
-    return f"loaded = on_{device.lower()}(model, threads={threads})\nsession = Session(loaded)"
+def open_session(builder: Builder, device: Device, provider: str = "") -> str:
+    settings = Settings.of(builder)
+    own = settings.for_provider
+    if own and device is Device.CPU and provider in ("", "CPUExecutionProvider"):
+        return f'raise NotImplementedError("seqfuzz knows no session option {min(own)}")'
+    place = ("on_provider", "model.SerializeToString()", repr(provider))
+    loading = call(
+        *(place if provider else (f"on_{device.lower()}", "model")),
+        settings.threads,
+        *["options=options"] * bool(settings.lines),
+        *[f"**{own}"] * bool(own),
+    )
+    lines = [*settings.lines, f"loaded = {loading}", another_session(builder, first=True)]
+    if provider not in ("", "CPUExecutionProvider", "CUDAExecutionProvider") or own:
+        measuring = call("precision_on", repr(provider or "CUDAExecutionProvider"), f"**{own}")
+        lines.append(f'seen = dict.fromkeys(["precision", "sums"], {measuring})')
+    return "\n".join(lines)
+
+
+def another_session(builder: Builder, first: bool = False) -> str:
+    if builder.has(F.SHARED_BUFFER):
+        shared = [name for name in builder.all_initial if name.startswith(("key", "value"))]
+        return f"session = {call('InPlace', 'loaded', shared)}"
+    return (
+        f"session = {'Awaited' if builder.has(F.ASYNCHRONOUS) and not first else 'Session'}(loaded)"
+    )
 
 
 RUNTIME = Runtime(
@@ -145,27 +211,46 @@ RUNTIME = Runtime(
                 device=Device.GPU,
             ),
         ),
-        switches=(F.THREADS, F.ASYNCHRONOUS),
+        switches=(F.THREADS, F.ASYNCHRONOUS, F.MORE_THREADS, F.UNOPTIMISED),
         environment=(("ORT_DISABLE_TELEMETRY", "1"),),
     ),
     open=open_session,
-    another=lambda b: f"session = {'Awaited' if b.has(F.ASYNCHRONOUS) else 'Session'}(loaded)",
-    reopen=lambda _: "session = Session(loaded)",
+    another=another_session,
+    settings_of="onnxruntime",
+    reopen=lambda builder: "" if builder.case.settings else "session = Session(loaded)",
 )
 # Where the graph is written directly. An exporter transposes a batch-first model instead.
 NO_LAYOUT = lacks("ONNX Runtime refuses layout=1", F.BATCH_FIRST)
 _ONE_ROW = "GroupQueryAttention takes several steps on top of a cache only for a batch of 1"
-GROUP_QUERY_LIMITS = tuple(
-    limit
-    for chunks in (F.CHUNKED, F.STREAMING, F.THREADS, F.ASYNCHRONOUS)
-    for limit in lacks_together(_ONE_ROW, F.GROUP_QUERY, F.BATCHED, chunks)
+# Its `query_seqlens` lifts that for a causal one, and is written where the script needs it.
+GROUP_QUERY_LIMITS = (
+    *lacks_together(_ONE_ROW, F.GROUP_QUERY, F.BATCHED, F.CHUNKED, F.NON_CAUSAL),
+    *lacks_together(_ONE_ROW, F.GROUP_QUERY, F.ATTENTION_MASK, F.NON_CAUSAL),
+    *(
+        limit
+        for chunks in (F.STREAMING, F.THREADS, F.ASYNCHRONOUS)
+        for limit in lacks_together(_ONE_ROW, F.GROUP_QUERY, F.BATCHED, chunks)
+    ),
 )
+ONLY_PLAIN_SESSIONS = (F.ASYNCHRONOUS, F.SHARED_BUFFER)  # Not for one that is `Proven`.
+ATTENTION_OPERATORS = (F.GROUP_QUERY, F.PACKED_QKV, F.MULTI_HEAD, F.CONTRIB_ROTARY)
 FROM_ONNX = attrs.evolve(
     RUNTIME,
     stage=attrs.evolve(
         RUNTIME.stage,
-        limits=(*NO_LAYOUT, *GROUP_QUERY_LIMITS, *RUNTIME.stage.limits),
-        switches=(*RUNTIME.stage.switches, F.GROUP_QUERY, F.FUSED_CONVOLUTION),
+        limits=(
+            *(*NO_LAYOUT, *GROUP_QUERY_LIMITS, *RUNTIME.stage.limits),
+            *lacks("seqfuzz binds buffers only on the CPU", F.SHARED_BUFFER, device=Device.GPU),
+            *lacks_together(
+                "MultiHeadAttention has one past length for all rows",
+                *(F.MULTI_HEAD, F.FIXED_CACHE, F.ATTENTION_MASK),
+            ),
+        ),
+        switches=(
+            *(*RUNTIME.stage.switches, *ATTENTION_OPERATORS, F.FUSED_CONVOLUTION),
+            *(F.SHARED_BUFFER, F.CACHE_INDIRECTION, F.INT8_CACHE),
+            *(F.FUSED_LINEAR_ATTENTION, F.GATED_DELTA_NET),
+        ),
     ),
 )
 
@@ -181,8 +266,8 @@ def device_of(provider: str) -> Device:
 
 def on_named(runtime: Runtime, provider: str) -> Runtime:
     """The runtime on any execution provider."""
-    loading = f'loaded = on_provider({{}}, "{provider}", threads=1)\nsession = Session(loaded)'
-    switches = tuple(f for f in runtime.stage.switches if f is not F.ASYNCHRONOUS)
+    loading = f'loaded = on_provider(path, "{provider}", threads=1)\nsession = Session(loaded)'
+    switches = tuple(f for f in runtime.stage.switches if f not in ONLY_PLAIN_SESSIONS)
     is_cuda = provider == "CUDAExecutionProvider"
     limits = tuple(limit for limit in runtime.stage.limits if is_cuda or limit.device is None)
     return attrs.evolve(
@@ -191,7 +276,8 @@ def on_named(runtime: Runtime, provider: str) -> Runtime:
         find_gpu="find_gpu()" if is_cuda else f'"the device of {provider}"',
         needs_cuda=is_cuda,
         half_arithmetic=True,
-        open=lambda *_: loading.format("model.SerializeToString()"),
+        open=functools.partial(open_session, provider=provider),
+        reopen=None,
         presence=f'find_provider("{provider}")',
-        open_user_model=loading.format("path"),
+        open_user_model=loading,
     )

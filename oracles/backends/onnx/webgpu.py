@@ -43,6 +43,7 @@ def find_webgpu() -> str:
     return name
 
 
+_CPU_SETTINGS = (*onnxruntime.ONLY_PLAIN_SESSIONS, F.MORE_THREADS, F.UNOPTIMISED)
 _LEFT = "the WebGPU provider leaves this to the CPU"
 
 
@@ -59,7 +60,7 @@ def _on_webgpu(on_cpu: Runtime, *loops: Feature) -> Runtime:
         ),
         # One refusal comes wrapped in other words when loading than when running.
         cause=r"(?:.*\.(?:cc|h):\d+ .*?\)(?: const)? )?(.+)",
-        switches=tuple(f for f in on_cpu.stage.switches if f is not F.ASYNCHRONOUS),
+        switches=tuple(f for f in on_cpu.stage.switches if f not in _CPU_SETTINGS),
     )
     return attrs.evolve(
         on_cpu,
@@ -67,6 +68,7 @@ def _on_webgpu(on_cpu: Runtime, *loops: Feature) -> Runtime:
         open=lambda *_: "loaded = on_webgpu(model.SerializeToString())\nsession = Session(loaded)",
         find_gpu="find_webgpu()",
         needs_cuda=False,
+        settings_of="",
         device=Device.GPU,
         on_cpu=on_cpu,
         half_arithmetic=True,
@@ -74,4 +76,5 @@ def _on_webgpu(on_cpu: Runtime, *loops: Feature) -> Runtime:
 
 
 RUNTIME = _on_webgpu(onnxruntime.RUNTIME)
-FROM_ONNX = _on_webgpu(onnxruntime.FROM_ONNX, F.LOOP, F.SCAN, F.STATE_SPACE)  # Exporters unroll.
+# Exporters unroll their loops.
+FROM_ONNX = _on_webgpu(onnxruntime.FROM_ONNX, F.LOOP, F.SCAN, F.STATE_SPACE, F.SELECTIVE_SCAN)

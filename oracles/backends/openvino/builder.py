@@ -9,14 +9,18 @@ from seqfuzz.oracles.backends.openvino.graph import OpenVinoGraph
 from seqfuzz.oracles.backends.openvino.mixers import loop_kind, write_mixer
 from seqfuzz.oracles.reference.interpreter import Tensors
 from seqfuzz.oracles.stages.builder import (
+    FIXED_CACHES,
     GENERAL_OPERATIONS,
+    SERVING,
     call,
     mapping,
+    no_code_for,
     registered,
     stack_gates,
 )
 from seqfuzz.oracles.stages.stage import Stage, lacks, lacks_together
 from seqfuzz.strategies.arrays import Array
+from seqfuzz.strategies.blocks.attention import Attention
 from seqfuzz.strategies.blocks.embedding import Embedding
 from seqfuzz.strategies.blocks.linear import Linear
 from seqfuzz.strategies.blocks.memory import Memory, Topology
@@ -48,13 +52,14 @@ class OpenVinoBuilder(OpenVinoGraph):
             *lacks("ScaledDotProductAttention has no such input", F.SOFTCAP),
             *lacks_together(_CONSTANT_BODY, F.FED_WEIGHTS, F.LOOPED),
             *lacks_together(_CONSTANT_BODY, F.FED_WEIGHTS, F.STATE_SPACE),
+            *lacks_together(_CONSTANT_BODY, F.FED_WEIGHTS, F.SELECTIVE_SCAN),
         ),
         switches=(
             *(F.DYNAMIC_TIME, F.DYNAMIC_BATCH, F.CONSTANT_LENGTHS, F.FED_STATE, F.FED_WEIGHTS),
             *(F.FED_INITIALISER, F.COMPUTED_INITIALISER, F.SCAN, F.LOOP),
-            *(F.BOOLEAN_MASK, F.ADDITIVE_MASK),
+            *(F.BOOLEAN_MASK, F.ADDITIVE_MASK, *FIXED_CACHES),
         ),
-        offers=(*registered(write_mixer), *GENERAL_OPERATIONS),
+        offers=(*registered(write_mixer), *GENERAL_OPERATIONS, *SERVING),
         sources=(openvino_loops.__file__,),
     )
     imports = ("import openvino as ov", "import openvino.opset13 as ops")
@@ -77,6 +82,7 @@ class OpenVinoBuilder(OpenVinoGraph):
             self._lengths(batch=shape[0])
         if self.takes_beams:
             self.parameter("beams", shape[:1], "np.int32")
+        self._serving_inputs(shape)
         self._flows: list[str] = []
         for index, block, given in model.walk():
             if self.swaps_before(index):
@@ -84,6 +90,10 @@ class OpenVinoBuilder(OpenVinoGraph):
             self._flows.append(flow)
             if isinstance(block, Memory):
                 flow = self._memory(model.state_of(index), block, flow)
+            elif isinstance(block, Attention):
+                flow = self.bind(
+                    f"x{index + 1}", self.attention(block, model.state_of(index), flow)
+                )
             elif isinstance(block, Mixer):
                 flow = self.bind(
                     f"x{index + 1}", write_mixer(block, self, model.state_of(index), flow)
@@ -116,6 +126,13 @@ class OpenVinoBuilder(OpenVinoGraph):
             return {name: split.swapaxes(1, 2)}
         return {name: values}
 
+    def attention(self, block: Attention, state: State, flow: str) -> str:
+        return write_mixer(block, self, state, flow)
+
+    def _serving_inputs(self, shape: list[int]) -> None:
+        if self.case.has_attention_mask:
+            self.parameter("attention_mask", shape[:2], "np.int32")
+
     def _lengths(self, batch: int) -> None:
         """Bind `lengths`, which the operations require even when nothing is padded."""
         given = next((infer.lengths for infer in self.case.infers), None)
@@ -131,7 +148,7 @@ class OpenVinoBuilder(OpenVinoGraph):
     def _memory(self, state: State, block: Memory, flow: str) -> str:
         [held] = self.read(state)
         if block.topology is Topology.GROW:
-            axis = self.growing_axis(state)
+            axis = int(self.batch_first)
             self.assign(state.name, f"ops.concat([{held}, {flow}], {axis})")
             total = f"ops.add({flow}, ops.reduce_sum({held}, {axis}, True))"
             return self.bind(f"sum{state.name[1:]}", total)
@@ -161,14 +178,12 @@ class OpenVinoBuilder(OpenVinoGraph):
                 return scaled if shift is None else f"ops.add({scaled}, {weights('B', shift)})"
             case Residual(span):
                 return f"ops.add({flow}, {self._flows[index - span]})"
-        raise NotImplementedError(f"this builder has no code for {type(block).__name__}")
+        raise no_code_for(block)
 
     def _normalised(self, block: Normalisation, flow: str, rank: int) -> str:
         if not block.rms:
             return f'ops.mvn({flow}, [{rank - 1}], True, {block.epsilon}, "inside_sqrt")'
-        mean = f"ops.reduce_mean(ops.power({flow}, {self.scalar(2)}), [-1], True)"
-        root = f"ops.sqrt(ops.add({mean}, {self.scalar(block.epsilon)}))"
-        return f"ops.multiply({flow}, ops.power({root}, {self.scalar(-1)}))"
+        return self.rms_normalised(flow, block.epsilon)
 
     def _recurrent(self, index: int, layer: Recurrent, flow: str) -> str:
         names = [f"{name}{index}" for name in layer.initial]

@@ -102,7 +102,7 @@ LOW_LATENCY = Converter(
             *lacks(
                 "the model is fed one time step at a time",
                 *(F.BACKWARD, F.PADDING, F.MEMORY, F.RESHAPING, F.BATCH_FIRST),
-                *(F.ATTENTION, F.CONVOLUTION),
+                *(F.ATTENTION, F.CONVOLUTION, F.LINEAR_ATTENTION),
                 *(F.MISSING_INPUT, F.MISNAMED_INPUT),
             ),
             *lacks("LowLatency2 starts every state from zero", F.INITIAL_STATE),

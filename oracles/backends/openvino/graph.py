@@ -34,39 +34,47 @@ class OpenVinoGraph(Builder):
         number = "-np.inf" if value == float("-inf") else value
         return self.narrow(f"np.array({number}, {self.type})")
 
+    def rms_normalised(self, flow: str, epsilon: float) -> str:
+        mean = f"ops.reduce_mean(ops.power({flow}, {self.scalar(2)}), [-1], True)"
+        root = f"ops.sqrt(ops.add({mean}, {self.scalar(epsilon)}))"
+        return f"ops.multiply({flow}, ops.power({root}, {self.scalar(-1)}))"
+
     def weights(self, name: str, values: Array) -> str:
-        return self.narrow(self._values(name, values, self.has(F.FED_WEIGHTS)))
+        return self.narrow(self._values(name, self.typed(values), self.has(F.FED_WEIGHTS)))
 
     def _values(self, name: str, values: Array, fed: bool) -> str:
-        if not fed:
-            return self.array(name, values)
-        self.fed[name] = self.typed(values)
-        return self.parameter(name, list(values.shape), self.type)
+        (self.fed if fed else self.arrays)[name] = values
+        return self.parameter(name, list(values.shape), f"np.{values.dtype}") if fed else name
 
     def read(self, state: State) -> list[str]:
         """The value of each part of the state, at the start of an inference."""
-        return [self.narrow(self._read(state, *part)) for part in self.initial(state).items()]
+        parts = self.initial(state).items()
+        read = ((self._read(state, name, values), values) for name, values in parts)
+        return [code if self._is_count(values) else self.narrow(code) for code, values in read]
+
+    def _is_count(self, part: Array) -> bool:
+        return bool(part.dtype != self.case.model.dtype.carrier)
 
     def _read(self, state: State, name: str, initial: Array) -> str:
         if not self.has(F.STATEFUL):
             if state.given is None and self.has(F.DYNAMIC_BATCH):
                 return self.bind(name, self._zeros(initial))
             return self._values(name, initial, fed=self.has(F.FED_STATE))
-        shape, given = list(initial.shape), []
+        shape, given, dtype = list(initial.shape), [], f"np.{initial.dtype}"
         if state.given is not None:
             given = [self._initialiser(f"{name}_initial", initial)]
-        if state.block.grows:
-            shape[self.growing_axis(state)] = -1
-            zeros = f"np.zeros({initial.shape}, {self.type})"
+        if (growing := self.growing_axis(state, name)) is not None:
+            shape[growing] = -1
+            zeros = f"np.zeros({initial.shape}, {dtype})"
             if self.has(F.DYNAMIC_BATCH) and not isinstance(state.block, Memory):
                 shape[0], zeros = -1, self._zeros(initial)
             given = given or [zeros]
         declared = f"ov.PartialShape({shape})"
-        return self.bind(name, call("ops.read_value", *given, repr(name), self.type, declared))
+        return self.bind(name, call("ops.read_value", *given, repr(name), dtype, declared))
 
     def _zeros(self, like: Array) -> str:
         shape = f"ops.concat([batch, np.int32({list(like.shape[1:])})], 0)"
-        return f"ops.broadcast(np.zeros((), {self.type}), {shape})"
+        return f"ops.broadcast(np.zeros((), np.{like.dtype}), {shape})"
 
     def _initialiser(self, name: str, initial: Array) -> str:
         if self.has(F.COMPUTED_INITIALISER):

@@ -1,16 +1,17 @@
-"""Attention, convolution and state-space blocks in OpenVINO. Sequences are [batch, time, width].
-
-Attention is spelled as by OpenVINO's exporters, so that the CPU plugin fuses it with its cache.
-"""
+"""The mixers in OpenVINO. Sequences are [batch, time, width]."""
 
 import functools
 
+import numpy as np
+
+from seqfuzz.oracles.backends.openvino.attention import AttentionWriter
 from seqfuzz.oracles.backends.openvino.graph import OpenVinoGraph
-from seqfuzz.oracles.stages.builder import call
-from seqfuzz.strategies.arrays import Array
+from seqfuzz.oracles.stages.builder import no_code_for
 from seqfuzz.strategies.blocks.attention import Attention
 from seqfuzz.strategies.blocks.convolution import Convolution
+from seqfuzz.strategies.blocks.linear_attention import KEY_EPSILON, LinearAttention
 from seqfuzz.strategies.blocks.protocol.block import Mixer
+from seqfuzz.strategies.blocks.selective_scan import SelectiveScan
 from seqfuzz.strategies.blocks.state_space import StateSpace
 from seqfuzz.strategies.data.case import State
 from seqfuzz.strategies.features import F
@@ -19,7 +20,7 @@ from seqfuzz.strategies.features import F
 @functools.singledispatch
 def write_mixer(block: Mixer, graph: OpenVinoGraph, state: State, flow: str) -> str:
     """Return the code of the output."""
-    raise NotImplementedError(f"this builder has no code for {type(block).__name__}")
+    raise no_code_for(block)
 
 
 def loop_kind(graph: OpenVinoGraph) -> str:
@@ -29,54 +30,7 @@ def loop_kind(graph: OpenVinoGraph) -> str:
 
 @write_mixer.register
 def _attention(block: Attention, graph: OpenVinoGraph, state: State, flow: str) -> str:
-    index = state.name[1:]
-
-    def project(name: str, weights: Array) -> str:
-        matrix = graph.weights(f"W{name}{index}", weights.reshape(-1, weights.shape[-1]))
-        product = f"ops.matmul({flow}, {matrix}, False, True)"
-        split = f"ops.reshape({product}, {[0, 0, *weights.shape[:2]]}, True)"
-        return graph.bind(f"{name}{index}", f"ops.transpose({split}, [0, 2, 1, 3])")
-
-    queries, *fresh = map(project, "qkv", (block.queries, block.keys, block.values))
-    cached = graph.has(F.STATEFUL) or state.given is not None
-    pasts = graph.read(state) if cached else ["", ""]
-    inputs = [queries]
-    sizes = (block.key_size, block.value_size)
-    for name, past, cache, size in zip(graph.initial(state), pasts, fresh, sizes, strict=True):
-        if past:
-            past = f"ops.gather({past}, beams, 0)" if graph.takes_beams else past
-            cache = graph.bind(f"all_{name}", f"ops.concat([{past}, {cache}], 2)")
-        graph.assign(name, graph.widen(cache))
-        if block.heads > block.groups:
-            copies = [1, 1, block.heads // block.groups, 1, 1]
-            wide = f'ops.broadcast(ops.unsqueeze({cache}, 2), {copies}, None, "BIDIRECTIONAL")'
-            shape = [0, block.heads, -1, size]
-            cache = graph.bind(f"shared_{name}", f"ops.reshape({wide}, {shape}, True)")
-        inputs.append(cache)
-    # `causal` aligns the first query with the first key, which is wrong once there is a past.
-    masked = block.causal and bool(cached or block.window or graph.has(F.EXPLICIT_MASK))
-    inputs.append(_mask(graph, index, block, queries, pasts[0]) if masked else "None")
-    inputs += [graph.scalar(block.scale)] if block.scale else []
-    causal = (block.causal and not masked) or None
-    y = graph.bind(f"y{index}", call("ops.scaled_dot_product_attention", *inputs, causal=causal))
-    width = block.heads * block.value_size
-    return f"ops.reshape(ops.transpose({y}, [0, 2, 1, 3]), [0, 0, {width}], True)"
-
-
-def _mask(graph: OpenVinoGraph, index: str, block: Attention, queries: str, past: str) -> str:
-    past = f"ops.gather(ops.shape_of({past}), 2, 0)" if past else "np.int64(0)"
-    graph.lines += [
-        f"before = {past}",
-        f"total = ops.add(ops.gather(ops.shape_of({queries}), 2, 0), before)",
-        'rows = ops.unsqueeze(ops.range(before, total, np.int64(1), "i64"), 1)',
-        'distance = ops.subtract(rows, ops.range(np.int64(0), total, np.int64(1), "i64"))',
-    ]
-    mask = "ops.greater_equal(distance, np.int64(0))"
-    if block.window:
-        mask = f"ops.logical_and({mask}, ops.less(distance, np.int64({block.window})))"
-    if graph.has(F.ADDITIVE_MASK):
-        mask = f"ops.select({mask}, {graph.scalar(0)}, {graph.scalar(float('-inf'))})"
-    return graph.bind(f"mask{index}", f"ops.unsqueeze({mask}, [0, 1])")
+    return AttentionWriter(graph, block, state, flow).write()
 
 
 @write_mixer.register
@@ -88,7 +42,7 @@ def _convolution(block: Convolution, graph: OpenVinoGraph, state: State, flow: s
     kind, taps = "convolution", block.taps
     if block.depthwise:
         kind, taps = "group_convolution", taps[:, None]
-    settings = f"[1], [0], [0], [{block.dilation}]"
+    settings = f"[{block.stride}], [0], [0], [{block.dilation}]"
     y = f"ops.{kind}({x}, {graph.weights(f'W{index}', taps)}, {settings})"
     if block.offset is not None:
         y = f"ops.add({y}, {graph.weights(f'B{index}', block.offset[None, :, None])})"
@@ -110,4 +64,58 @@ def _state_space(block: StateSpace, graph: OpenVinoGraph, state: State, flow: st
         f"end{index}, y{index} = {loop_kind(graph)}(step{index}, {flow}, [{start}], False)",
     ]
     graph.assign(state.name, f"ops.convert(end{index}, {graph.type})")
+    return f"y{index}"
+
+
+@write_mixer.register
+def _selective_scan(block: SelectiveScan, graph: OpenVinoGraph, state: State, flow: str) -> str:
+    index, [start], size = state.name[1:], graph.read(state), len(block.step)
+    stacked = graph.weights(f"W{index}", np.concatenate([block.step, block.drive, block.readout]))
+    rate, sizes = graph.weights(f"A{index}", -abs(block.rate)), [size, size, *[block.modes] * 2]
+    graph.lines += [
+        f"def step{index}(frame, s):",
+        f"    x, d, drive, readout = ops.variadic_split(frame, 1, {sizes}).outputs()",
+        "    x, d = ops.unsqueeze(x, 2), ops.unsqueeze(ops.softplus(d), 2)",
+        f"    s = ops.multiply(s, ops.exp(ops.multiply(d, {rate})))",
+        "    s = ops.add(s, ops.multiply(ops.multiply(d, x), ops.unsqueeze(drive, 1)))",
+        "    return s, ops.reduce_sum(ops.multiply(s, ops.unsqueeze(readout, 1)), 2)",
+        f"frames = ops.concat([{flow}, ops.matmul({flow}, {stacked}, False, True)], 2)",
+        f"end{index}, y{index} = {loop_kind(graph)}(step{index}, frames, [{start}], False)",
+    ]
+    graph.assign(state.name, f"ops.convert(end{index}, {graph.type})")
+    return f"y{index}"
+
+
+@write_mixer.register
+def _linear_attention(block: LinearAttention, graph: OpenVinoGraph, state: State, flow: str) -> str:
+    index, [start], (heads, keys, values) = state.name[1:], graph.read(state), block.state_size
+    stacked = np.concatenate(list(block.projections.values()), axis=1)
+    matrix = graph.weights(f"W{index}", stacked.reshape(-1, stacked.shape[-1]))
+    sizes = [weights.shape[1] for weights in block.projections.values()]
+    body = [
+        f"frame = ops.reshape(frame, [0, {heads}, {sum(sizes)}, 1], True)",
+        f"{', '.join(block.projections)} = ops.variadic_split(frame, 2, {sizes}).outputs()",
+        "v = ops.transpose(v, [0, 1, 3, 2])",
+    ]
+    if block.gates is not None:
+        body.append("s = ops.multiply(s, ops.sigmoid(g))")
+    if block.rates is not None:
+        body += [
+            f'k = ops.normalize_l2(k, [2], {KEY_EPSILON}, "add")',
+            "v = ops.multiply(ops.sigmoid(b), ops.subtract(v, ops.matmul(k, s, True, False)))",
+        ]
+    body += [
+        "s = ops.add(s, ops.multiply(k, v))",
+        f"y = ops.multiply(ops.matmul(q, s, True, False), {graph.scalar(keys**-0.5)})",
+        f"return s, ops.reshape(y, [0, {heads * values}], True)",
+    ]
+    graph.lines += [
+        f"def step{index}(frame, s):",
+        *(f"    {line}" for line in body),
+        f"frames = ops.matmul({flow}, {matrix}, False, True)",
+        f"start = ops.reshape({start}, [0, {heads}, {keys}, {values}], True)",
+        f"end, y{index} = {loop_kind(graph)}(step{index}, frames, [start], False)",
+        f"end{index} = ops.reshape(end, [0, {heads * keys}, {values}], True)",
+    ]
+    graph.assign(state.name, graph.widen(f"end{index}"))
     return f"y{index}"

@@ -7,32 +7,52 @@ from typing import TYPE_CHECKING, Any, Callable
 
 import attrs
 
-from seqfuzz.oracles.backends.onnx.onnxruntime import GROUP_QUERY_LIMITS
+from seqfuzz.oracles.backends.onnx.onnxruntime import ATTENTION_OPERATORS, GROUP_QUERY_LIMITS
+from seqfuzz.oracles.backends.openvino.settings import SETTINGS, may_round_more, properties
 from seqfuzz.oracles.reference.interpreter import Tensors
 from seqfuzz.oracles.stages.builder import Builder, call
 from seqfuzz.oracles.stages.kernels import AVX2, SSE41
 from seqfuzz.oracles.stages.runtime import Runtime
 from seqfuzz.oracles.stages.stage import Device, Stage, lacks, lacks_together
 from seqfuzz.strategies.arrays import Array
-from seqfuzz.strategies.data.traits import features_of
 from seqfuzz.strategies.features import FUNCTIONS, F
 
 if TYPE_CHECKING:
     import openvino as ov
 
 
-def on_cpu(model: Any, more: dict[str, Any]) -> Any:
-    # With a single thread, OpenVINO swallows errors and returns stale data.
-    config = {"INFERENCE_PRECISION_HINT": "f32", "INFERENCE_NUM_THREADS": 2}
-    return ov.Core().compile_model(model, "CPU", {**config, "ENABLE_CPU_PINNING": False, **more})
+def on_cpu(model: Any, config: dict[str, Any]) -> Any:
+    return ov.Core().compile_model(model, "CPU", config)
 
 
-def on_gpu(model: Any, more: dict[str, Any]) -> Any:
-    compiled = ov.Core().compile_model(model, "GPU", {"INFERENCE_PRECISION_HINT": "f32", **more})
+def on_gpu(model: Any, config: dict[str, Any]) -> Any:
+    compiled = ov.Core().compile_model(model, "GPU", config)
     devices = compiled.get_property("EXECUTION_DEVICES")
     assert "GPU" in str(devices) and "CPU" not in str(devices), f"it would run on {devices}"
-    assert compiled.get_property("INFERENCE_PRECISION_HINT") == ov.Type.f32, "not in float32"
+    if config.get("INFERENCE_PRECISION_HINT") == "f32":
+        assert compiled.get_property("INFERENCE_PRECISION_HINT") == ov.Type.f32, "not in float32"
     return compiled
+
+
+def in_effect(compiled: Any) -> dict[str, list[Any]]:
+    """A default depends on the device, and only a kernel that holds a cache rounds it."""
+    known = compiled.get_property("SUPPORTED_PROPERTIES")
+    precision = compiled.get_property("INFERENCE_PRECISION_HINT").to_string()
+    on_cpu = "CPU" in str(compiled.get_property("EXECUTION_DEVICES"))
+    said = {"precision": [precision]} if on_cpu else {"precision": [precision], "sums": [precision]}
+    kinds = {}
+    for node in compiled.get_runtime_model().get_ordered_ops():
+        info = node.get_rt_info()
+        kind = kinds[node.name] = info["layerType"].astype(str) if "layerType" in info else ""
+        feeding = [kinds[port.get_node().name] for port in node.input_values()]
+        fused = kind == "ScaledDotProductAttention" and "MemoryInput" in feeding
+        if fused or kind.lower().replace("_", "") in ("pagedattention", "kvcache"):
+            names = [n for n in ("KEY_CACHE_PRECISION", "VALUE_CACHE_PRECISION") if n in known]
+            types = (compiled.get_property(name) for name in names or ["KV_CACHE_PRECISION"])
+            said["cache precision"] = sorted({dtype.to_string() for dtype in types})
+            groups = [compiled.get_property(n) for n in known if n.endswith("CACHE_GROUP_SIZE")]
+            said["cache group"] = [max(groups) if groups and all(groups) else 0]
+    return said
 
 
 def find_gpu(device: str = "GPU") -> str:
@@ -54,13 +74,12 @@ def find_device(name: str) -> None:
     assert found, f"OpenVINO has no device {name}, only " + ", ".join(devices)
 
 
-def on_device(model: Any, name: str, more: dict[str, Any]) -> Any:
+def on_device(model: Any, name: str, config: dict[str, Any]) -> Any:
     if name == "CPU":
-        return on_cpu(model, more)
-    core, config = ov.Core(), {"INFERENCE_PRECISION_HINT": "f32", **more}
-    if "FP32" not in core.get_property(name, "OPTIMIZATION_CAPABILITIES"):
-        if any(port.element_type == ov.Type.f32 for port in model.outputs):
-            raise NotImplementedError(f"{name} does not compute in float32")
+        return on_cpu(model, config)
+    core = ov.Core()
+    has_float32 = "FP32" in core.get_property(name, "OPTIMIZATION_CAPABILITIES")
+    if not has_float32 and config.get("INFERENCE_PRECISION_HINT") == "f32":
         del config["INFERENCE_PRECISION_HINT"]
     known = core.get_property(name, "SUPPORTED_PROPERTIES")
     compiled = core.compile_model(model, name, {key: config[key] for key in config if key in known})
@@ -108,16 +127,16 @@ def awaited(request: Any, feeds: Tensors) -> Any:
     return request.results
 
 
+_ASKING = "seen = in_effect(compiled)\n"
+
+
 def open_session(builder: Builder, device: Device, model: str = "model", named: str = "") -> str:
-    more: dict[str, object] = {}
-    if F.ATTENTION in features_of(builder.case):
-        more["KV_CACHE_PRECISION"] = "f32"  # The default is u8.
-    if builder.has(F.THREADS) or builder.has(F.ASYNCHRONOUS):
-        more |= {"NUM_STREAMS": "2"} | (
-            {"INFERENCE_NUM_THREADS": 4} if device is Device.CPU else {}
-        )
     place = ("on_device", model, repr(named)) if named else (f"on_{device.lower()}", model)
-    compiling = f"compiled = {call(*place, more)}\n"
+    elsewhere = named not in ("", "CPU")
+    compiling = (
+        f"compiled = {call(*place, properties(builder, Device.OTHER if elsewhere else device))}\n"
+    )
+    compiling += _ASKING * (may_round_more(builder) or elsewhere)
     if builder.has(F.COMPILED_MODEL):
         # Unlike a request, a CompiledModel shares its inputs unless it is told not to.
         copying = "lambda feeds, compiled=compiled: compiled(feeds, share_inputs=False)"
@@ -131,6 +150,11 @@ def first_request(builder: Builder) -> str:
         return ""  # It keeps one request of its own, with the last script's state.
     sharing = "lambda feeds, request=request: request.infer(feeds, share_inputs=True)"
     return _on_new_request(builder, sharing if builder.has(F.SHARED_INPUTS) else "request.infer")
+
+
+def reopen(builder: Builder) -> str:
+    request = first_request(builder)
+    return request and _ASKING * may_round_more(builder) + request
 
 
 def another_session(builder: Builder) -> str:
@@ -168,14 +192,19 @@ RUNTIME = Runtime(
             ),
             *lacks("OpenVINO computes float64 as float32", F.FLOAT64),
             *lacks("an input that is left out keeps the request's own tensor", F.MISSING_INPUT),
+            *lacks(
+                "only the CPU plugin has this setting",
+                *(F.BFLOAT16_INFERENCE, F.CACHE_GROUPS, F.ONE_THREAD, F.MORE_THREADS),
+                device=Device.GPU,
+            ),
         ),
-        switches=(F.COMPILED_MODEL, F.SHARED_INPUTS, F.THREADS, F.ASYNCHRONOUS),
+        switches=(F.COMPILED_MODEL, F.SHARED_INPUTS, F.THREADS, F.ASYNCHRONOUS, *SETTINGS),
         environment=(("OPENVINO_TELEMETRY_OPTOUT", "1"),),
         cause=CAUSE,
     ),
     open=open_session,
     another=another_session,
-    reopen=first_request,
+    reopen=reopen,
     needs_cuda=False,
     undefined_when_reset=True,
     # With only oneDNN held back, as in older releases, the plugin's own kernels crash.
@@ -184,8 +213,10 @@ RUNTIME = Runtime(
         for kernels in (AVX2, SSE41)
     ),
     converts_dtypes=True,
+    settings_of="openvino",
 )
 FROM_ONNX = attrs.evolve(RUNTIME, open=functools.partial(open_session, model="read_onnx(model)"))
+_NO_COUNTS = "OpenVINO's GroupQueryAttention has no query_seqlens"
 # Where the graph is written directly, it may have ONNX Runtime's own attention.
 WITH_GROUP_QUERY = attrs.evolve(
     FROM_ONNX,
@@ -194,13 +225,15 @@ WITH_GROUP_QUERY = attrs.evolve(
         limits=(
             *RUNTIME.stage.limits,
             *GROUP_QUERY_LIMITS,
+            *lacks_together(_NO_COUNTS, F.GROUP_QUERY, F.CHUNKED, F.BATCHED),
+            *lacks_together(_NO_COUNTS, F.GROUP_QUERY, F.CHUNKED, F.ATTENTION_MASK),
             *lacks_together(
                 "OpenVINO takes a cache of static length for a buffer with room to spare",
                 F.GROUP_QUERY,
                 F.INITIAL_STATE,
             ),
         ),
-        switches=(*RUNTIME.stage.switches, F.GROUP_QUERY),
+        switches=(*RUNTIME.stage.switches, *ATTENTION_OPERATORS),
     ),
 )
 
@@ -210,6 +243,7 @@ def on_named(runtime: Runtime, device: str) -> Runtime:
     return attrs.evolve(
         runtime,
         open=functools.partial(runtime.open, named=device),  # type: ignore[call-arg]
+        reopen=None,
         presence=f'find_device("{device}")',
         find_gpu=f'find_gpu("{device}")',
     )

@@ -3,7 +3,7 @@
 import numpy as np
 
 from seqfuzz.oracles.reference.interpreter import Tensors
-from seqfuzz.oracles.stages.builder import Builder, mapping, per_direction, stack_gates
+from seqfuzz.oracles.stages.builder import Builder, mapping, no_code_for, per_direction, stack_gates
 from seqfuzz.oracles.stages.stage import Stage, lacks
 from seqfuzz.strategies.arrays import Array
 from seqfuzz.strategies.blocks.embedding import Embedding
@@ -119,7 +119,7 @@ class ReturnnBuilder(Builder):
             case Transpose(first, second):
                 return self._layer(name, "swap_axes", flow, axis1=axes[first], axis2=axes[second])
             case _:
-                raise NotImplementedError(f"this builder has no code for {type(block).__name__}")
+                raise no_code_for(block)
         raise AssertionError(f"the stage does not offer {type(block).__name__}")
 
     def _recurrent(self, index: int, layer: Recurrent, flow: str) -> str:

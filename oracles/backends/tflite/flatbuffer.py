@@ -5,7 +5,7 @@ import numpy as np
 from seqfuzz.oracles.backends.tflite import flatbuffer_graph
 from seqfuzz.oracles.reference.integer_lstm import GATE_INPUT, Integers, IntegerWeights, input_grid
 from seqfuzz.oracles.reference.interpreter import Tensors
-from seqfuzz.oracles.stages.builder import Builder, call, mapping
+from seqfuzz.oracles.stages.builder import Builder, call, mapping, no_code_for
 from seqfuzz.oracles.stages.stage import Stage, lacks
 from seqfuzz.strategies.arrays import Array, Shape
 from seqfuzz.strategies.blocks.activations import Function
@@ -110,7 +110,7 @@ class FlatbufferBuilder(Builder):
                 order = f"graph.constant(np.int32({block.permutation(rank)}), None)"
                 name, inputs = "TRANSPOSE", [flow, order]
             case _:
-                raise NotImplementedError(f"this builder has no code for {type(block).__name__}")
+                raise no_code_for(block)
         listed = f"[{', '.join(inputs)}]"
         self.lines.append(call("graph.operator", repr(name), listed, result, options))
         return result

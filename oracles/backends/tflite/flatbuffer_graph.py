@@ -50,7 +50,7 @@ class Graph:
         if options:
             kind = getattr(schema.BuiltinOptions, type(options).__name__[:-1])
             fields.update(builtinOptions=options, builtinOptionsType=kind)
-        codes = {"builtinCode": code, "deprecatedBuiltinCode": code}
+        codes = {"builtinCode": code, "deprecatedBuiltinCode": min(code, 127)}
         self.codes.append(table("OperatorCode", codes))
         self.operators.append(table("Operator", fields))
         return self.operators[-1]

@@ -8,7 +8,14 @@ import numpy as np
 from seqfuzz.oracles.backends.tflite import flatbuffer_graph, unrolled_graph
 from seqfuzz.oracles.backends.tflite.unrolled_cells import CellWriter, each
 from seqfuzz.oracles.reference.interpreter import Tensors
-from seqfuzz.oracles.stages.builder import GENERAL_OPERATIONS, Builder, call, mapping, per_direction
+from seqfuzz.oracles.stages.builder import (
+    GENERAL_OPERATIONS,
+    Builder,
+    call,
+    mapping,
+    no_code_for,
+    per_direction,
+)
 from seqfuzz.oracles.stages.stage import Stage, lacks
 from seqfuzz.strategies.arrays import Array, Shape
 from seqfuzz.strategies.blocks.convolution import Convolution
@@ -132,7 +139,7 @@ class UnrolledBuilder(Builder):
             case Unsqueeze() | Squeeze():
                 self._flow(call("net.reshape", "flow", list(block.output_shape(given))))
             case _:
-                raise NotImplementedError(f"this builder has no code for {type(block).__name__}")
+                raise no_code_for(block)
 
     def _recurrent(self, index: int, layer: Recurrent, steps: int) -> None:
         count, axis = len(layer.directions), self._time_axis

@@ -13,9 +13,12 @@ from seqfuzz.oracles.backends.torch.mixers import write_mixer
 from seqfuzz.oracles.backends.torch.module import TORCH_GATES, TorchModule
 from seqfuzz.oracles.reference.interpreter import Tensors
 from seqfuzz.oracles.stages.builder import (
+    FIXED_CACHES,
     GENERAL_OPERATIONS,
+    SERVING,
     call,
     mapping,
+    no_code_for,
     registered,
     stack_gates,
 )
@@ -24,6 +27,7 @@ from seqfuzz.strategies.arrays import Array, DType, Shape
 from seqfuzz.strategies.blocks.activations import Function
 from seqfuzz.strategies.blocks.embedding import Embedding
 from seqfuzz.strategies.blocks.linear import Linear
+from seqfuzz.strategies.blocks.memory import Memory, Topology
 from seqfuzz.strategies.blocks.normalisation import Normalisation
 from seqfuzz.strategies.blocks.protocol.block import Block, Feedforward, Mixer
 from seqfuzz.strategies.blocks.recurrent import Recurrent
@@ -44,7 +48,12 @@ class TorchBuilder(TorchModule):
         "torch",
         modules=("torch",),
         limits=(
-            *lacks("torch has no memory block", F.MEMORY),
+            *lacks("seqfuzz's torch variables are floats of a fixed shape", F.GROW, F.INTEGER),
+            *lacks_together(
+                "a buffer's spare room is undefined", F.IN_BUFFERS, F.ATTENTION, F.QUERY
+            ),
+            *lacks_together("a sum of tensors checks no input", F.MEMORY, F.MISUSE),
+            *lacks_together("a buffer has one shape", F.IN_BUFFERS, F.CROSS_ATTENTION, F.SET),
             *lacks("scaled_dot_product_attention has no such argument", F.SOFTCAP),
             *lacks(
                 "torch's recurrent modules have no such argument",
@@ -61,9 +70,15 @@ class TorchBuilder(TorchModule):
         # An eager module has no static axes, but only these switches let the shapes vary.
         switches=(
             *(*_SHAPES, F.LOOP, F.BOOLEAN_MASK, F.ADDITIVE_MASK, F.DROPOUT),
-            *(F.ATTENTION_LAYER, F.WITH_SCORES),
+            *(F.ATTENTION_LAYER, F.WITH_SCORES, *FIXED_CACHES, F.IN_BUFFERS, F.THROUGH_VIEWS),
         ),
-        offers=(F.NEGATIVE_PADDING, *registered(write_mixer), *GENERAL_OPERATIONS),
+        offers=(
+            *registered(write_mixer),
+            *GENERAL_OPERATIONS,
+            *SERVING,
+            F.NEGATIVE_PADDING,
+            F.PADDED_QUERIES,
+        ),
         versions=("torch>=1.11",),
     )
     imports: ClassVar[tuple[str, ...]] = ("import torch",)
@@ -100,17 +115,22 @@ class TorchBuilder(TorchModule):
     def present(self, name: str, values: Array) -> Tensors:
         if self.has(F.UNBATCHED):
             return {name: values[:, 0]}
+        if name.startswith("m") and self.batch_first:
+            return {name: values.swapaxes(0, 1)}
         return {name: self.output_values(values) if name == OUTPUT else values}
 
     def _forward(self) -> list[str]:
         model = self.case.model
-        if self.takes_state and not self.carried:
+        in_buffers = self.has(F.IN_BUFFERS)
+        if self.takes_state and not (self.carried or in_buffers):
             self.fed = self.all_initial
         padded = any(infer.lengths is not None for infer in self.case.infers)
         states = list(self.all_initial) if self.takes_state else []
         bfloat16 = model.dtype is DType.BFLOAT16
-        floats = ["x"] * (not model.vocabulary) + states
+        counts = {name for name, values in self.all_initial.items() if values.dtype == np.int32}
+        floats = ["x"] * (not model.vocabulary) + [name for name in states if name not in counts]
         body = [f"{name} = {name}.bfloat16()" for name in floats if bfloat16]
+        body += [f"{n} = {self.buffer(n, v)}" for n, v in self.all_initial.items() if in_buffers]
         for (recurrent, _), run in itertools.groupby(model.walk(), self._run_of):
             blocks = list(run)
             body += [f"shortcut{blocks[0][0]} = x"] * (blocks[0][0] in model.shortcuts)
@@ -118,16 +138,40 @@ class TorchBuilder(TorchModule):
         for state in model.states.values() if self.has(F.IN_PLACE) else ():
             if isinstance(state.block, Recurrent):
                 body.append(f"{final(state.name)} = {state.name}.copy_({final(state.name)})")
+        body += self._written_back()
         if self.has(F.AUTOCAST):
             casting = "with torch.autocast(x.device.type, torch.bfloat16):"
             body = [casting, *(f"    {line}" for line in body)]
 
         self.outputs = self.returned
         widen = ".float()" if bfloat16 or self.has(F.AUTOCAST) else ""
-        results = {name: ("x" if name == OUTPUT else name) + widen for name in self.outputs}
-        arguments = ", ".join(["x", *["lengths"] * padded, *["beams"] * self.takes_beams, *states])
+        results = {
+            name: ("x" if name == OUTPUT else name) + widen * (name not in map(final, counts))
+            for name in self.outputs
+        }
+        serving = ["beams"] * self.takes_beams + ["attention_mask"] * self.case.has_attention_mask
+        arguments = ", ".join(["x", *["lengths"] * padded, *serving, *states * (not in_buffers)])
         body.append(f"return {mapping(results)}")
         return [f"def forward(self, {arguments}):", *(f"    {line}" for line in body)]
+
+    def _written_back(self) -> Iterator[str]:
+        """The last state goes first, since its next value may be an earlier state itself."""
+        in_buffers, through_views = self.has(F.IN_BUFFERS), self.has(F.THROUGH_VIEWS)
+        if in_buffers and self.case.model.of_kind(Memory):
+            yield "x = x.clone()"
+        states = list(self.case.model.states.values()) if in_buffers or through_views else []
+        for state in reversed(states):
+            for name in (name for name in self.initial(state) if name not in self.written_in_place):
+                target, following = f"self.{name}" if in_buffers else "following", final(name)
+                if not through_views:
+                    yield f"{target}.copy_({following})"
+                elif in_buffers or not (
+                    self.growing_axis(state, name) is not None or self.takes_beams
+                ):
+                    yield from [f"following = {name}.clone()"] * (not in_buffers)
+                    yield f"view = {target}.transpose(0, -1)"
+                    yield f"view[:] = {following}.transpose(0, -1)"
+                    yield from [f"{following} = following"] * (not in_buffers)
 
     def _run_of(self, walked: tuple[int, Block, Shape]) -> tuple[bool, int]:
         """Equal for neighbouring layers that no shortcut starts between."""
@@ -143,6 +187,10 @@ class TorchBuilder(TorchModule):
                 yield f"x = {self._feedforward(index, block, len(shape))}"
             elif isinstance(block, Recurrent):
                 yield from looped_layer(self, index, block, shape[-1])
+            elif isinstance(block, Memory) and block.topology is Topology.DELAY:
+                yield f"x, m{index}_out = m{index}, x"
+            elif isinstance(block, Memory):
+                yield f"x = m{index}_out = m{index} + x"
             else:
                 assert isinstance(block, Mixer)
                 yield from write_mixer(block, self, self.case.model.state_of(index))
@@ -167,7 +215,7 @@ class TorchBuilder(TorchModule):
                 return self.squeezed(axis, rank)
             case Transpose(first, second):
                 return f"x.transpose({first}, {second})"
-        raise NotImplementedError(f"this builder has no code for {type(block).__name__}")
+        raise no_code_for(block)
 
     def squeezed(self, axis: int, rank: int) -> str:
         return f"x.squeeze({axis})"
@@ -230,10 +278,22 @@ class TorchBuilder(TorchModule):
         return [f"{flow}, {_grouped(returned)} = self.layer{stack[0][0]}({arguments})"]
 
 
+class StaticTorchBuilder(TorchBuilder):
+    """For a runtime that plans its memory ahead, so that no cache may grow."""
+
+    assumes = (F.PREALLOCATED,)
+
+
 class TorchFactoryBuilder(TorchBuilder):
     """`model` is a function that builds the module, given torch or something in its place."""
 
-    stage = attrs.evolve(TorchBuilder.stage, versions=(), switches=_SHAPES, offers=())
+    stage = attrs.evolve(
+        TorchBuilder.stage,
+        limits=(*TorchBuilder.stage.limits, *lacks("seqfuzz converts only layers", F.MEMORY)),
+        versions=(),
+        switches=_SHAPES,
+        offers=(),
+    )
     imports = ()
 
     def write(self) -> None:

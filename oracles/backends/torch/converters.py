@@ -12,6 +12,7 @@ from seqfuzz.oracles.stages.limits import ORDINARY_MODELS
 from seqfuzz.oracles.stages.runtime import Converter
 from seqfuzz.oracles.stages.stage import AFTER_A_COLON, Limit, Stage, lacks, lacks_together
 from seqfuzz.strategies.features import F
+from seqfuzz.strategies.rules.table import TIMED
 
 if TYPE_CHECKING:
     import io
@@ -92,11 +93,12 @@ def to_openvino(model: Any, example: Tensors, outputs: list[str], dynamic: Axes)
 
 
 def _converter(stage: Stage, code: str, deferred: bool = False, saving: str = "") -> Converter:
-    """`code` may mention `example`, and {outputs} and {dynamic}. `saving` is it for `reloaded`."""
+    """`code` may mention `example`, {outputs}, {dynamic} and {more}. `saving` is for `reloaded`."""
 
     def write(builder: Builder) -> str:
         chosen = saving if builder.has(F.RELOADED) else code
-        filled = chosen.format(outputs=builder.outputs, dynamic=dynamic_axes(builder))
+        more = ".run_decompositions()" * builder.has(F.DECOMPOSED)
+        filled = chosen.format(outputs=builder.outputs, dynamic=dynamic_axes(builder), more=more)
         example = [write_example(builder)] if "example" in code else []
         return "\n".join([*example, f"model = {filled}".replace("'", '"')])
 
@@ -110,9 +112,16 @@ def _stage(name: str, modules: tuple[str, ...], *limits: Limit, **more: Any) -> 
 
 
 _NOT_PACKED = lacks("torch.export and torch.compile do not take packed sequences", F.PADDING)
-_TRACED_LOOPS = (
-    *lacks_together("tracing unrolls a Python loop", F.STATE_SPACE, F.DYNAMIC_TIME),
-    *lacks_together("tracing unrolls a Python loop", F.LOOP, F.DYNAMIC_TIME),
+_TRACED_LOOPS = tuple(
+    Limit(frozenset({loop, F.DYNAMIC_TIME}), "tracing unrolls a Python loop")
+    for loop in (F.STATE_SPACE, F.SELECTIVE_SCAN, F.LINEAR_ATTENTION, F.LOOP)
+)
+_NO_STATE = tuple(
+    Limit(frozenset({F.IN_BUFFERS, feature}), "it exports no state, which one variable shows")
+    for feature in (
+        *(*TIMED, F.CHAIN, F.DELAY, F.INITIAL_STATE, F.THROUGH_VIEWS),
+        *(F.QUERY, F.SET, F.ANY_RESET),
+    )
 )
 _UNROLLED = (
     *_TRACED_LOOPS,
@@ -126,7 +135,7 @@ _EXPORT_CAUSE = r"(?s:.*\n<class '[^']+'>: )?(.+)" + AFTER_A_COLON
 _SCRIPT_CAUSE = r"\s*(.+)(?:(?<=:)(?:\n.*)*?\n *(.+)\n *~+ <--- HERE)?"
 
 _TRACED = "torch.jit.trace(model, tensors(example), check_trace=False, strict=False)"
-_EXPORTED = "exported(model, example, {dynamic})"
+_EXPORTED = "exported(model, example, {dynamic}){more}"
 _SAVES = (F.RELOADED,)
 
 JIT_TRACE = _converter(
@@ -140,7 +149,14 @@ JIT_SCRIPT = _converter(
     saving="reloaded(torch.jit.script(model), torch.jit)",
 )
 EXPORT = _converter(
-    _stage("export", ("torch._dynamo",), *_NOT_PACKED, *_UNROLLED, switches=_SAVES, cpu_only=True),
+    _stage(
+        "export",
+        ("torch._dynamo",),
+        *_NOT_PACKED,
+        *_UNROLLED,
+        switches=(*_SAVES, F.DECOMPOSED),
+        cpu_only=True,
+    ),
     f"{_EXPORTED}.module()",
     saving=f"reloaded({_EXPORTED}, torch.export).module()",
 )
@@ -175,6 +191,7 @@ ONNX_TORCHSCRIPT = _converter(
         "onnx-torchscript",
         ("onnx",),
         *_NOT_PROJECTED,
+        *_NO_STATE,
         *_TRACED_LOOPS,
         *lacks("the exporter says that it lacks this", F.GROUPED_HEADS, F.RMS_NORM),
     ),
@@ -185,6 +202,7 @@ ONNX_DYNAMO = _converter(
         "onnx-dynamo",
         ("torch._dynamo", "onnx", "onnxscript"),
         *_NOT_PACKED,
+        *_NO_STATE,
         *_TRACED_LOOPS,
         *lacks_together("torch unrolls a plain RNN", F.RNN, F.DYNAMIC_TIME),
         cause=_EXPORT_CAUSE,
@@ -194,7 +212,12 @@ ONNX_DYNAMO = _converter(
 )
 OV_CONVERT = _converter(
     _stage(
-        "ov-convert", ("openvino",), *_TRACED_LOOPS, switches=(F.IN_PLACE,), cause=openvino.CAUSE
+        "ov-convert",
+        ("openvino",),
+        *_TRACED_LOOPS,
+        *_NO_STATE,
+        switches=(F.IN_PLACE,),
+        cause=openvino.CAUSE,
     ),
     "to_openvino(model, example, {outputs}, {dynamic})",
 )

@@ -1,15 +1,18 @@
-"""Attention, convolution and state-space blocks in torch. `x` is [time, batch, width]."""
+"""The mixers in torch. `x` is [time, batch, width]."""
 
 import functools
 from collections.abc import Iterator
 
 import numpy as np
 
+from seqfuzz.oracles.backends.torch.attention import AttentionWriter
 from seqfuzz.oracles.backends.torch.module import TorchModule
-from seqfuzz.oracles.stages.builder import call
+from seqfuzz.oracles.stages.builder import call, no_code_for
 from seqfuzz.strategies.blocks.attention import Attention
 from seqfuzz.strategies.blocks.convolution import Convolution
+from seqfuzz.strategies.blocks.linear_attention import KEY_EPSILON, LinearAttention
 from seqfuzz.strategies.blocks.protocol.block import Mixer
+from seqfuzz.strategies.blocks.selective_scan import SelectiveScan
 from seqfuzz.strategies.blocks.state_space import StateSpace
 from seqfuzz.strategies.data.case import TIME, State, final
 from seqfuzz.strategies.features import F
@@ -18,62 +21,12 @@ from seqfuzz.strategies.features import F
 @functools.singledispatch
 def write_mixer(block: Mixer, module: TorchModule, state: State) -> Iterator[str]:
     """Lines that bind `x` anew, and the state's next value."""
-    raise NotImplementedError(f"this builder has no code for {type(block).__name__}")
+    raise no_code_for(block)
 
 
 @write_mixer.register
 def _attention(block: Attention, module: TorchModule, state: State) -> Iterator[str]:
-    index = state.name[1:]
-    k, v = final(f"key{index}"), final(f"value{index}")
-    for variable, name in (("q", "queries"), (k, "keys"), (v, "values")):
-        weights = getattr(block, name)
-        linear = module.linear(f"{name}{index}", weights.reshape(-1, weights.shape[-1]), None)
-        split = call("view", "x.size(0)", "x.size(1)", *weights.shape[:2])
-        yield f"{variable} = {linear}(x).{split}.permute(1, 2, 0, 3)"
-    for name in (f"key{index}", f"value{index}") if module.takes_state else ():
-        past = f"{name}.index_select(0, beams)" if module.takes_beams else name
-        yield f"{final(name)} = torch.cat([{past}, {final(name)}], 2)"
-    # `is_causal` aligns the first query with the first key, which is wrong once there is a past.
-    plainly_causal = block.causal and not (
-        module.takes_state or block.window or module.has(F.EXPLICIT_MASK)
-    )
-    masked = block.causal and (not plainly_causal or module.has(F.ATTENTION_LAYER))
-    if masked:
-        yield f"rows = torch.arange({k}.size(2) - q.size(2), {k}.size(2), device=x.device)"
-        yield f"distance = rows[:, None] - torch.arange({k}.size(2), device=x.device)"
-        near = f" & (distance < {block.window})" if block.window else ""
-        yield f"mask = (distance >= 0){near}"
-        if module.has(F.ADDITIVE_MASK):
-            yield 'mask = torch.zeros_like(mask, dtype=x.dtype).masked_fill(~mask, float("-inf"))'
-    if module.has(F.ATTENTION_LAYER):
-        yield from _attention_layer(module, index, block, plainly_causal)
-        return
-    yield "x = " + call(
-        "torch.nn.functional.scaled_dot_product_attention",
-        *("q", k, v, *["mask"] * masked),
-        is_causal=plainly_causal or None,
-        scale=block.scale,
-        enable_gqa=block.heads > block.groups or None,
-    )
-    yield "x = x.permute(2, 0, 1, 3).flatten(2)"
-
-
-def _attention_layer(
-    module: TorchModule, index: str, block: Attention, plainly_causal: bool
-) -> Iterator[str]:
-    """It keeps no cache, so it gets projected inputs, and its own projections are the identity."""
-    same = np.eye(block.heads * block.value_size)
-    made = call("torch.nn.MultiheadAttention", len(same), block.heads, bias=False)
-    weights = {"in_proj_weight": np.tile(same, (3, 1)), "out_proj.weight": same}
-    parts = ("q", final(f"key{index}"), final(f"value{index}"))
-    hidden = "mask" if module.has(F.ADDITIVE_MASK) else "~mask"
-    yield "x, _ = " + call(
-        module.add(f"layer{index}", made, **weights),
-        *(f"{part}.permute(2, 0, 1, 3).flatten(2)" for part in parts),
-        *[f"attn_mask={hidden}"] * block.causal,
-        need_weights=module.has(F.WITH_SCORES),
-        is_causal=plainly_causal or None,
-    )
+    return AttentionWriter(module, block, state).lines()
 
 
 @write_mixer.register
@@ -81,6 +34,7 @@ def _convolution(block: Convolution, module: TorchModule, state: State) -> Itera
     made = call(
         "torch.nn.Conv1d",
         *(state.shape[-1], *block.taps.shape[::2]),
+        stride=block.stride if block.stride > 1 else None,
         dilation=block.dilation,
         groups=len(block.taps) if block.depthwise else None,
         bias=block.offset is not None,
@@ -122,3 +76,42 @@ def _state_space(block: StateSpace, module: TorchModule, state: State) -> Iterat
         yield f"    {final(name)} = {decay} * {final(name)} + {drive} * frame[:, :, None]"
     yield f"    steps.append(({readout} * {final(name)}).sum(2))"
     yield "x = torch.stack(steps)"
+
+
+@write_mixer.register
+def _selective_scan(block: SelectiveScan, module: TorchModule, state: State) -> Iterator[str]:
+    name, s, size = state.name, final(state.name), len(block.step)
+    stacked = np.concatenate([block.step, block.drive, block.readout])
+    choose, rate = (
+        module.linear(f"layer{name[1:]}", stacked, None),
+        module.buffer(f"rate{name[1:]}", -abs(block.rate)),
+    )
+    zeros = f"x.new_zeros([x.size(1), {size}, {block.modes}])"
+    yield f"{s}, steps = {name if module.takes_state else zeros}, []"
+    yield "for frame in x.unbind():"
+    yield f"    d, drive, readout = {choose}(frame).split({[size, block.modes, block.modes]}, 1)"
+    yield "    d = torch.nn.functional.softplus(d)[:, :, None]"
+    yield f"    {s} = torch.exp(d * {rate}) * {s} + d * frame[:, :, None] * drive[:, None]"
+    yield f"    steps.append((readout[:, None] * {s}).sum(2))"
+    yield "x = torch.stack(steps)"
+
+
+@write_mixer.register
+def _linear_attention(block: LinearAttention, module: TorchModule, state: State) -> Iterator[str]:
+    name, (heads, keys, values) = state.name, block.state_size
+    stacked = np.concatenate(list(block.projections.values()), axis=1)
+    project = module.linear(f"layer{name[1:]}", stacked.reshape(-1, stacked.shape[-1]), None)
+    sizes = [weights.shape[1] for weights in block.projections.values()]
+    start = f"{name}.reshape" if module.takes_state else "x.new_zeros"
+    yield f"s, steps = {start}([x.size(1), {heads}, {keys}, {values}]), []"
+    yield f"frames = {project}(x).view(x.size(0), x.size(1), {heads}, 1, {sum(sizes)})"
+    yield "for frame in frames.unbind():"
+    yield f"    {', '.join(block.projections)} = frame.split({sizes}, 3)"
+    if block.gates is not None:
+        yield "    s = s * torch.sigmoid(g).transpose(2, 3)"
+    if block.rates is not None:
+        yield f"    k = k * torch.rsqrt((k * k).sum(3, keepdim=True) + {KEY_EPSILON})"
+        yield "    v = torch.sigmoid(b) * (v - k @ s)"
+    yield "    s = s + k.transpose(2, 3) * v"
+    yield f"    steps.append((q @ s).flatten(1) * {keys**-0.5})"
+    yield f"x, {final(name)} = torch.stack(steps), s.flatten(1, 2)"

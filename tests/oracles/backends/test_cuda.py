@@ -12,14 +12,12 @@ import pytest
 from seqfuzz.fuzz.replay.releases.bisect import choose_package
 from seqfuzz.fuzz.replay.releases.index import environment_for
 from seqfuzz.fuzz.report.draft import draft
-from seqfuzz.fuzz.store.corpus import load_entry
-from seqfuzz.fuzz.store.documents import write_document
 from seqfuzz.fuzz.store.entry import Hardware
 from seqfuzz.oracles.availability import survey
 from seqfuzz.oracles.backends.routes import ROUTES
 from seqfuzz.oracles.compare import compare
 from seqfuzz.oracles.process.pool import WorkerSettings
-from seqfuzz.oracles.reference.arithmetic import precision_of, with_half_arithmetic
+from seqfuzz.oracles.reference.precision import Arithmetic, as_computed, precision_of
 from seqfuzz.oracles.stages.paste import paste
 from seqfuzz.oracles.stages.stage import Device
 from seqfuzz.oracles.verdict import Verdict
@@ -191,6 +189,10 @@ def sum_in(dtype, terms, lost=0):
     return case, [{"y": total.reshape(1, 1, 1).astype(dtype.carrier)}]
 
 
+def with_half_arithmetic(case):
+    return as_computed(case, Arithmetic(sums_in_half=True))
+
+
 def verdict(case, results):
     return compare(case, results, lambda tensors: tensors).verdict
 
@@ -209,14 +211,13 @@ def test_half_arithmetic_still_shows_a_lost_term():
 
 
 @pytest.mark.parametrize("dtype", [DType.FLOAT16, DType.BFLOAT16])
-def test_half_arithmetic_outlasts_a_change_of_script_and_is_not_stored(dtype, tmp_path):
+def test_half_arithmetic_outlasts_a_change_of_script(dtype):
     case = case_of([layer(Cell.GRU)], infer(1), dtype=dtype)
     marked = with_half_arithmetic(case)
     assert precision_of(marked).summation > precision_of(case).summation
-    assert with_half_arithmetic(case) is marked is with_half_arithmetic(marked)
+    assert with_half_arithmetic(case) is marked
+    assert precision_of(as_computed(marked, Arithmetic())) == precision_of(case)
     assert precision_of(attrs.evolve(marked, script=(infer(2),))) == precision_of(marked)
-    write_document(path := tmp_path / "entry.json", entry_of(case=marked))
-    assert precision_of(load_entry(path).case) == precision_of(case)
 
 
 def test_half_arithmetic_leaves_float32_alone():

@@ -1,0 +1,1 @@
+"""onnxruntime-genai: a generator that appends, generates and rewinds on an ONNX decoder."""
