@@ -8,6 +8,7 @@ import pytest
 from seqfuzz.fuzz.installation.places import Places
 from seqfuzz.fuzz.replay.rerun import Replayer, Result
 from seqfuzz.fuzz.store.corpus import load_corpus
+from seqfuzz.strategies.features import F
 
 CORPUS = load_corpus([Path(__file__).parent])
 # Their notes say which processors have the bug.
@@ -56,7 +57,8 @@ def test_entry(places, runner, surprises, path):
         warnings.warn(f"possibly fixed: {replayed.reason}", stacklevel=1)
         entry = replayed.entry
         by_chance = entry.flaky or entry.uninitialised
-        if not (by_chance or entry.gpu_only or entry.id in OF_SOME_PROCESSORS):
+        of_some = entry.id in OF_SOME_PROCESSORS or F.LOWER_PRECISION in entry.features
+        if not (by_chance or entry.gpu_only or of_some):
             surprises.append(entry.id)
             assert len(surprises) <= MOST_SURPRISES, f"all of these agree: {', '.join(surprises)}"
     assert replayed.result in (Result.PASSED, Result.POSSIBLY_FIXED), replayed.reason

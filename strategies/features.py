@@ -196,6 +196,7 @@ class Feature(StrEnum):
     FUSED_CONVOLUTION = auto()
     MULTI_HEAD = auto()
     PACKED_QKV = auto()
+    WRITTEN_DEFAULTS = auto()
     PLAIN_ROTARY = auto()
     CONTRIB_ROTARY = auto()
     GIVEN_POSITIONS = auto()

@@ -13,11 +13,13 @@ from benchmarks.power.trial import Result
 GROUPS = {
     "planted": "Planted faults",
     "held-out": "Planted faults that were written after the tuning",
+    "serving": "Faults planted in deployed caches",
     "inside": "Faults planted inside known triggers",
     "inside-held-out": "Faults planted inside known triggers, and held out",
     "core": "Real faults on the core routes",
     "other": "Real faults on other routes",
     "old": "Real faults in old releases",
+    "deployed": "Real faults in deployed caches",
 }
 
 
@@ -58,7 +60,7 @@ def _table(rows: Sequence[Row]) -> Iterator[str]:
     for row in sorted(rows, key=lambda row: (row.route, row.result.fault, row.seed)):
         by_way = results.setdefault((row.result.fault, row.route), collections.defaultdict(list))
         by_way[row.way].append(row.result)
-    planted = rows[0].group in ("planted", "held-out", "inside", "inside-held-out")
+    planted = rows[0].group in ("planted", "held-out", "serving", "inside", "inside-held-out")
     last = ["Cases", "Size", "Entries" if planted else "Without shrinking"]
     yield _line("Fault", "Route", *(way.title() for way in ways), *last)
     yield _line(*["---"] * (2 + len(ways) + len(last)))

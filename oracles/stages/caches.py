@@ -10,7 +10,7 @@ from seqfuzz.oracles.reference.interpreter import Tensors
 from seqfuzz.strategies.arrays import Array
 from seqfuzz.strategies.blocks.attention import Attention
 from seqfuzz.strategies.blocks.protocol.block import present
-from seqfuzz.strategies.data.case import Case
+from seqfuzz.strategies.data.case import TIME, Case
 from seqfuzz.strategies.data.held import longest_cache
 from seqfuzz.strategies.data.traits import features_of
 from seqfuzz.strategies.features import F
@@ -71,13 +71,15 @@ class Cache:
 
 def room_for(case: Case) -> int:
     """Positions enough for any session of the case. Now and then they are all filled."""
-    longest = longest_cache(case)
+    # A converter's example is one step longer on a dynamic axis.
+    example = case.model.input_shape[TIME] + (F.DYNAMIC_TIME in case.options)
+    longest = max(longest_cache(case), example)
     if F.METAMORPHIC in features_of(case):  # A neighbour runs each inference twice, with no reset.
         longest += 2 * sum(len(infer.x) for infer in case.infers)
-    return -(-max(longest, 1) // 4) * 4
+    return -(-longest // 4) * 4
 
 
-def rotary_tables(block: Attention, case: Case) -> dict[str, Array]:
+def rotary_tables(block: Attention, positions: int) -> dict[str, Array]:
     """[position, pair]"""
-    angles = block.angles(np.arange(room_for(case)))
+    angles = block.angles(np.arange(positions))
     return {"cos": np.cos(angles), "sin": np.sin(angles)}

@@ -1,12 +1,12 @@
 """The same case with a close relative in place of one of its features."""
 
 import itertools
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 import attrs
 import numpy as np
 
-from seqfuzz.strategies.arrays import DType
+from seqfuzz.strategies.arrays import Array, DType
 from seqfuzz.strategies.blocks.kinds import KINDS
 from seqfuzz.strategies.blocks.protocol.block import SEQUENCE
 from seqfuzz.strategies.data.case import TIME, Case
@@ -57,6 +57,8 @@ def relatives(case: Case) -> Iterator[Case]:
         swapped.append(_other_resets(case))
     if F.ZERO_LENGTH in features:
         swapped.append(_one_step_more(case))
+    if F.ATTENTION_MASK in features:
+        swapped += _other_sides(case)
     if F.ALL_SHORT in features:
         swapped.append(one_full_row(case))
     for family in _FAMILIES:
@@ -154,6 +156,21 @@ def _one_step_more(case: Case) -> Case:
     model = attrs.evolve(case.model, input_shape=(time + 1, *rest))
     script = (longer(step) if isinstance(step, Infer) else step for step in case.script)
     return attrs.evolve(case, model=model, script=tuple(script))
+
+
+def _other_sides(case: Case) -> Iterator[Case]:
+    """With each attention mask backwards, and with a token after it, which leaves no row idle."""
+
+    def changed(base: Case, change: Callable[[Array], Array]) -> Case:
+        def edit(infer: Infer) -> Infer:
+            assert infer.attention_mask is not None
+            return attrs.evolve(infer, attention_mask=change(infer.attention_mask))
+
+        return edits.map_infers(base, edit)
+
+    yield changed(case, lambda tokens: tokens[::-1])
+    longer = edits.map_axis(case, TIME, lambda size: size + 1)
+    yield changed(longer, lambda tokens: np.concatenate([tokens[:-1], np.ones_like(tokens[:1])]))
 
 
 def _other_resets(case: Case) -> Case:

@@ -281,7 +281,7 @@ _SPELLINGS = (
             "its state in buffers",
             0.35,
             *(F.IN_PLACE, F.MISUSE, F.METAMORPHIC, F.EMPTY, F.BFLOAT16, F.AUTOCAST),
-            *(F.CHANGING_BATCH, F.LEFT_PADDING),
+            *(F.DYNAMIC_BATCH, F.LEFT_PADDING),
         ),
         switch(F.THROUGH_VIEWS, "its state written through a view", 0.2, F.IN_PLACE, F.MISUSE),
     ),

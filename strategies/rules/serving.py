@@ -131,6 +131,7 @@ _OPERATORS: tuple[Rule | Need, ...] = (
     *under(
         F.ATTENTION,
         Rule(F.EXPLICIT_MASK, "its mask as an input", one_member=True, odds=0.4),
+        switch(F.WRITTEN_DEFAULTS, "its default attributes written out", 0.5),
         switch(F.FLAT_HEADS, "3D inputs", 0.4),
         switch(
             F.MULTI_HEAD,

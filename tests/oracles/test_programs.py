@@ -12,8 +12,10 @@ from seqfuzz.oracles.backends.routes import ROUTES
 from seqfuzz.oracles.process import worker
 from seqfuzz.oracles.program import write_program
 from seqfuzz.oracles.stages.stage import Device
+from seqfuzz.strategies.blocks.attention import Attention
+from seqfuzz.strategies.blocks.embedding import Embedding
 from seqfuzz.strategies.blocks.recurrent import Cell, Recurrent, Weights
-from seqfuzz.strategies.data.script import Query, Reset, ResetAll, Set
+from seqfuzz.strategies.data.script import Query, Reset, ResetAll, Set, Trim
 from seqfuzz.strategies.data.traits import features_of
 from seqfuzz.strategies.drawing.keyed import CaseSource
 from seqfuzz.strategies.editing.switch_off import switch_off
@@ -42,6 +44,9 @@ def test_the_program_matches_its_golden_file(name):
         ResetAll(),
     ]
     case = case_of([lstm(1), lstm(2)], *script, options=[F.STATEFUL, F.DYNAMIC_TIME])
+    if F.ATTENTION in ROUTES[name].needs:
+        blocks = [Embedding(np.ones((2, 1))), Attention(*np.ones((3, 1, 8, 1)))]
+        case = case_of(blocks, infer(1, 1), Trim(1), infer(1, 1), ResetAll(), options=[F.STATEFUL])
     for limit in ROUTES[name].limits(Device.CPU):
         if limit.features <= features_of(case):
             case = switch_off(case, ordered(limit.features)[-1])

@@ -93,6 +93,10 @@ UNAVOIDABLE = {F.RECURRENT, F.MEMORY, F.RNN, F.FLOAT32}
 
 @pytest.mark.parametrize("feature", sorted(set(Feature) - UNAVOIDABLE))
 def test_every_feature_can_be_switched_off(feature):
+    if feature is F.OWN_SETTINGS:  # It is never drawn.
+        pinned = attrs.evolve(CaseSource(Scope()).draw("a"), settings=("openvino:NUM_STREAMS=2",))
+        assert switch_off(pinned, feature).settings == ()
+        return
     needs_a_layer = feature in (F.STATEFUL, *MIXERS) or F.FEEDFORWARD in closure([feature])
     required = {feature, F.RECURRENT} if needs_a_layer else {feature}
     excluded = [{F.MEMORY, F.RECURRENT}, *([{F.INT8}] if feature is F.LSTM else [])]

@@ -34,7 +34,7 @@ def test_a_key_always_draws_the_same_case_and_keys_differ(sample):
     assert len(set(map(digest, sample))) == len(sample)
 
 
-@pytest.mark.parametrize("feature", Feature)
+@pytest.mark.parametrize("feature", [f for f in Feature if f is not F.OWN_SETTINGS])
 def test_every_feature_can_be_required(feature):
     case = CaseSource(Scope(required=frozenset({feature}))).draw("key")
     validate(case)

@@ -14,6 +14,7 @@ Plant = Callable[[Any], None]  # It gets the runtime's module.
 _GROUPS = {
     **dict.fromkeys(("in_onnxruntime", "in_openvino", "in_torch"), "planted"),
     **dict.fromkeys(("in_keras", "in_litert"), "planted"),
+    "in_serving": "serving",
     "held_out": "held-out",
     "inside": "inside",
     "inside_held_out": "inside-held-out",
@@ -23,6 +24,7 @@ _MODULES = {
     "onnx/openvino": "openvino",
     "onnx/reference": "onnx.reference",
     "openvino": "openvino",
+    "openvino-paged": "openvino",
     "torch": "torch",
     "keras": "keras",
     "flatbuffer/litert": "ai_edge_litert.interpreter",

@@ -195,12 +195,12 @@ class AttentionWriter:
             "Attention",
             inputs,
             [graph.fresh("attended"), *presents],
-            is_causal=1 if block.causal and knows_order else None,
+            is_causal=graph.unless(0, int(block.causal and knows_order)),
             left_window_size=window,
             q_num_heads=block.heads if flat else None,
             kv_num_heads=block.groups if flat else None,
             scale=block.scale,
-            softcap=block.softcap,
+            softcap=graph.unless(0.0, block.softcap or 0.0),
         )
         if flat:
             return y
@@ -244,12 +244,12 @@ class AttentionWriter:
             num_heads=block.heads,
             kv_num_heads=block.groups,
             causal=None if block.causal else 0,
-            local_window_size=block.window,
+            local_window_size=graph.unless(-1, block.window or -1),
             sliding_window_cache=1 if self.cache.layout is Layout.SLIDING else None,
-            do_rotary=1 if rotates else None,
-            rotary_interleaved=1 if rotates and block.interleaved else None,
+            do_rotary=graph.unless(0, int(rotates)),
+            rotary_interleaved=graph.unless(0, int(rotates and block.interleaved)),
             scale=block.scale,
-            softcap=block.softcap,
+            softcap=graph.unless(0.0, block.softcap or 0.0),
             **dict.fromkeys(("k_quant_type", "v_quant_type"), "PER_TENSOR" if step else None),
             kv_cache_bit_width=8 if step else None,
         )
@@ -285,7 +285,7 @@ class AttentionWriter:
             [graph.fresh("attended"), *presents],
             domain=CONTRIB,
             num_heads=block.heads,
-            unidirectional=1 if block.causal and not graph.has(F.EXPLICIT_MASK) else None,
+            unidirectional=graph.unless(0, int(block.causal and not graph.has(F.EXPLICIT_MASK))),
             mask_filter_value=_LOWEST,
             scale=block.scale,
         )

@@ -4,6 +4,7 @@ import contextlib
 import functools
 import itertools
 from collections.abc import Iterator, Mapping
+from typing import TypeVar
 
 import attrs
 import numpy as np
@@ -19,6 +20,7 @@ from seqfuzz.strategies.data.script import Query
 from seqfuzz.strategies.data.traits import features_of
 from seqfuzz.strategies.features import F, Features
 
+T = TypeVar("T")
 CONTRIB = "com.microsoft"
 
 _ELEMENT_TYPES = {"float32": "FLOAT", "float64": "DOUBLE"}
@@ -194,6 +196,10 @@ class OnnxGraph(Builder):
         if F.FORKED in features_of(self.case):
             shape[0] = "rows"  # Those before the beams.
         return shape
+
+    def unless(self, default: T, value: T) -> T | None:
+        """An attribute, which is left out at its default unless the case writes those out."""
+        return value if value != default or self.has(F.WRITTEN_DEFAULTS) else None
 
     def scalar(self, name: str, value: float) -> str:
         """In the model's type."""

@@ -155,7 +155,7 @@ class Positions:
 
     @functools.cached_property
     def tables(self) -> list[str]:
-        graph, tables = self.graph, rotary_tables(self.block, self.graph.case).items()
+        graph, tables = self.graph, rotary_tables(self.block, self.graph.room).items()
         return [
             graph.narrow(graph.constant(n + self.cache.index, graph.typed(v))) for n, v in tables
         ]
@@ -166,8 +166,8 @@ class Positions:
         if graph.has(F.PLAIN_ROTARY) or graph.case.model.dtype is DType.FLOAT64:
             return self._plainly_rotated(flat, heads)
         given: dict[str, Any] = {
-            "interleaved": 1 if block.interleaved else None,
-            "rotary_embedding_dim": block.rotated if block.partial else None,
+            "interleaved": graph.unless(0, int(block.interleaved)),
+            "rotary_embedding_dim": graph.unless(0, block.rotated * block.partial),
             "num_heads": heads,
         }
         if graph.has(F.CONTRIB_ROTARY):

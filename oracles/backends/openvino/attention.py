@@ -112,7 +112,7 @@ class AttentionWriter:
 
     def _rotated(self, node: str, heads: int) -> str:
         graph, block, bind, count = self.graph, self.block, self.bind, self.block.rotated
-        for name, table in rotary_tables(block, graph.case).items():
+        for name, table in rotary_tables(block, graph.room).items():
             whole = table.repeat(2, axis=1) if block.interleaved else np.tile(table, 2)
             constant = graph.narrow(graph.array(f"{name}{self.index}", whole))
             bind(name, f"ops.unsqueeze(ops.gather({constant}, ops.maximum(rows, {_ZERO}), 0), 1)")

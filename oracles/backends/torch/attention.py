@@ -7,6 +7,7 @@ import numpy as np
 from seqfuzz.oracles.backends.torch.module import TorchModule
 from seqfuzz.oracles.stages.builder import call
 from seqfuzz.oracles.stages.caches import Layout, rotary_tables
+from seqfuzz.oracles.stages.example import EXAMPLE_PAST
 from seqfuzz.strategies.arrays import Array
 from seqfuzz.strategies.blocks.attention import NORM_EPSILON, Attention
 from seqfuzz.strategies.data.case import State, final
@@ -91,7 +92,9 @@ class AttentionWriter:
             yield f"{name} = {name} * {root} * {module.buffer(f'gain_{name}{self.index}', gain)}"
         if not count or name == "v":
             return
-        for kind, table in rotary_tables(block, module.case).items() if name == "q" else ():
+        for kind, table in (
+            rotary_tables(block, module.room + EXAMPLE_PAST).items() if name == "q" else ()
+        ):
             yield f"{kind} = {module.buffer(kind + self.index, table)}[rows.clamp(min=0)][:, None]"
         sides = (
             (f":{count}:2", f"1:{count}:2")

@@ -87,6 +87,7 @@ class TorchBuilder(TorchModule):
         forward = self._forward()
         dtype = self.case.model.dtype
         converting = "" if dtype is DType.FLOAT32 else f".to(torch.{dtype})"
+        frozen = ".requires_grad_(False)" * self.has(F.IN_BUFFERS)  # Or the buffers would need one.
         self.lines += [
             "class Model(torch.nn.Module):",
             "    def __init__(self):",
@@ -95,7 +96,7 @@ class TorchBuilder(TorchModule):
             *(f"    {line}" for line in forward),
             "",
             "",
-            f"model = Model(){converting}.eval()",
+            f"model = Model(){converting}.eval(){frozen}",
             "model.load_state_dict({",
             *(
                 f'    "{name}": torch.from_numpy({self.array(name.replace(".", "_"), values)}),'

@@ -10,9 +10,10 @@ from seqfuzz.oracles.reference.budget import Expectation
 from seqfuzz.oracles.stages.stage import Device
 from seqfuzz.strategies.arrays import DType
 from seqfuzz.strategies.blocks.activations import Activation, Function
+from seqfuzz.strategies.blocks.attention import Attention
 from seqfuzz.strategies.blocks.memory import Memory, Topology
 from seqfuzz.strategies.blocks.recurrent import Cell
-from seqfuzz.strategies.data.script import Reset, Set
+from seqfuzz.strategies.data.script import Reset, Set, Trim
 from seqfuzz.strategies.data.traits import features_of
 from seqfuzz.strategies.drawing.keyed import CaseSource
 from seqfuzz.strategies.features import F
@@ -36,6 +37,10 @@ TEN = np.full((1, 1, 1), 10.0)
 
 def stateful(block, *script):
     return case_of([block], *script, options=[F.STATEFUL])
+
+
+AVERAGING = Attention(np.zeros((1, 1, 1)), *np.ones((2, 1, 1, 1)))
+LEFT_PADDED = attrs.evolve(infer(8, 2), attention_mask=np.array([[0.0], [1]]))
 
 
 def outputs(name, case):
@@ -70,6 +75,14 @@ def outputs(name, case):
             stateful(Memory(Topology.ACCUMULATE, TEN), infer(1), Reset("m0"), infer(2)),
             [11, 2],
         ),
+        ("causal_from_first_key", stateful(AVERAGING, infer(2, 4), infer(6, 8)), [2, 3, 2, 3]),
+        ("cache_loses_last", stateful(AVERAGING, infer(2), infer(4), infer(8)), [2, 4, 5]),
+        ("cache_loses_first", stateful(AVERAGING, infer(2), infer(4), infer(8)), [2, 4, 6]),
+        ("chunk_loses_first", stateful(AVERAGING, infer(2, 4), infer(9, 6)), [2, 3, 0, 3]),
+        ("trim_ignored", stateful(AVERAGING, infer(2, 4), Trim(1), infer(2, 4)), [2, 3, 8 / 3, 3]),
+        ("window_one_wider", case_of([AVERAGING.but(window=1)], infer(2, 4, 8)), [2, 3, 6]),
+        ("padding_seen", case_of([AVERAGING], LEFT_PADDED), [0, 5]),
+        ("masked_row_mean", case_of([AVERAGING], LEFT_PADDED, options=[F.PADDED_QUERIES]), [5, 2]),
         ("gates_forget_input_candidate_output", LSTM, [105, 315]),
         ("no_output_gate", LSTM, [10, 40]),
         ("cell_left_out", LSTM, [7, 7]),
@@ -83,7 +96,7 @@ def outputs(name, case):
     ids=lambda value: value if isinstance(value, str) else "",
 )
 def test_a_misreading_gives_its_own_wrong_values(name, case, wrong):
-    assert outputs(name, case) == wrong
+    assert outputs(name, case) == pytest.approx(wrong)
 
 
 def test_each_has_its_own_name_and_keeps_the_shapes_of_any_case():
