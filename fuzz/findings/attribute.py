@@ -12,6 +12,7 @@ from seqfuzz.strategies.data.traits import features_of
 from seqfuzz.strategies.editing.relatives import other_operators
 from seqfuzz.strategies.editing.switch_off import switch_off
 from seqfuzz.strategies.features import Features, ordered
+from seqfuzz.strategies.rules.settings import SETTINGS
 from seqfuzz.strategies.rules.table import PLAINEST, most_specific
 
 Run = Callable[[Case], Failure | None]
@@ -34,6 +35,14 @@ def attribute(failure: Failure, known: KnownBugs, run: Run) -> tuple[Match | Non
             return Match(suspect, Basis.PRESUMED), failure
         failure = remaining
     return None, failure
+
+
+def without_needless_settings(failure: Failure, route: Route, run: Run) -> Failure:
+    """A setting can change how a bug ends: it may swallow an error, or put other types in one."""
+    for setting in reversed(ordered(failure.case.options & route.switches & SETTINGS)):
+        if plainer := switch_off(failure.case, setting):
+            failure = run(plainer) or failure
+    return failure
 
 
 def _outside(bug: Signature, case: Case, route: Route) -> Iterator[Case]:

@@ -14,6 +14,7 @@ from seqfuzz.fuzz.findings.attribute import (
     fails_alike,
     foreign_features,
     stripped,
+    without_needless_settings,
 )
 from seqfuzz.fuzz.findings.audits import Audits
 from seqfuzz.fuzz.findings.blame import Ask, Blame, alike, blame, blame_on_gpu
@@ -111,7 +112,10 @@ class Investigator:
         run = self._probe.run_on_used_model if used else self._probe.run
         if inconsistent:
             failure = next(filter(None, map(run, plainer_forms(failure.case))), failure)
-        match, failure = attribute(self._probe.with_results(failure), self._bugs, run)
+        failure = self._probe.with_results(failure)
+        if not (failure.is_doubted or self._bugs.explaining(failure)):
+            failure = without_needless_settings(failure, self.target.route, run)
+        match, failure = attribute(failure, self._bugs, run)
         if match and match.basis is Basis.PRESUMED:
             return self._audit(match, failure, run) or match
         return match or failure
@@ -200,7 +204,7 @@ class Investigator:
             features=signature.trigger,
             routes={other.name: outcome.verdict for other, outcome in outcomes.items()},
             versions=versions,
-            hardware=this_hardware(self.gpu),
+            hardware=this_hardware(self.gpu, self.runner.worker(self.target).zygote.architecture),
             failure=attrs.evolve(failure.outcome, details=details),
             case=failure.case,
             history=failure.history,

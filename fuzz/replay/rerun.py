@@ -60,6 +60,7 @@ class Rerun:
     outcome: Outcome
     versions: dict[str, str]
     gpu: str | None
+    architecture: str = ""
 
 
 def run_again(entry: Entry, places: Places, runner: Runner) -> Rerun:
@@ -73,7 +74,8 @@ def run_again(entry: Entry, places: Places, runner: Runner) -> Rerun:
     outcome = runner.check_fresh(entry.case, place.target, entry.history)
     if outcome.verdict is Verdict.UNSUPPORTED and place.target.device is not entry.device:
         raise NotAsked(outcome.message)
-    return Rerun(outcome, runner.worker(place.target).versions(), place.gpu)
+    worker = runner.worker(place.target)
+    return Rerun(outcome, worker.versions(), place.gpu, worker.zygote.architecture)
 
 
 def bug_in(entry: Entry, outcome: Outcome) -> Bug:
@@ -137,7 +139,8 @@ class Replayer:
         try:
             rerun = run_again(entry, self.places, runner)
             bug, gpu = bug_in(entry, rerun.outcome), rerun.gpu
-            result, reason = decide(entry, rerun.outcome, rerun.versions, this_hardware(gpu))
+            hardware = this_hardware(gpu, rerun.architecture)
+            result, reason = decide(entry, rerun.outcome, rerun.versions, hardware)
         except BrokenEntry as broken:
             result, reason = Result.FAILED if counts else Result.SKIPPED, str(broken)
         except CannotRun as missing:

@@ -117,7 +117,10 @@ class Origin:
 
 
 @functools.cache
-def this_hardware(gpu: str | None) -> Hardware:
+def this_hardware(gpu: str | None, architecture: str = "") -> Hardware:
+    """`architecture` is the worker's."""
+    if architecture not in ("", platform.machine()):
+        return Hardware(architecture, "", f"emulated on {platform.machine()}", gpu)
     cpuinfo = Path("/proc/cpuinfo")
     text = cpuinfo.read_text() if cpuinfo.exists() else ""
     flags = " ".join(flag for flag in _KERNEL_FLAGS if flag in text.split())

@@ -175,7 +175,7 @@ def _import(modules: list[str]) -> dict[str, Any]:
         return {"failed": f"{type(error).__name__}: {error}"}
     packages = dict.fromkeys(name.partition(".")[0] for name in modules)
     versions = {name: version for name in packages if (version := _version(name))}
-    return {"versions": versions, "seconds": time.process_time()}
+    return {"versions": versions, "seconds": time.process_time(), "machine": os.uname().machine}
 
 
 def _version(package: str) -> str | None:

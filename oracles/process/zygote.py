@@ -97,6 +97,12 @@ class Zygote:
             raise HarnessFault(f"{self._name} cannot be imported: {self._imported['failed']}")
         return dict(self._imported["versions"])
 
+    @property
+    def architecture(self) -> str:
+        """Its interpreter's, which may be emulated."""
+        self.versions()
+        return str(self._imported["machine"])
+
     def take_import_seconds(self) -> float:
         """Their CPU time, for the first to ask."""
         return float(self._imported.pop("seconds", 0))

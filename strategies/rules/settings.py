@@ -44,3 +44,4 @@ SETTINGS_RULES: tuple[Rule | Need, ...] = (
     switch(F.UNOPTIMISED, "graph optimisations off", 0.15),
     Rule(F.OWN_SETTINGS, "settings of its user's"),
 )
+SETTINGS = frozenset(r.feature for r in SETTINGS_RULES if isinstance(r, Rule) and r.option)

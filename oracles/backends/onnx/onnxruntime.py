@@ -223,7 +223,11 @@ RUNTIME = Runtime(
 NO_LAYOUT = lacks("ONNX Runtime refuses layout=1", F.BATCH_FIRST)
 _ONE_ROW = "GroupQueryAttention takes several steps on top of a cache only for a batch of 1"
 # Its `query_seqlens` lifts that for a causal one, and is written where the script needs it.
-GROUP_QUERY_LIMITS = (
+ATTENTION_LIMITS = (
+    *lacks_together(
+        "MultiHeadAttention has one past length for all rows",
+        *(F.MULTI_HEAD, F.FIXED_CACHE, F.ATTENTION_MASK),
+    ),
     *lacks_together(_ONE_ROW, F.GROUP_QUERY, F.BATCHED, F.CHUNKED, F.NON_CAUSAL),
     *lacks_together(_ONE_ROW, F.GROUP_QUERY, F.ATTENTION_MASK, F.NON_CAUSAL),
     *(
@@ -239,12 +243,8 @@ FROM_ONNX = attrs.evolve(
     stage=attrs.evolve(
         RUNTIME.stage,
         limits=(
-            *(*NO_LAYOUT, *GROUP_QUERY_LIMITS, *RUNTIME.stage.limits),
+            *(*NO_LAYOUT, *ATTENTION_LIMITS, *RUNTIME.stage.limits),
             *lacks("seqfuzz binds buffers only on the CPU", F.SHARED_BUFFER, device=Device.GPU),
-            *lacks_together(
-                "MultiHeadAttention has one past length for all rows",
-                *(F.MULTI_HEAD, F.FIXED_CACHE, F.ATTENTION_MASK),
-            ),
         ),
         switches=(
             *(*RUNTIME.stage.switches, *ATTENTION_OPERATORS, F.FUSED_CONVOLUTION),

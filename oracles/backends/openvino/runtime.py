@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, Callable
 
 import attrs
 
-from seqfuzz.oracles.backends.onnx.onnxruntime import ATTENTION_OPERATORS, GROUP_QUERY_LIMITS
+from seqfuzz.oracles.backends.onnx.onnxruntime import ATTENTION_LIMITS, ATTENTION_OPERATORS
 from seqfuzz.oracles.backends.openvino.settings import SETTINGS, may_round_more, properties
 from seqfuzz.oracles.reference.interpreter import Tensors
 from seqfuzz.oracles.stages.builder import Builder, call
@@ -224,7 +224,7 @@ WITH_GROUP_QUERY = attrs.evolve(
         RUNTIME.stage,
         limits=(
             *RUNTIME.stage.limits,
-            *GROUP_QUERY_LIMITS,
+            *ATTENTION_LIMITS,
             *lacks_together(_NO_COUNTS, F.GROUP_QUERY, F.CHUNKED, F.BATCHED),
             *lacks_together(_NO_COUNTS, F.GROUP_QUERY, F.CHUNKED, F.ATTENTION_MASK),
             *lacks_together(

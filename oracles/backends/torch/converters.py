@@ -123,7 +123,13 @@ _NO_STATE = tuple(
         *(F.QUERY, F.SET, F.ANY_RESET),
     )
 )
+_ONE_OUTPUT = lacks_together(
+    "torch.export takes a dynamic size to be above 1, which a stride can undo",
+    F.STRIDES,
+    F.DYNAMIC_TIME,
+)
 _UNROLLED = (
+    *_ONE_OUTPUT,
     *_TRACED_LOOPS,
     *lacks_together("torch's decompositions unroll the time axis", F.RECURRENT, F.DYNAMIC_TIME),
 )
