@@ -191,6 +191,7 @@ class Feature(StrEnum):
     EXPLICIT_MASK = auto()
     BOOLEAN_MASK = auto()
     ADDITIVE_MASK = auto()
+    ROW_MASKS = auto()
     FLAT_HEADS = auto()
     GROUP_QUERY = auto()
     FUSED_CONVOLUTION = auto()

@@ -21,11 +21,10 @@ from seqfuzz.oracles.verdict import Outcome, Verdict, Wrong
 from seqfuzz.strategies.arrays import Array
 from seqfuzz.strategies.data.case import Case
 from seqfuzz.strategies.data.script import Mistake, Misuse
-from seqfuzz.strategies.data.traits import features_of
 from seqfuzz.strategies.data.validate import is_valid
 from seqfuzz.strategies.editing.relatives import other_operators, other_pasts
 from seqfuzz.strategies.editing.variants import variants
-from seqfuzz.strategies.features import F, Feature, Features
+from seqfuzz.strategies.features import Feature, Features
 
 LEAST_TRIES = 5
 ENOUGH_EVIDENCE = 3  # Fresh inputs on which the runtime is wrong, and in the same way.
@@ -106,8 +105,8 @@ def diagnose(
 def _widest(
     candidates: list[Misreading], case: Case, observe: Callable[[Case], Observation]
 ) -> Misreading:
-    """A smallest case gets its state in one way. The others tell which misreading is the whole."""
-    for other in filter(is_valid, other_pasts(case)) if F.PAST in features_of(case) else ():
+    """A smallest case has one kind of past, or none. Others tell which misreading is the whole."""
+    for other in filter(is_valid, other_pasts(case)) if case.infers and case.model.states else ():
         if len(candidates) > 1 and (fresh := observe(other)).outcome.wrong is Wrong.VALUES:
             causes = (m for m in candidates if names_a_cause(m.name) and reproduces(m, fresh))
             candidates = list(causes) or candidates

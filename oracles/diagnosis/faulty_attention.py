@@ -41,7 +41,9 @@ class PaddingHasPositions(Attending):
 
 class CausalFromFirstKey(Attending):
     def _visible(self, steps: int, length: int) -> Array:
-        return np.asarray(super()._visible(steps, length) & np.tri(steps, length, dtype=bool))
+        """A single step needs no causal mask, so runtimes give it none."""
+        aligned = np.tri(steps, length, dtype=bool) | (steps == 1)
+        return np.asarray(super()._visible(steps, length) & aligned)
 
 
 class PaddingSeen(Attending):

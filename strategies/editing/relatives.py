@@ -37,7 +37,7 @@ _FAMILIES += (F.FIXED_CACHE, F.LOWER_PRECISION, F.QUANTISED_CACHE)
 _OPERATORS = (
     *(F.GROUP_QUERY, F.FUSED_CONVOLUTION, F.BOOLEAN_MASK, F.ADDITIVE_MASK, F.ATTENTION_LAYER),
     *(F.SCAN, F.LOOP, F.UNROLL, F.MULTI_HEAD, F.CONTRIB_ROTARY, F.PLAIN_ROTARY),
-    *(F.FUSED_LINEAR_ATTENTION, F.GATED_DELTA_NET),
+    *(F.FUSED_LINEAR_ATTENTION, F.GATED_DELTA_NET, F.ROW_MASKS),
 )
 _INITIALISERS = frozenset({F.FED_INITIALISER, F.COMPUTED_INITIALISER})
 _OF_ANY_BLOCK = frozenset({*WITH_STATE, *PLAINEST, F.CHUNKED})
@@ -123,7 +123,7 @@ def other_pasts(case: Case) -> Iterator[Case]:
     last, states = case.infers[-1], case.model.states.values()
     before, rest = (steps := case.script)[: steps.index(last)], steps[steps.index(last) :]
     held = [*(state.initial for state in states), *(s.value for s in before if isinstance(s, Set))]
-    length = max(map(len, held)) + sum(len(infer.x) for infer in case.infers[:-1])
+    length = max(1, max(map(len, held)) + sum(len(infer.x) for infer in case.infers[:-1]))
     random = np.random.default_rng(0)
     filled = {s.name: random.uniform(0.5, 2, s.shape_for(np.empty(length))) for s in states}
 

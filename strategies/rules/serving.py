@@ -132,6 +132,7 @@ _OPERATORS: tuple[Rule | Need, ...] = (
         F.ATTENTION,
         Rule(F.EXPLICIT_MASK, "its mask as an input", one_member=True, odds=0.4),
         switch(F.WRITTEN_DEFAULTS, "its default attributes written out", 0.5),
+        *under(F.BATCHED, switch(F.ROW_MASKS, "its mask repeated for each row", 0.75)),
         switch(F.FLAT_HEADS, "3D inputs", 0.4),
         switch(
             F.MULTI_HEAD,

@@ -203,6 +203,11 @@ class AttentionWriter:
             mask = f"ops.logical_and({mask}, {condition})"
         if graph.has(F.ADDITIVE_MASK):
             mask = f"ops.select({mask}, {graph.scalar(0)}, {graph.scalar(float('-inf'))})"
+        if graph.has(F.ROW_MASKS):
+            shape = (
+                f"ops.concat([ops.gather(ops.shape_of({self.flow}), [0], 0), np.int64([1, 1])], 0)"
+            )
+            mask = f'ops.broadcast({mask}, {shape}, None, "BIDIRECTIONAL")'
         return bind(f"mask{self.index}", f"ops.unsqueeze({mask}, 1)")
 
     def _attended(self, name: str, inputs: list[str], mask: str) -> str:

@@ -57,7 +57,7 @@ class OpenVinoBuilder(OpenVinoGraph):
         switches=(
             *(F.DYNAMIC_TIME, F.DYNAMIC_BATCH, F.CONSTANT_LENGTHS, F.FED_STATE, F.FED_WEIGHTS),
             *(F.FED_INITIALISER, F.COMPUTED_INITIALISER, F.SCAN, F.LOOP),
-            *(F.BOOLEAN_MASK, F.ADDITIVE_MASK, *FIXED_CACHES),
+            *(F.BOOLEAN_MASK, F.ADDITIVE_MASK, F.ROW_MASKS, *FIXED_CACHES),
         ),
         offers=(*registered(write_mixer), *GENERAL_OPERATIONS, *SERVING),
         sources=(openvino_loops.__file__,),
