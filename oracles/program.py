@@ -124,6 +124,10 @@ def _wrapped(opening: str, route: Route, writer: StepWriter) -> str:
     ]
     if builder.remarks:
         lines.append(f"seen = {builder.remarks}".replace("'", '"'))
+    if builder.masks:
+        lines.append(
+            f"session = Masked(session, {mapping(builder.named('{}_initial', builder.masks))})"
+        )
     if writer.wrapped:
         initial = mapping(builder.named("{}_initial", builder.all_initial))
         lines.append(f"session = Carried(session, {initial}, {builder.exposed})".replace("'", '"'))

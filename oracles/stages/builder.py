@@ -60,6 +60,7 @@ class Builder(ABC):
         self.arrays: Tensors = {}
         self.fed: Tensors = {}  # Inputs that are the same in every inference.
         self.outputs: list[str] = []
+        self.masks: Tensors = {}  # The initial `tokens` of held caches, which the caller keeps.
         self.remarks: dict[str, list[object]] = {}  # On how the model rounds, for `Arithmetic`.
 
     @abstractmethod

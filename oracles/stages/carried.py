@@ -41,3 +41,37 @@ class Carried:
 
     def reset_all(self) -> None:
         self.state = dict(self.initial)
+
+
+class Masked:
+    """For a model that holds its caches: which of their positions are padding, as an input."""
+
+    def __init__(self, session: Any, initial: Tensors) -> None:
+        self.session, self.initial = session, initial
+        self.tokens = dict(initial)
+
+    def infer(self, feeds: Tensors) -> Any:
+        new = feeds["attention_mask"][:, None]
+        for name, past in self.tokens.items():
+            rows = feeds.get("beams", np.arange(len(new))) % len(past)
+            self.tokens[name] = np.concatenate([past[rows], new], 2)
+        return self.session.infer({**feeds, **self.tokens})
+
+    def query(self) -> Tensors:
+        return {**self.session.query(), **self.tokens}
+
+    def set(self, name: str, value: Array) -> None:
+        if name in self.tokens:
+            self.tokens[name] = value
+        else:
+            self.session.set(name, value)
+
+    def reset(self, name: str) -> None:
+        if name in self.tokens:
+            self.tokens[name] = self.initial[name]
+        else:
+            self.session.reset(name)
+
+    def reset_all(self) -> None:
+        self.tokens = dict(self.initial)
+        self.session.reset_all()

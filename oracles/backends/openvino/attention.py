@@ -79,11 +79,12 @@ class AttentionWriter:
             graph.assign(f"length{self.index}", length)
         elif self.is_padded:
             bind("tokens", "ops.unsqueeze(attention_mask, 1)")
-            if self.past:
+            if graph.has(F.STATEFUL):
+                bind("tokens", f"tokens{self.index}")
+            elif self.past:
                 bind("tokens", f"ops.concat([{self.past['tokens']}, tokens], 2)")
-                graph.assign(f"tokens{self.index}", "tokens")
             bind("counted", f'ops.subtract(ops.cum_sum(ops.convert(tokens, "i64"), 2), {_ONE})')
-            start = f"ops.unsqueeze({self.held}, 0)"
+            start = "ops.unsqueeze(ops.negative(steps), 0)"
             bind("rows", f"ops.squeeze(ops.slice(counted, {start}, [{_END}], [1], [2]), 1)")
         else:
             bind("before", self.held)

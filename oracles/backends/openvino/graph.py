@@ -60,6 +60,11 @@ class OpenVinoGraph(Builder):
             if state.given is None and self.has(F.DYNAMIC_BATCH):
                 return self.bind(name, self._zeros(initial))
             return self._values(name, initial, fed=self.has(F.FED_STATE))
+        if name.startswith("tokens"):  # As exporters have it: an input, with the new steps too.
+            self.masks[name] = initial
+            return self.parameter(
+                name, [-1 if self.has(F.DYNAMIC_BATCH) else len(initial), 1, -1], "np.int32"
+            )
         shape, given, dtype = list(initial.shape), [], f"np.{initial.dtype}"
         if state.given is not None:
             given = [self._initialiser(f"{name}_initial", initial)]
