@@ -24,6 +24,7 @@ from seqfuzz.strategies.editing.simpler import (
 from seqfuzz.strategies.features import Features
 
 SHRINK_SECONDS = 180
+CLEAR_SHARE = 0.05
 
 
 @attrs.frozen
@@ -128,10 +129,16 @@ class Shrinker:
         # These say nothing of the state, so missing a larger case does not count against them.
         vague = {i for i, model in known.models_for(failure).items() if model.is_of_results}
         least_excess = min(CLEAR_EXCESS, _excess(failure.outcome) / 4)
+        # Plain values can make a wide budget narrow, and a slight error far outside it.
+        least_share = (
+            min(CLEAR_SHARE, _share(failure.outcome) / 4) if least_excess < CLEAR_EXCESS else 0
+        )
         defies_known = known.can_predict(failure) and not known.explaining(failure)
 
         def is_alike(found: Failure) -> bool:
             if found.symptom != symptom or _excess(found.outcome) < least_excess:
+                return False
+            if _share(found.outcome) < least_share:
                 return False
             met = (bug for i, bug in known.triggered_by(found.case).items() if i not in triggered)
             if any(symptom.continues(bug.symptom) and not bug.cause for bug in met):
@@ -149,6 +156,14 @@ def _excess(outcome: Outcome) -> float:
     if outcome.actual is None or outcome.expected is None or outcome.budget is None:
         return np.inf
     return float(excess_of(outcome.actual, outcome.expected, outcome.budget).max())
+
+
+def _share(outcome: Outcome) -> float:
+    """The largest error, as a share of the largest right value."""
+    if outcome.actual is None or outcome.expected is None or not outcome.expected.any():
+        return np.inf
+    scale = np.full(outcome.expected.shape, abs(outcome.expected).max())
+    return float(excess_of(outcome.actual, outcome.expected, scale).max())
 
 
 def passes_for(verdict: Verdict) -> Passes:

@@ -13,7 +13,7 @@ from seqfuzz.oracles.backends.onnx.settings import Settings
 from seqfuzz.oracles.reference.interpreter import Tensors
 from seqfuzz.oracles.stages.builder import Builder, call
 from seqfuzz.oracles.stages.runtime import Runtime
-from seqfuzz.oracles.stages.stage import Device, Stage, lacks, lacks_together
+from seqfuzz.oracles.stages.stage import Device, Limit, Stage, lacks, lacks_together
 from seqfuzz.strategies.features import F
 
 if TYPE_CHECKING:
@@ -235,6 +235,12 @@ ATTENTION_LIMITS = (
         for chunks in (F.STREAMING, F.THREADS, F.ASYNCHRONOUS)
         for limit in lacks_together(_ONE_ROW, F.GROUP_QUERY, F.BATCHED, chunks)
     ),
+)
+WITHOUT_QUERY_LENGTHS = tuple(
+    Limit(
+        frozenset({F.GROUP_QUERY, F.CHUNKED, rows}), "its GroupQueryAttention has no query_seqlens"
+    )
+    for rows in (F.BATCHED, F.ATTENTION_MASK)
 )
 ONLY_PLAIN_SESSIONS = (F.ASYNCHRONOUS, F.SHARED_BUFFER)  # Not for one that is `Proven`.
 ATTENTION_OPERATORS = (F.GROUP_QUERY, F.PACKED_QKV, F.MULTI_HEAD, F.CONTRIB_ROTARY)

@@ -11,7 +11,7 @@ from seqfuzz.oracles.backends.onnx import onnxruntime
 from seqfuzz.oracles.backends.onnx.onnxruntime import Proven
 from seqfuzz.oracles.backends.vulkan import vulkan_gpu
 from seqfuzz.oracles.stages.runtime import Runtime
-from seqfuzz.oracles.stages.stage import Device, lacks, lacks_together
+from seqfuzz.oracles.stages.stage import Device, Limit, lacks, lacks_together
 from seqfuzz.strategies.features import F, Feature
 
 if TYPE_CHECKING:
@@ -57,6 +57,12 @@ def _on_webgpu(on_cpu: Runtime, *loops: Feature) -> Runtime:
             *(limit for limit in on_cpu.stage.limits if limit.device is None),
             *lacks(_LEFT, F.RNN, *loops),
             *lacks_together(_LEFT, F.RECURRENT, F.FLOAT16),
+            *onnxruntime.WITHOUT_QUERY_LENGTHS,
+            *lacks("its GroupQueryAttention has no int8 cache", F.INT8_CACHE),
+            *(
+                Limit(frozenset({F.MULTI_HEAD, mask}), "it has no key_padding_mask")
+                for mask in (F.ATTENTION_MASK, F.WINDOW, F.BOOLEAN_MASK)
+            ),
         ),
         # One refusal comes wrapped in other words when loading than when running.
         cause=r"(?:.*\.(?:cc|h):\d+ .*?\)(?: const)? )?(.+)",
@@ -77,4 +83,6 @@ def _on_webgpu(on_cpu: Runtime, *loops: Feature) -> Runtime:
 
 RUNTIME = _on_webgpu(onnxruntime.RUNTIME)
 # Exporters unroll their loops.
-FROM_ONNX = _on_webgpu(onnxruntime.FROM_ONNX, F.LOOP, F.SCAN, F.STATE_SPACE, F.SELECTIVE_SCAN)
+FROM_ONNX = _on_webgpu(
+    onnxruntime.FROM_ONNX, F.LOOP, F.SCAN, F.STATE_SPACE, F.SELECTIVE_SCAN, F.GATED_DELTA_NET
+)

@@ -7,7 +7,11 @@ from typing import TYPE_CHECKING, Any, Callable
 
 import attrs
 
-from seqfuzz.oracles.backends.onnx.onnxruntime import ATTENTION_LIMITS, ATTENTION_OPERATORS
+from seqfuzz.oracles.backends.onnx.onnxruntime import (
+    ATTENTION_LIMITS,
+    ATTENTION_OPERATORS,
+    WITHOUT_QUERY_LENGTHS,
+)
 from seqfuzz.oracles.backends.openvino.settings import SETTINGS, may_round_more, properties
 from seqfuzz.oracles.reference.interpreter import Tensors
 from seqfuzz.oracles.stages.builder import Builder, call
@@ -26,10 +30,13 @@ def on_cpu(model: Any, config: dict[str, Any]) -> Any:
 
 
 def on_gpu(model: Any, config: dict[str, Any]) -> Any:
-    compiled = ov.Core().compile_model(model, "GPU", config)
+    core, in_float32 = ov.Core(), config.get("INFERENCE_PRECISION_HINT") == "f32"
+    if not in_float32 and core.get_property("GPU", "FULL_DEVICE_NAME").startswith("emulated"):
+        raise NotImplementedError("the emulated GPU has no arithmetic in float16")
+    compiled = core.compile_model(model, "GPU", config)
     devices = compiled.get_property("EXECUTION_DEVICES")
     assert "GPU" in str(devices) and "CPU" not in str(devices), f"it would run on {devices}"
-    if config.get("INFERENCE_PRECISION_HINT") == "f32":
+    if in_float32:
         assert compiled.get_property("INFERENCE_PRECISION_HINT") == ov.Type.f32, "not in float32"
     return compiled
 
@@ -216,7 +223,6 @@ RUNTIME = Runtime(
     settings_of="openvino",
 )
 FROM_ONNX = attrs.evolve(RUNTIME, open=functools.partial(open_session, model="read_onnx(model)"))
-_NO_COUNTS = "OpenVINO's GroupQueryAttention has no query_seqlens"
 # Where the graph is written directly, it may have ONNX Runtime's own attention.
 WITH_GROUP_QUERY = attrs.evolve(
     FROM_ONNX,
@@ -225,8 +231,10 @@ WITH_GROUP_QUERY = attrs.evolve(
         limits=(
             *RUNTIME.stage.limits,
             *ATTENTION_LIMITS,
-            *lacks_together(_NO_COUNTS, F.GROUP_QUERY, F.CHUNKED, F.BATCHED),
-            *lacks_together(_NO_COUNTS, F.GROUP_QUERY, F.CHUNKED, F.ATTENTION_MASK),
+            *lacks_together(
+                "it slides only a batch of 1", F.GROUP_QUERY, F.SLIDING_CACHE, F.BATCHED
+            ),
+            *WITHOUT_QUERY_LENGTHS,
             *lacks_together(
                 "OpenVINO takes a cache of static length for a buffer with room to spare",
                 F.GROUP_QUERY,

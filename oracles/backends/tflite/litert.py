@@ -4,7 +4,9 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, Any
 
+from seqfuzz.oracles.backends import logged as logs
 from seqfuzz.oracles.backends import vulkan
+from seqfuzz.oracles.backends.logged import logged
 from seqfuzz.oracles.backends.tflite import flatbuffer_graph
 from seqfuzz.oracles.backends.tflite.flatbuffer_graph import Graph
 from seqfuzz.oracles.backends.vulkan import vulkan_gpu
@@ -16,9 +18,7 @@ from seqfuzz.strategies.arrays import Array
 from seqfuzz.strategies.features import F
 
 if TYPE_CHECKING:
-    import os
     import re
-    import tempfile
 
     import numpy as np
     from ai_edge_litert import compiled_model as accelerated
@@ -64,18 +64,9 @@ def on_gpu(model: bytes) -> Any:
     # With the CPU allowed too, XNNPACK would take the other nodes and count as acceleration.
     precision = accelerated.GpuOptions(enforce_f32=True)
     options = accelerated.Options(accelerated.HardwareAccelerator.GPU, gpu_options=precision)
-    # An exception says only that it failed. The reason goes to stderr.
-    with tempfile.TemporaryFile("w+", errors="replace") as log:
-        stderr = os.dup(2)
-        os.dup2(log.fileno(), 2)
-        try:
-            compiled = accelerated.CompiledModel.from_buffer(model, options=options)
-        except RuntimeError as error:
-            log.seek(0)
-            raise not_compiled(log.read(), str(error)) from None
-        finally:
-            os.dup2(stderr, 2)
-            os.close(stderr)
+    compiled = logged(
+        lambda: accelerated.CompiledModel.from_buffer(model, options=options), not_compiled
+    )
     if not compiled.is_fully_accelerated():
         raise NotImplementedError("the GPU accelerator leaves a node to the CPU")
     return compiled
@@ -145,7 +136,7 @@ RUNTIME = Runtime(
     Stage(
         "litert",
         modules=("ai_edge_litert.interpreter",),
-        sources=(flatbuffer_graph.__file__, vulkan.__file__, __file__),
+        sources=(flatbuffer_graph.__file__, vulkan.__file__, logs.__file__, __file__),
         switches=(F.REFERENCE_KERNELS, F.THREADS),
         limits=lacks(
             "a compiled model takes a missing input for one that is bound elsewhere",

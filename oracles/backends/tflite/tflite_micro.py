@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, Any, Callable
 
+from seqfuzz.oracles.backends import logged as logs
+from seqfuzz.oracles.backends.logged import logged
 from seqfuzz.oracles.reference.interpreter import Tensors
 from seqfuzz.oracles.stages.builder import Builder, call
 from seqfuzz.oracles.stages.runtime import Runtime
@@ -11,28 +13,18 @@ from seqfuzz.oracles.stages.stage import Device, Stage, lacks
 from seqfuzz.strategies.features import F
 
 if TYPE_CHECKING:
-    import os
-    import tempfile
-
     from tflite_micro import runtime as micro
 
 
 def explained(action: Callable[[], Any]) -> Any:
-    # An exception says only that it failed. The reason goes to stderr.
-    with tempfile.TemporaryFile("w+") as log:
-        stderr = os.dup(2)
-        os.dup2(log.fileno(), 2)
-        try:
-            return action()
-        except RuntimeError as error:
-            log.seek(0)
-            reason = log.readline().strip() or str(error)
-        finally:
-            os.dup2(stderr, 2)
-            os.close(stderr)
+    return logged(action, failure)
+
+
+def failure(log: str, message: str) -> Exception:
+    reason = log.partition("\n")[0].strip() or message
     if any(limit in reason for limit in ("Didn't find op", "not supported", "has dynamic tensor")):
-        raise NotImplementedError(reason)
-    raise RuntimeError(reason)
+        return NotImplementedError(reason)
+    return RuntimeError(reason)
 
 
 class Session:
@@ -74,7 +66,7 @@ RUNTIME = Runtime(
     Stage(
         "tflite-micro",
         modules=("tflite_micro",),
-        sources=(__file__,),
+        sources=(logs.__file__, __file__),
         limits=(
             *lacks(
                 "TFLite Micro can only reset all its state", F.SET, F.RESET, F.WRONG_STATE_SHAPE

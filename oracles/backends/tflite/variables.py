@@ -105,7 +105,7 @@ def in_variables(content: bytes, initial: Tensors, outputs: list[str]) -> bytes:
     return bytes(builder.Output())
 
 
-def setter(variable: Any) -> Any:
+def setting_signature(variable: Any) -> Any:
     setting = tf.function(lambda value: {"set": variable.assign(value) + 0})
     return setting.get_concrete_function(tf.TensorSpec(variable.shape, name="value"))
 
@@ -120,7 +120,9 @@ def with_signatures(model: Any, states: dict[str, Any]) -> Any:
             lambda: {n: s.value + 0 for n, s in states.items()}
         ).get_concrete_function(),
     }
-    signatures.update({"set_" + name: setter(state.value) for name, state in states.items()})
+    signatures.update(
+        {"set_" + name: setting_signature(state.value) for name, state in states.items()}
+    )
     with tempfile.TemporaryDirectory() as folder:
         tf.saved_model.save(module, folder, signatures)
         return tf.lite.TFLiteConverter.from_saved_model(folder, list(signatures)).convert()

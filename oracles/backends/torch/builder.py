@@ -33,7 +33,7 @@ from seqfuzz.strategies.blocks.protocol.block import Block, Feedforward, Mixer
 from seqfuzz.strategies.blocks.recurrent import Recurrent
 from seqfuzz.strategies.blocks.reshaping import Squeeze, Transpose, Unsqueeze
 from seqfuzz.strategies.blocks.residual import Residual
-from seqfuzz.strategies.data.case import OUTPUT, final
+from seqfuzz.strategies.data.case import OUTPUT, State, final
 from seqfuzz.strategies.data.script import Infer
 from seqfuzz.strategies.features import FUNCTIONS, F
 
@@ -283,6 +283,9 @@ class StaticTorchBuilder(TorchBuilder):
     """For a runtime that plans its memory ahead, so that no cache may grow."""
 
     assumes = (F.PREALLOCATED,)
+
+    def growing_axis(self, state: State, part: str) -> None:
+        """Not even a cache that is only read."""
 
 
 class TorchFactoryBuilder(TorchBuilder):

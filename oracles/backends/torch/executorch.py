@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, Any
 
+from seqfuzz.oracles.backends import logged as logs
+from seqfuzz.oracles.backends.logged import logged
 from seqfuzz.oracles.backends.torch import converters
 from seqfuzz.oracles.backends.torch.converters import exported
 from seqfuzz.oracles.reference.interpreter import Tensors
@@ -35,20 +37,25 @@ def xnnpack() -> list[Any]:
     return [XnnpackPartitioner()]
 
 
+def failure(log: str, message: str) -> Exception:
+    """Each line of the log opens with where it comes from, in brackets."""
+    reasons = [line.partition("] ")[2] for line in log.splitlines() if "cpuinfo" not in line]
+    return RuntimeError(next(filter(None, reasons), message))
+
+
 class Loaded:
     def __init__(self, model: bytes, inputs: list[str], outputs: list[str]) -> None:
         self.model, self.inputs, self.outputs = model, inputs, outputs
         self.reset_all()
 
     def infer(self, feeds: Tensors) -> Tensors:
-        results = self.method.execute(
-            [torch.tensor(np.array(feeds[n], order="C")) for n in self.inputs]
-        )
+        inputs = [torch.tensor(np.array(feeds[name], order="C")) for name in self.inputs]
+        results = logged(lambda: self.method.execute(inputs), failure)
         return {name: result.numpy().copy() for name, result in zip(self.outputs, results)}
 
     def reset_all(self) -> None:
         self.program = ExecuTorch.get().load_program(self.model)
-        self.method = self.program.load_method("forward")
+        self.method = logged(lambda: self.program.load_method("forward"), failure)
 
 
 def lower(builder: Builder) -> str:
@@ -69,7 +76,7 @@ _STAGE = Stage(
         *("torch._dynamo", "executorch.exir", "executorch.runtime"),
         "executorch.backends.xnnpack.partition.xnnpack_partitioner",
     ),
-    sources=(converters.__file__, __file__),
+    sources=(converters.__file__, logs.__file__, __file__),
     limits=(
         *ORDINARY_MODELS,
         *lacks("torch.export does not take packed sequences", F.PADDING),
