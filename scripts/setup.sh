@@ -57,7 +57,7 @@ if [ "$(cat "$stamp" 2>/dev/null)" != "$wanted" ]; then
     "$python" -m pip --version >/dev/null 2>&1 || python3 -m venv --clear .venv
     rm -f "$stamp" "$stamp-gpu"
     extras="torch tensorflow jax keras-openvino litert tflite-micro polygraphy returnn tract dask"
-    extras="$extras webgpu emulate genai executorch"
+    extras="$extras webgpu emulate genai"
     # Some platforms have no wheel for one of the extras, and the other routes work without it.
     if ! install -e ".[dev,$(echo "$extras" | tr ' ' ,)]" 2>/dev/null; then
         install -e '.[dev]'
@@ -66,6 +66,9 @@ if [ "$(cat "$stamp" 2>/dev/null)" != "$wanted" ]; then
                 echo "warning: $extra could not be installed. To try again, delete $stamp" >&2
         done
     fi
+    # ExecuTorch also asks for what its other back ends and its own tests need, such as Core ML.
+    { install --no-deps executorch torchao && install pandas py-cpuinfo ruamel.yaml tabulate; } ||
+        echo "warning: executorch could not be installed. To try again, delete $stamp" >&2
     echo "$wanted" >"$stamp"
 fi
 

@@ -50,6 +50,8 @@ RELEASES = {
     "old-openvino": "openvino==2026.1.0",
     "old-onnx": "onnx==1.20.1",
     "old-keras": "keras==3.9.2",
+    "openvino-2026.3": "openvino==2026.3.0",
+    "onnxruntime-1.27": "onnxruntime==1.27.0",
 }
 
 _CORE = {
@@ -74,6 +76,19 @@ _OLD = {
     "old-onnx": ("onnx/reference", "8aceb71b"),
     "old-keras": ("keras-jax", "954c9261"),
 }
+# Bugs of caches and serving loops, which were known before seqfuzz could draw them.
+_DEPLOYED = {
+    ("torch/ov-convert/openvino", None): ("40e23244",),
+    ("openvino-paged", None): ("65cdd7ba",),
+    ("openvino", None): ("d45d917d",),
+    ("onnx/openvino", None): ("4b44d17e",),
+    ("onnx/onnxruntime", None): ("dee20690", "2fe0958a"),
+    ("torch/export", None): ("d5169638",),
+    ("onnx/onnxruntime-genai", None): ("6ca9f4dd",),
+    ("torch/onnx-torchscript/onnxruntime", None): ("7655b0c4",),
+    ("onnx/openvino", "openvino-2026.3"): ("0f8bbd4c",),
+    ("onnx/onnxruntime", "onnxruntime-1.27"): ("bc85058e",),
+}
 
 SUBJECTS = (
     *(
@@ -83,4 +98,5 @@ SUBJECTS = (
     *(Subject("core", route, 120, entries=ids) for route, ids in _CORE.items()),
     *(Subject("other", route, 120, entries=ids) for route, ids in _OTHER.items()),
     *(Subject("old", route, 120, "", (entry,), name) for name, (route, entry) in _OLD.items()),
+    *(Subject("deployed", route, 600, "", ids, name) for (route, name), ids in _DEPLOYED.items()),
 )

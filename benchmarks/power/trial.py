@@ -25,6 +25,7 @@ from seqfuzz.oracles.differential import Runner
 from seqfuzz.oracles.process.pool import WorkerSettings
 from seqfuzz.oracles.stages.target import Target
 from seqfuzz.strategies.data.case import flat_values
+from seqfuzz.strategies.data.traits import features_of
 
 LOOK_EVERY = 0.5  # Seconds. Adding up the processes' CPU time costs milliseconds.
 FURTHER_SECONDS = 15  # After a planted fault's first entry, in which it may get a second one.
@@ -89,7 +90,8 @@ class _Watcher:
 
     def _is_of(self, entry: Entry, fault: str) -> bool:
         if not self.subject.planted:
-            return _is_same_bug(self._known[fault], entry)
+            forms = [k for k in self._known.values() if fault in (k.id, k.duplicate_of)]
+            return any(_is_same_bug(form, entry) for form in forms)
         target = Target(ROUTES[entry.route])
         with Runner(WorkerSettings()) as runner:
             clean = runner.observe(entry.drawn, target)
@@ -102,7 +104,7 @@ class _Watcher:
 def _is_same_bug(known: Entry, found: Entry) -> bool:
     """Whichever stage got the blame. An error is known by its words."""
     if known.diagnosis and found.diagnosis and known.diagnosis.name == found.diagnosis.name:
-        return True
+        return known.features <= features_of(found.drawn)
     symptom = Symptom.of(found.failure)
     if symptom.continues(Symptom.of(known.failure)):
         return bool(symptom.error) or known.features <= found.features

@@ -59,6 +59,10 @@ def _on_webgpu(on_cpu: Runtime, *loops: Feature) -> Runtime:
             *lacks_together(_LEFT, F.RECURRENT, F.FLOAT16),
             *onnxruntime.WITHOUT_QUERY_LENGTHS,
             *lacks("its GroupQueryAttention has no int8 cache", F.INT8_CACHE),
+            Limit(
+                frozenset({F.GROUP_QUERY, F.SLIDING_CACHE}),
+                "it says that sliding_window_cache is not implemented",
+            ),
             *(
                 Limit(frozenset({F.MULTI_HEAD, mask}), "it has no key_padding_mask")
                 for mask in (F.ATTENTION_MASK, F.WINDOW, F.BOOLEAN_MASK)
