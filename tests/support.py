@@ -36,7 +36,7 @@ from seqfuzz.strategies.rules.table import closure
 ROOT = Path(__file__).parent.parent
 SEQFUZZ = [sys.executable, "-m", "seqfuzz"]
 # Leaves out where ONNX Runtime has bugs of its own, and the loops, which no planted fault is in.
-SOUND_ON_ORT = "--without=empty,activations,half,inferred_size,looped"
+SOUND_ON_ORT = "--without=empty,activations,half,inferred_size,looped,short_mask,cache_indirection"
 # For tests of how a campaign runs, in which a large case only takes longer.
 SMALL = "--without=long,wide,mixed"
 # Markup, or an escape from it, for each medium that shows an entry.

@@ -57,7 +57,9 @@ def test_it_installs_once_and_goes_on_without_an_optional_runtime(setup):
     extras = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"][
         "optional-dependencies"
     ]
-    together, *one_by_one = setup(unavailable="torch")
+    del extras["executorch"]
+    together, *one_by_one, alone, _ = setup(unavailable="tensorflow")
+    assert alone == "--no-deps executorch torchao"
     assert sorted(together.strip(".[]").split(",")) == sorted(extras)
     assert sorted(one_by_one) == sorted(f".[{extra}]" for extra in extras)
     assert setup() == []

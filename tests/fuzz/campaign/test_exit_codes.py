@@ -82,7 +82,7 @@ def test_a_route_without_a_verdict_fails_the_run_only_if_it_was_named(tmp_path, 
 
 def test_a_route_that_refuses_a_fair_share_of_cases_fails_the_run(tmp_path):
     plugin = faulty_plugin(tmp_path, ("raise NotImplementedError", "pass"))
-    flags = ["--routes=onnx/onnxruntim*,onnx/fault*", SOUND_ON_ORT, SMALL, "--seed=3"]
+    flags = ["--routes=onnx/onnxruntim?,onnx/fault*", SOUND_ON_ORT, SMALL, "--seed=3"]
     code, summary, said = run(tmp_path, *flags, "--plugin", plugin, "--cases=50")
     assert (code, summary["routes"]["onnx/onnxruntime"]["agree"] > 0) == (3, True)
     assert "onnx/faulty: nothing was decided: it does not support" in said

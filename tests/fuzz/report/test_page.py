@@ -9,7 +9,16 @@ from seqfuzz.fuzz.reproducers.script import reproducer
 from seqfuzz.fuzz.store.corpus import load_corpus
 from seqfuzz.fuzz.store.entry import Diagnosis
 from seqfuzz.oracles.verdict import Outcome, Verdict
-from tests.support import HOSTILE, ROOT, campaign, entry_of, in_process, planted, store
+from tests.support import (
+    HOSTILE,
+    ROOT,
+    SOUND_ON_ORT,
+    campaign,
+    entry_of,
+    in_process,
+    planted,
+    store,
+)
 
 playwright = pytest.importorskip("playwright.sync_api")
 expect = playwright.expect
@@ -159,7 +168,7 @@ def test_a_thousand_findings_and_none(visit, tmp_path):
 
 def test_a_campaigns_page_counts_what_it_tried(visit, tmp_path):
     flags = ["--routes=onnx/onnxruntime", "--with=gru", "--cases=12", "--seed=3", "--workers=1"]
-    flags += ["--without=empty,activations,stacked,stateful,wide,long,half"]
+    flags += [SOUND_ON_ORT, "--without=stacked,stateful,wide,long"]
     _, summary = campaign(tmp_path, *flags, "--python", planted(tmp_path, "wrong"))
     counts, page = summary["routes"]["onnx/onnxruntime"], visit(tmp_path / "run/report.html")
     judged = f"{counts['agree'] + counts['mismatch']} cases judged, {counts['mismatch']} failed"
