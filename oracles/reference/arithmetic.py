@@ -21,6 +21,7 @@ EVERY_GATE = slice(None)
 ROUNDING = 12**-0.5  # The standard deviation of the error in rounding to an integer.
 LARGEST_CUT = 2**16
 SMALLEST_CACHE_STEP = 1e-4  # What OpenVINO takes where all values are equal.
+SHARED_BY_POSITIONS = 0.3  # Times the cache's factor, this covers the largest rounding error.
 SMALLEST_STEP = 2.0**-14  # torch keeps a scale large enough to be a normal float16.
 
 
@@ -250,7 +251,10 @@ class Noisy(Exact):
             if by_channel:
                 reach = np.maximum(reach, np.ptp(heads, axis=1, keepdims=True))
             error = np.maximum(reach / (2**stored.bits - 1), SMALLEST_CACHE_STEP) / 2
-        return np.asarray(heads + error * self._noise(site, (self.runs, *heads.shape[1:])))
+        own = self._noise(site, (self.runs, *heads.shape[1:]))
+        # Equal values round alike, so averaging over many positions need not cancel their errors.
+        shared = self._noise((site, "all positions"), (self.runs, 1, *heads.shape[2:]))
+        return np.asarray(heads + error * (own + SHARED_BY_POSITIONS * shared))
 
     def expect(self, sequence: Array) -> None:
         self._ranges[sequence.shape[-1]] = np.ptp(np.append(sequence, 0))

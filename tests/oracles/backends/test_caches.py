@@ -120,3 +120,10 @@ def test_executorch_keeps_a_cache_in_its_buffers(runner, target, options):
     script = [*steps(2, 2), ResetAll(), *steps(2)]
     case = case_of([attention()], *script, options=[F.STATEFUL, F.IN_BUFFERS, *options])
     agrees(runner, target("torch/executorch"), case, "index_copy_(")
+
+
+def test_many_equal_values_that_all_round_one_way_are_no_finding(runner, target):
+    almost_half_a_step = DType.FLOAT32.round(np.arange(100.499, 108).reshape(1, 8, 1) / 128)
+    block = Attention(np.zeros((1, 8, 1)), np.zeros((1, 8, 1)), almost_half_a_step)
+    options = [F.STATEFUL, F.GROUP_QUERY, F.INT8_CACHE]
+    agrees(runner, target(ORT), case_of([block], *[infer(1)] * 60, options=options), "cache_scale")
