@@ -142,7 +142,8 @@ class Noisy(Exact):
         self._harsh = harsh
         self._random = random.Random(seed)
         self._ranges: dict[int, float] = {}
-        self._frozen: dict[tuple[Hashable, Shape], Array] = {}
+        self._frozen: dict[Hashable, Array] = {}
+        self._largest: dict[Hashable, Hashable] = {}  # By site, the key of its large noise.
 
     def dot(
         self,
@@ -301,7 +302,11 @@ class Noisy(Exact):
         Constant inputs, which shrinking produces, make real rounding errors line up like this.
         """
         if (frozen := self._frozen.get((site, shape))) is None:
-            frozen = self._frozen[site, shape] = self._third(shape) + self._third((*shape[:-1], 1))
+            frozen = self._third(shape) + self._third((*shape[:-1], 1))
+            if frozen.size > LARGEST_CUT:  # A growing cache has another shape at each step.
+                self._frozen.pop(self._largest.get(site), None)
+                self._largest[site] = site, shape
+            self._frozen[site, shape] = frozen
         return np.asarray(self._third(shape) + frozen)
 
     def _third(self, shape: Shape) -> Array:

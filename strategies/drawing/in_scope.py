@@ -134,6 +134,8 @@ def _sequence_shape(draw: Draw, features: Features, wide: str) -> Shape:
         times = TIME_SIZES[1:]
     elif _decodes(features) and F.VARYING_SHAPES not in features:
         times = (1,)
+    if F.MANY_INFERS in features:  # Judging hundreds of positions on many rows takes gigabytes.
+        times, wide = times[:2], wide.replace("batch", "")
     batches: Sequence[int] = BATCH_SIZES if features.isdisjoint(TIMED) else (1,)
     if F.BATCHED in features:  # Judging a long, wide layer on many rows takes seconds.
         batches = (

@@ -221,7 +221,7 @@ RUNTIME = Runtime(
 )
 # Where the graph is written directly. An exporter transposes a batch-first model instead.
 NO_LAYOUT = lacks("ONNX Runtime refuses layout=1", F.BATCH_FIRST)
-_ONE_ROW = "GroupQueryAttention takes several steps on top of a cache only for a batch of 1"
+_ONE_ROW = "GroupQueryAttention takes several steps on top of a cache only for one unpadded row"
 # Its `query_seqlens` lifts that for a causal one, and is written where the script needs it.
 ATTENTION_LIMITS = (
     *lacks_together(
@@ -233,7 +233,8 @@ ATTENTION_LIMITS = (
     *(
         limit
         for chunks in (F.STREAMING, F.THREADS, F.ASYNCHRONOUS)
-        for limit in lacks_together(_ONE_ROW, F.GROUP_QUERY, F.BATCHED, chunks)
+        for rows in (F.BATCHED, F.ATTENTION_MASK)
+        for limit in lacks_together(_ONE_ROW, F.GROUP_QUERY, rows, chunks)
     ),
 )
 WITHOUT_QUERY_LENGTHS = tuple(
