@@ -17,7 +17,7 @@ from seqfuzz.oracles.reference.interpreter import Tensors
 from seqfuzz.oracles.stages.builder import Builder, call
 from seqfuzz.oracles.stages.kernels import AVX2, SSE41
 from seqfuzz.oracles.stages.runtime import Runtime
-from seqfuzz.oracles.stages.stage import Device, Stage, lacks, lacks_together
+from seqfuzz.oracles.stages.stage import Device, Limit, Stage, lacks, lacks_together
 from seqfuzz.strategies.arrays import Array
 from seqfuzz.strategies.features import FUNCTIONS, F
 
@@ -235,6 +235,10 @@ WITH_GROUP_QUERY = attrs.evolve(
                 "it slides only a batch of 1", F.GROUP_QUERY, F.SLIDING_CACHE, F.BATCHED
             ),
             *WITHOUT_QUERY_LENGTHS,
+            Limit(
+                frozenset({F.GROUP_QUERY, F.PREALLOCATED, F.DYNAMIC_TIME}),
+                "without a shared buffer, GroupQueryAttention may return only the filled part",
+            ),
             *lacks_together(
                 "OpenVINO takes a cache of static length for a buffer with room to spare",
                 F.GROUP_QUERY,
