@@ -26,6 +26,7 @@ from seqfuzz.oracles.process.pool import WorkerSettings
 from seqfuzz.oracles.stages.target import Target
 from seqfuzz.strategies.data.case import flat_values
 from seqfuzz.strategies.data.traits import features_of
+from seqfuzz.strategies.features import F
 
 LOOK_EVERY = 0.5  # Seconds. Adding up the processes' CPU time costs milliseconds.
 FURTHER_SECONDS = 15  # After a planted fault's first entry, in which it may get a second one.
@@ -104,7 +105,7 @@ class _Watcher:
 def _is_same_bug(known: Entry, found: Entry) -> bool:
     """Whichever stage got the blame. An error is known by its words."""
     if known.diagnosis and found.diagnosis and known.diagnosis.name == found.diagnosis.name:
-        return known.features <= features_of(found.drawn)
+        return known.features - {F.STATEFUL} <= features_of(found.drawn)
     symptom = Symptom.of(found.failure)
     if symptom.continues(Symptom.of(known.failure)):
         return bool(symptom.error) or known.features <= found.features

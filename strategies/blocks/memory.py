@@ -130,11 +130,12 @@ KIND = Kind(
             enables=OF_STATE,
             odds=0.1,
             weight=6,
+            favours={F.IN_BUFFERS: 0.8},  # Elsewhere it is just an input and an output.
             off=dropped,
         ),
         *under(
             F.MEMORY,
-            Rule(F.CHAIN, "a second variable", odds=0.35, favours=dict.fromkeys(_TOPOLOGIES, 0.35)),
+            Rule(F.CHAIN, "a second variable", odds=0.5, favours=dict.fromkeys(_TOPOLOGIES, 0.35)),
             Rule(F.INTEGER, adjective="integer", excludes=(F.RECURRENT, F.FEEDFORWARD)),
         ),
         Need(_TOPOLOGIES, (F.CHAIN,), at_least=2),
