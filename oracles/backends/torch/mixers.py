@@ -8,6 +8,7 @@ import numpy as np
 from seqfuzz.oracles.backends.torch.attention import AttentionWriter
 from seqfuzz.oracles.backends.torch.module import TorchModule
 from seqfuzz.oracles.stages.builder import call, no_code_for
+from seqfuzz.strategies.arrays import DType
 from seqfuzz.strategies.blocks.attention import Attention
 from seqfuzz.strategies.blocks.convolution import Convolution
 from seqfuzz.strategies.blocks.linear_attention import KEY_EPSILON, LinearAttention
@@ -90,7 +91,9 @@ def _selective_scan(block: SelectiveScan, module: TorchModule, state: State) -> 
     yield f"{s}, steps = {name if module.takes_state else zeros}, []"
     yield "for frame in x.unbind():"
     yield f"    d, drive, readout = {choose}(frame).split({[size, block.modes, block.modes]}, 1)"
-    yield "    d = torch.nn.functional.softplus(d)[:, :, None]"
+    # By default it returns its input from 20 on, which float64 can tell.
+    exact = ", threshold=40.0" * (module.case.model.dtype is DType.FLOAT64)
+    yield f"    d = torch.nn.functional.softplus(d{exact})[:, :, None]"
     yield f"    {s} = torch.exp(d * {rate}) * {s} + d * frame[:, :, None] * drive[:, None]"
     yield f"    steps.append((readout[:, None] * {s}).sum(2))"
     yield "x = torch.stack(steps)"
