@@ -160,6 +160,7 @@ EXPORT = _converter(
         ("torch._dynamo",),
         *_NOT_PACKED,
         *_UNROLLED,
+        *lacks_together("decomposing so many unrolled steps takes minutes", F.DECOMPOSED, F.LONG),
         switches=(*_SAVES, F.DECOMPOSED),
         cpu_only=True,
     ),
