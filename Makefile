@@ -50,7 +50,7 @@ bench-power: setup
 	@$(RUN) -m benchmarks.power $(call option,only,ONLY) $(call option,workers,WORKERS)
 
 bench-check: setup
-	@$(RUN) -m benchmarks.real_models $(call option,duration,DURATION)
+	@$(RUN) -m benchmarks.real_models $(call option,duration,DURATION) $(call option,only,ONLY)
 
 # A page is replaced only once it has been made, so that a damaged entry does not empty it.
 generate = page=$$($(RUN) -m seqfuzz.fuzz.$(1)) && printf '%s\n' "$$page" >docs/$(2).md

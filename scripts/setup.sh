@@ -57,7 +57,7 @@ if [ "$(cat "$stamp" 2>/dev/null)" != "$wanted" ]; then
     "$python" -m pip --version >/dev/null 2>&1 || python3 -m venv --clear .venv
     rm -f "$stamp" "$stamp-gpu"
     extras="torch tensorflow jax keras-openvino litert tflite-micro polygraphy returnn tract dask"
-    extras="$extras webgpu emulate genai"
+    extras="$extras webgpu emulate genai transformers"
     # Some platforms have no wheel for one of the extras, and the other routes work without it.
     if ! install -e ".[dev,$(echo "$extras" | tr ' ' ,)]" 2>/dev/null; then
         install -e '.[dev]'

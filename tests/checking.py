@@ -6,12 +6,12 @@ import attrs
 import numpy as np
 
 from seqfuzz.fuzz.check.interface.hints import FLAGS, read_hints
-from seqfuzz.fuzz.check.preparation import CheckRequest, make_check_plan
+from seqfuzz.fuzz.check.preparation import make_check_plan
+from seqfuzz.fuzz.check.request import CheckRequest
 from seqfuzz.fuzz.installation.model_files import find_source
 from seqfuzz.oracles.user_model.hosts import Hosts
-from seqfuzz.oracles.user_model.passes import write_passes
+from seqfuzz.oracles.user_model.noisy_models import Twins
 from seqfuzz.oracles.user_model.routes import routes_for
-from seqfuzz.oracles.user_model.sensitivity import Twins
 from seqfuzz.strategies.user_model.drawing import first_case
 from tests import models
 from tests.support import folders, run_script, seqfuzz
@@ -56,11 +56,11 @@ def assert_noise_gets_in(model, **flags):
     )
     primary_only = attrs.evolve(request, routes=next(iter(routes_for(request.source.format))))
     with Hosts(request.settings) as hosts:
-        primary = make_check_plan(primary_only, hosts).primary
-        case = first_case(primary.loading.source, primary.loading.interface, {})
+        primary = (plan := make_check_plan(primary_only, hosts)).primary
+        case = first_case(plan.blank, {})
         twins = Twins(hosts, primary.loading, primary)
         runs = [
-            primary.run(write_passes(case)).results,
+            primary.play(case).results,
             twins.noisy_run(case),
             twins.noisy_run(case),
         ]
@@ -69,3 +69,16 @@ def assert_noise_gets_in(model, **flags):
     assert not twins.problem and 1e-7 < abs(first - second).max() < 1e-4
     assert abs(first - exact).max() < 1e-4
     return plain and all(values.dtype == np.float64 for values in plain[1][-1].values())
+
+
+def make(folder, code):
+    """Run code that writes a model, in a process of its own."""
+    (folder / "nets.py").write_text(models.FACTORIES)
+    (folder / "keras_nets.py").write_text(models.KERAS_FACTORIES)
+    quiet = 'import os; os.environ["OPENVINO_TELEMETRY_OPTOUT"] = "1"\n'
+    done = run_script(folder, quiet + code)
+    assert done.returncode == 0, done.stderr
+
+
+def agreeing(summary):
+    return {route for route, counts in summary["routes"].items() if counts["agree"]}

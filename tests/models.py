@@ -95,16 +95,16 @@ def detector(path):
     return saved(path, nodes, inputs, outputs, {**weights, "rate": np.array(16000)})
 
 
-def decoder(path, causal=True):
+def decoder(path, causal=True, places=40):
     """One head of attention over a KV cache. Only its names say what its inputs are."""
     random = np.random.default_rng(0)
-    shapes = {"words": (50, 8), "places": (40, 8), "K": (8, 8), "V": (8, 8), "head": (8, 50)}
+    shapes = {"words": (50, 8), "places": (places, 8), "K": (8, 8), "V": (8, 8), "head": (8, 50)}
     model = onnx.parser.parse_model(f"""
         <ir_version: 8, opset_import: ["": 17]>
         decoder (int64[?, ?] input_ids, int64[?, ?] attention_mask, int64[?, ?] position_ids,
                  float[?, ?, 8] past_key, float[?, ?, 8] past_value)
             => (float[?, ?, 50] logits, float[?, ?, 8] present_key, float[?, ?, 8] present_value)
-        <int64 zero = {{0}}, int64 one = {{1}}, int64[1] second = {{1}}, int64[1] third = {{2}},
+        <int64 zero = {{0}}, int64 one = {{1}}, int64[1] second = {{1}},
          float never = {{-1e9}}, int64 reach = {{{0 if causal else 1000}}}>
         {{
             embedded = Gather(words, input_ids)
@@ -119,7 +119,10 @@ def decoder(path, causal=True):
             shape = Shape(present_key)
             total = Gather(shape, one)
             columns = Range(zero, total, one)
-            rows = Unsqueeze(position_ids, third)
+            before = Shape(past_key)
+            past = Gather(before, one)
+            steps = Range(past, total, one)
+            rows = Unsqueeze(steps, second)
             last = Add(rows, reach)
             earlier = LessOrEqual(columns, last)
             mask = Unsqueeze(attention_mask, second)

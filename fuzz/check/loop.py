@@ -4,10 +4,10 @@ import collections
 import contextlib
 import itertools
 import time
+from collections.abc import Hashable
 from typing import Protocol
 
 import attrs
-from hypothesis.strategies import SearchStrategy
 
 from seqfuzz.fuzz.bookkeeping.deadline import (
     STOP_EVERYTHING,
@@ -18,10 +18,13 @@ from seqfuzz.fuzz.bookkeeping.deadline import (
 from seqfuzz.fuzz.bookkeeping.options import refuse_nesting
 from seqfuzz.fuzz.check.faults.failing import Failing, Trial
 from seqfuzz.fuzz.check.faults.follow_up import FollowUp, Listener
-from seqfuzz.fuzz.check.preparation import CheckPlan, CheckRequest, make_check_plan
+from seqfuzz.fuzz.check.preparation import CheckPlan, make_check_plan
 from seqfuzz.fuzz.check.progress import CheckTally
+from seqfuzz.fuzz.check.request import CheckRequest
+from seqfuzz.fuzz.check.schedule import Schedule
+from seqfuzz.fuzz.check.statement import page_content
 from seqfuzz.fuzz.errors import BadInput
-from seqfuzz.fuzz.findings.ledger import read_whole_corpus
+from seqfuzz.fuzz.findings.ledger import Finding, read_whole_corpus
 from seqfuzz.fuzz.installation.refusals import no_gpu
 from seqfuzz.fuzz.report.summaries import write_summaries
 from seqfuzz.fuzz.store.atomic import ensure_writable
@@ -30,12 +33,10 @@ from seqfuzz.oracles.process.zygote import OutOfTime
 from seqfuzz.oracles.stages.stage import Device
 from seqfuzz.oracles.user_model.hosts import Host, Hosts
 from seqfuzz.oracles.user_model.judge import Judge, Judgement
-from seqfuzz.oracles.verdict import Outcome, Verdict
-from seqfuzz.strategies.drawing.keyed import draw_by_key
+from seqfuzz.oracles.verdict import Outcome, Verdict, Wrong
 from seqfuzz.strategies.features import Feature, ordered
 from seqfuzz.strategies.text import listed
 from seqfuzz.strategies.user_model.case import UserCase, relations_of
-from seqfuzz.strategies.user_model.drawing import first_case, user_cases
 
 MOST_HARNESS_FAULTS = 10  # Each can cost several loadings.
 MOST_HANGS = 2  # On a route that has not yet agreed once.
@@ -75,7 +76,7 @@ def run_check(request: CheckRequest, observer: Observer) -> CheckTally:
                 )
             tally.cpu_seconds = cpu_seconds() - cpu_before
     tally.seconds = time.monotonic() - started
-    write_summaries(tally)
+    write_summaries(tally, page_content(tally))
     return tally
 
 
@@ -121,7 +122,7 @@ class _Loop:
             self._run_cases(deadline)
 
     def _run_cases(self, deadline: Deadline) -> None:
-        tally, request, draws, drawn_for = self.tally, self.tally.plan.request, None, None
+        tally, request, schedule = self.tally, self.tally.plan.request, Schedule(self.tally.plan)
         for index in itertools.islice(itertools.count(), request.cases):
             if deadline.passed() or self.signalled.passed():
                 break
@@ -131,12 +132,9 @@ class _Loop:
                 tally.gave_up = "no route was left to compare"
             if tally.gave_up:
                 break
-            if (relations := self._to_draw()) != drawn_for or draws is None:
-                draws, drawn_for = self._draws(relations), relations
-            case = self._first() if index == 0 else draw_by_key(draws, f"{request.seed}/{index}")
-            assert case is not None
+            case = schedule.case(index, self._to_draw())
             try:
-                self._take(case, self.judge.judge(case), index)
+                self._take(*self._judged(case), index)
             except HarnessFault as fault:
                 tally.faults[str(fault)] += 1
             tally.advance(time.monotonic() - self.started)
@@ -148,14 +146,16 @@ class _Loop:
         plain = self.judge.others and not self.tally.plan.request.required
         return [*holding, *[None] * (len(holding) if plain else 0)] or [None]
 
-    def _draws(self, relations: list[Feature | None]) -> SearchStrategy[UserCase]:
-        loading, samples = self.judge.primary.loading, self.tally.plan.understood.samples
-        return user_cases(loading.source, loading.interface, relations, samples)
-
-    def _first(self) -> UserCase:
-        loading, samples = self.judge.primary.loading, self.tally.plan.understood.samples
-        case = first_case(loading.source, loading.interface, samples)
-        return attrs.evolve(case, relation=self._to_draw()[-1])
+    def _judged(self, case: UserCase) -> tuple[UserCase, Judgement]:
+        """A stream that outgrows the model's room is judged as far as it goes."""
+        judged = self.judge.judge(case)
+        primary = judged.outcomes[self.judge.primary]
+        if primary.verdict is Verdict.UNSUPPORTED and (primary.step or 0) > 1:
+            self.tally.cut_short += 1
+            self.tally.first_refusal = self.tally.first_refusal or primary.message
+            case = case.with_calls(range(primary.step or 0))
+            return case, self.judge.judge(case)
+        return case, judged
 
     def _take(self, case: UserCase, judged: Judgement, index: int) -> None:
         tally, primary = self.tally, judged.outcomes[self.judge.primary]
@@ -169,6 +169,7 @@ class _Loop:
             tally.first_refusal = tally.first_refusal or primary.message
             return
         tally.cases += 1
+        tally.note(case, judged)
         tally.nearest = max(tally.nearest, judged.nearest)
         tally.first_result = tally.first_result or time.monotonic() - self.started
         if case.relation and judged.missed:
@@ -182,8 +183,20 @@ class _Loop:
             for host, outcome in judged.outcomes.items()
             if outcome.verdict.is_failure
         }
+        found: dict[Hashable, Finding | None] = {}
         for host, failing in failures.items():
-            if self._follow_ups[host].take(failing, index) and host in self.judge.others:
+            # What fails in float32 does with the runtime's defaults too. And the choice of kernels
+            # has no part in a promise that a runtime breaks with each of them.
+            route, outcome = host.route, failing.outcome
+            same: Hashable = (route.in_float32 or route.name, outcome.verdict)
+            if outcome.wrong is Wrong.INCONSISTENT:
+                same = tuple(stage.name for stage in route.like.stages[1:])
+            if finding := found.get(same):
+                finding.routes[tally.plan.label(host)] += 1
+                finding.presumed += 1
+            else:
+                finding = found[same] = self._follow_ups[host].take(failing, index)
+            if finding and host in self.judge.others:
                 self._drop_if_hopeless(host, failing.outcome)
 
     def _drop_if_hopeless(self, host: Host, outcome: Outcome) -> None:

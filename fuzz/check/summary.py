@@ -10,8 +10,8 @@ from rich.text import Text
 from seqfuzz.fuzz.check.faults.failing import Failing
 from seqfuzz.fuzz.check.preparation import CheckPlan
 from seqfuzz.fuzz.check.progress import CheckTally
+from seqfuzz.fuzz.check.statement import conclusion, conditions, understanding
 from seqfuzz.fuzz.findings.ledger import Finding
-from seqfuzz.fuzz.installation.model_files import for_storing
 from seqfuzz.fuzz.report.screen import LABEL_WIDTH
 from seqfuzz.fuzz.report.terminal import (
     PLAIN_SECONDS,
@@ -23,7 +23,6 @@ from seqfuzz.fuzz.report.terminal import (
     program,
     verdict_table,
 )
-from seqfuzz.fuzz.report.user_model_words import interface_words, source_words
 from seqfuzz.strategies.text import clipped, clock, counted, listed, one_line
 
 
@@ -37,16 +36,15 @@ class CheckProgress:
         self._out.print("Loading the model, and trying which inputs it takes…", style="dim")
 
     def understood(self, plan: CheckPlan) -> None:
-        understood = plan.understood
-        lines = {"Model": [source_words(for_storing(plan.primary.loading.source))]}
-        _print_labelled(self._out, lines | interface_words(understood.interface, understood.random))
+        _print_labelled(self._out, understanding(plan))
         self._out.print(
-            "Correct this with --state, --axis, --range, --constant, --role or --shape.",
+            "Correct this with --state, --axis, --range, --constant, --role, --shape or --match.",
             style="dim",
         )
 
     def started(self, tally: CheckTally) -> None:
         plan, (primary, *others) = tally.plan, tally.verdicts
+        primary = "the source" if plan.against else primary
         against = f"{listed(others)} against {primary}" if others else f"{primary} against itself"
         self._out.print(f"\nChecking {against} on {tally.where}, seed {plan.request.seed}")
         print_left_out(self._out, plan.left_out)
@@ -76,15 +74,19 @@ def print_check_summary(out: Console, tally: CheckTally) -> None:
         f"\n{'Interrupted after' if tally.interrupted else ending} {clock(tally.seconds)}: "
         f"{counted(tally.cases, 'case')} on {tally.where}{first}, seed {request.seed}\n"
     )
-    out.print(verdict_table(tally.verdicts), soft_wrap=False)
+    tested = list(tally.verdicts.items())[bool(tally.plan.against) :]
+    out.print(verdict_table(dict(tested)), soft_wrap=False)
     for notice in tally.notices:
         out.print(f"  {notice}", style="yellow")
+    out.print()
+    _print_labelled(out, conditions(tally) | _by_position(tally))
     if tally.relations:
         applied = (f"{relation} {count:,}" for relation, count in tally.relations.items())
         out.print(f"\nMetamorphic cases: {', '.join(sorted(applied))}")
     if tally.nearest:
         out.print(f"Routes that agreed used at most {tally.nearest:.0%} of the budget.")
-    out.print(f"\n{counted(now.new, 'new finding')}, {now.known} known", style="bold")
+    out.print(f"\n{one_line(conclusion(tally))}", style="bold")
+    out.print(f"{counted(now.new, 'new finding')}, {now.known} known", style="bold")
     for identifier, finding in tally.findings.items():
         out.print(finding_line(finding))
         _print_labelled(out, _about(tally, identifier), indent=8)
@@ -95,6 +97,17 @@ def print_check_summary(out: Console, tally: CheckTally) -> None:
         command = shlex.join(["show", next(iter(tally.findings)), *elsewhere])
         out.print(f"Next: {program()} {command}")
     print_not_tested(out, tally)
+
+
+def _by_position(tally: CheckTally) -> dict[str, list[str]]:
+    """The mean error up to each length. The report plots it."""
+    lines = []
+    for route, found in tally.fidelity.items():
+        spans = sorted(found.spans.items())[::-2][::-1]
+        lines += [f"{route}: {', '.join(f'to {n} {span.mean:.1g}' for n, span in spans)}"] * (
+            len(spans) > 1
+        )
+    return {"By length": lines}
 
 
 def _about(tally: CheckTally, identifier: str) -> dict[str, list[str]]:

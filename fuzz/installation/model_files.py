@@ -1,10 +1,11 @@
 """From what the user typed to a model's files, and from a stored entry back to them."""
 
+import contextlib
 import hashlib
 import json
 import os
 import zipfile
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from xml.etree import ElementTree
 
@@ -13,8 +14,8 @@ import attrs
 from seqfuzz.fuzz.errors import BadInput, BrokenEntry, CannotRun
 from seqfuzz.oracles.user_model.graphs import reading
 from seqfuzz.oracles.user_model.graphs.reading import BadModel
-from seqfuzz.strategies.text import one_line
-from seqfuzz.strategies.user_model.case import FACTORY
+from seqfuzz.strategies.text import listed, one_line
+from seqfuzz.strategies.user_model.case import FACTORY, UserCase
 from seqfuzz.strategies.user_model.interface import Format, Source
 
 _SUFFIXES = {
@@ -24,8 +25,15 @@ _SUFFIXES = {
     ".keras": Format.KERAS,
     ".pt2": Format.PT2,
 }
-_TAKEN = "check takes .onnx, OpenVINO's .xml, .tflite, .keras, .pt2, or package.module:factory"
-_PICKLE = "Such a file is a pickle. Save it with torch.export.save, or load it in a factory."
+_TAKEN = (
+    "check takes .onnx, OpenVINO's .xml, .tflite, .keras, .pt2, TorchScript, "
+    "a Hugging Face model's folder, or package.module:factory"
+)
+PART = "::"
+_WITH_PARTS = (Format.TFLITE, Format.TORCHSCRIPT, Format.HUGGING_FACE)
+_PICKLE = (
+    "Such a file is a pickle. Save it with torch.export or torch.jit, or load it in a factory."
+)
 _INSTEAD = {
     **dict.fromkeys((".pt", ".pth", ".pkl", ".ckpt"), _PICKLE),
     ".h5": 'Save it with model.save("model.keras"), or load it in a factory.',
@@ -35,26 +43,55 @@ _INSTEAD = {
 
 def find_source(text: str) -> Source:
     """The path is absolute. A factory is taken for torch's, until it has been called."""
-    path = Path(text).expanduser()
+    path, part = Path(text).expanduser(), ""
     if not os.path.exists(path) and FACTORY.fullmatch(text):
         return Source(Format.TORCH_FACTORY, text)
+    if not os.path.exists(path) and PART in text:
+        text, _, part = text.rpartition(PART)
+        path = Path(text).expanduser()
     if not os.path.exists(path):
         factory = " A factory is package.module:function, without slashes." * (":" in text)
         raise BadInput(one_line(f"{text} does not exist.{factory}"))
-    if not path.is_file() or path.suffix.lower() not in _SUFFIXES:
+    if (kind := _format_of(path)) is None:
         advice = _INSTEAD.get(path.suffix.lower(), "")
         raise BadInput(one_line(f"{text} is no model file: {_TAKEN}. {advice}"))
-    kind = _SUFFIXES[path.suffix.lower()]
+    if part and kind not in _WITH_PARTS:
+        raise BadInput(one_line(f"{text} has no parts, so leave out {PART}{part}"))
     try:
-        files = [path, *_companions(path, kind)]
+        files = _in_folder(path) if path.is_dir() else [path, *_companions(path, kind)]
     except BadModel as error:
         raise BadInput(one_line(f"{text}: {error}")) from None
+    data = files[1:] if kind is Format.ONNX else []
+    is_linked = any(file.is_symlink() for file in (path, *data))
+    linked = tuple(str(file.relative_to(path.parent)) for file in data if is_linked)
     digest = hashlib.sha256()
     for file in files:
         with file.open("rb") as content:
             while block := content.read(2**20):
                 digest.update(block)
-    return Source(kind, os.path.abspath(path), digest.hexdigest())
+    return Source(kind, os.path.abspath(path), digest.hexdigest(), part=part, linked=linked)
+
+
+def _format_of(path: Path) -> Format | None:
+    if path.is_dir():
+        return Format.HUGGING_FACE if (path / "config.json").is_file() else None
+    if not path.is_file() or path.suffix.lower() in _SUFFIXES:
+        return _SUFFIXES.get(path.suffix.lower()) if path.is_file() else None
+    with contextlib.suppress(zipfile.BadZipFile), zipfile.ZipFile(path) as archive:
+        if any(name.endswith("/constants.pkl") for name in archive.namelist()):
+            return Format.TORCHSCRIPT
+    return None
+
+
+def _in_folder(folder: Path) -> list[Path]:
+    weights = sorted(folder.glob("*.safetensors")) or sorted(folder.glob("pytorch_model*.bin"))
+    if not weights:
+        exported = sorted(f.name for f in folder.iterdir() if f.suffix.lower() in _SUFFIXES)
+        advice = f" Name the file that you mean: {listed(exported)}." if exported else ""
+        raise BadModel(f"it has a config.json, but no .safetensors file of weights.{advice}")
+    for file in weights:
+        _companions(file, Format.HUGGING_FACE)
+    return [folder / "config.json", *weights]
 
 
 def for_storing(source: Source) -> Source:
@@ -66,23 +103,31 @@ def for_storing(source: Source) -> Source:
 
 
 def find_again(stored: Source, named: Sequence[Source]) -> Source:
-    """A stored path counts only if the file has the stored hash. A factory has to be named."""
+    """A stored path counts only if the file has the stored hash. Code has to be named."""
     if stored.text:
         return stored
     if stored.format.is_factory:
         if not any(source.path == stored.path for source in named):
             raise CannotRun(f"it runs the factory {stored.path}: allow that with --model")
         return stored
-    for source in named:
-        if (source.format, source.sha256) == (stored.format, stored.sha256):
-            return source
-    try:
-        found = find_source(os.path.abspath(stored.path))
-    except (BadInput, OSError, ValueError):
-        raise BrokenEntry(f"its model {stored.path} is not here: name it with --model") from None
+    same = (s for s in named if (s.format, s.sha256) == (stored.format, stored.sha256))
+    if (found := next(same, None)) is None:
+        if stored.format is Format.TORCHSCRIPT:
+            raise CannotRun(f"it runs the program {stored.path}: allow that with --model")
+        try:
+            found = find_source(os.path.abspath(stored.path))
+        except (BadInput, OSError, ValueError):
+            problem = f"its model {stored.path} is not here: name it with --model"
+            raise BrokenEntry(problem) from None
     if (found.format, found.sha256) != (stored.format, stored.sha256):
         raise BrokenEntry(f"its model {stored.path} has changed: name the old one with --model")
-    return found
+    return attrs.evolve(found, part=stored.part)
+
+
+def with_paths(case: UserCase, change: Callable[[Source], Source]) -> UserCase:
+    """`change` is applied to its model, and to that one's source."""
+    against = case.against and attrs.evolve(case.against, source=change(case.against.source))
+    return attrs.evolve(case, source=change(case.source), against=against)
 
 
 def _companions(path: Path, kind: Format) -> list[Path]:
@@ -136,6 +181,8 @@ def _weights_of_ir(path: Path) -> list[Path]:
 def load_advice(problem: str) -> str:
     if "safe_mode" in problem or "Lambda" in problem:
         return "a Lambda layer in it is pickled code. If you trust the file, give --allow-pickle."
+    if "safetensors" in problem and "no file named" in problem:
+        return "its weights are a pickle. If you trust the folder, give --allow-pickle."
     if "Could not locate" in problem or "could not be deserialized" in problem:
         return f"{problem} For layers of your own, write a factory that loads the file."
     return problem

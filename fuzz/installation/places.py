@@ -11,7 +11,7 @@ from seqfuzz.fuzz.installation.selection import require_emulator
 from seqfuzz.fuzz.store.entry import Entry
 from seqfuzz.oracles.availability import Gpu, absence, find_gpus
 from seqfuzz.oracles.backends.named_routes import route_named
-from seqfuzz.oracles.backends.routes import ROUTES
+from seqfuzz.oracles.backends.routes import ON_TRANSFORMERS, ROUTES
 from seqfuzz.oracles.differential import Runner
 from seqfuzz.oracles.process.pool import NO_EMULATOR, WorkerSettings
 from seqfuzz.oracles.stages.route import Route
@@ -45,7 +45,7 @@ class Places:
         if emulated:
             require_emulator(settings)
         self.settings, self._device, self._emulated = settings, device, emulated
-        self.installation = inspect_interpreter(settings, ROUTES.values())
+        self.installation = inspect_interpreter(settings, [*ROUTES.values(), ON_TRANSFORMERS])
         self._gpus: dict[tuple[str, bool], Gpu] = {}
         self.models: list[Source] = []  # Those that the user has named.
         self.allow_pickle = False

@@ -136,6 +136,8 @@ def _origin(entry: Entry) -> Iterator[str]:
         sides = f"{origin.differing} differs from {origin.against}"
         if origin.differing == origin.against or entry.failure.verdict is not Verdict.MISMATCH:
             sides = f"{origin.differing} fails"
+        if origin.source:
+            sides = f"compared on {origin.differing} with its source {origin.source}"
         yield f"{origin.model or 'a model whose names and weights were replaced'}{node}: {sides}"
 
 

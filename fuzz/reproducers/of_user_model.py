@@ -8,6 +8,7 @@ import numpy as np
 from seqfuzz.fuzz.reproducers.parts import Parts, assignment, no_such_route, rounded_up
 from seqfuzz.fuzz.store.entry import UNDECIDED, Entry
 from seqfuzz.oracles.stages.stage import Device
+from seqfuzz.oracles.user_model.lossy import CENTRED
 from seqfuzz.oracles.user_model.passes import PROMISES, compared_part, write_passes
 from seqfuzz.oracles.user_model.program import Loading, Names, literal, preamble, write_setup
 from seqfuzz.oracles.user_model.routes import UserRoute, user_route
@@ -32,7 +33,9 @@ def parts_of(entry: Entry, case: UserCase) -> Parts:
     environment, arrays = route.like.environment(entry.device), script.arrays
 
     def program(on: UserRoute, device: Device) -> tuple[list[str], list[str]]:
-        setup = write_setup(Loading(case.source, case.interface), on, device)
+        setup = write_setup(
+            Loading(case.source, case.interface, settings=case.settings), on, device
+        )
         imports, definitions = preamble(case.source.format, on, [*setup.segments, steps])
         arrays.update(setup.arrays)
         return imports, [*definitions, *setup.segments, steps]
@@ -52,7 +55,12 @@ def parts_of(entry: Entry, case: UserCase) -> Parts:
 def _primary_to_run(entry: Entry, case: UserCase, environment: dict[str, str]) -> UserRoute | None:
     """If the primary route may be the wrong one, its stored results would not show a fix."""
     primary = user_route(case.source.format, entry.origin.against if entry.origin else "")
-    if primary is None or case.relation or entry.failure.verdict is not Verdict.MISMATCH:
+    if (
+        primary is None
+        or case.against
+        or case.relation
+        or entry.failure.verdict is not Verdict.MISMATCH
+    ):
         return None
     its_own = primary.like.environment(Device.CPU)
     clashes = any(environment.get(name, value) != value for name, value in its_own.items())
@@ -90,9 +98,14 @@ def _check(entry: Entry, case: UserCase, has_first: bool) -> Iterator[str]:
         return
     name, same = literal(failure.tensor), "actual == expected"
     first, second = f"np.atleast_1d(first[{name}])", f"np.atleast_1d(seen[{name}])"
+    against = "the source" if case.against else against
     port = next((port for port in case.interface.outputs if port.name == failure.tensor), None)
     if case.relation and port and (part := compared_part(case, port)):
         first, second = first + _index(part), second + _index(part)
+    if CENTRED in failure.details:
+        yield f"# {CENTRED}"
+        yield "centred = lambda y: y - y.mean(-1, np.float64, keepdims=True, where=y >= -1e4)"
+        first, second = f"centred({first})", f"centred({second})"
     if failure.wrong is Wrong.NAMES:
         yield f"expected, actual = {literal(sorted(failure.expected_names))}, sorted(seen)"
     elif failure.wrong is Wrong.DTYPE:

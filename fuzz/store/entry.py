@@ -110,6 +110,7 @@ class Origin:
     sha256: str = ""
     differing: str  # The route that differed from the primary route, which is `against`.
     against: str
+    source: str = ""  # What the primary route ran, if that was another model.
     node: str = ""
     evidence: str
     known_as: str = ""

@@ -10,7 +10,7 @@ from seqfuzz.oracles.verdict import Outcome, Verdict, Wrong
 from seqfuzz.strategies.data.case import Case
 from seqfuzz.strategies.data.validate import validate
 from seqfuzz.strategies.errors import InvalidCase
-from seqfuzz.strategies.user_model.case import validate_user_case
+from seqfuzz.strategies.user_model.validation import validate_user_case
 
 _ID = re.compile(r"[A-Za-z0-9][A-Za-z0-9_-]{0,63}")
 _LINK = re.compile(r"https?://[^\s<>\"]+", re.IGNORECASE)

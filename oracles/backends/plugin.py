@@ -94,6 +94,7 @@ def plugin_route(source: str) -> Route:
         find_gpu="plugin.find_gpu()",
         needs_cuda=False,
         open_user_model=f'session = plugin.Session({of_user}, "{{device}}")',
+        asks=remarks,
     )
     return Route(builder, (), runtime, f"{format_name}/{name}")
 

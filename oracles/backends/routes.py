@@ -1,5 +1,7 @@
 """The table of routes."""
 
+import attrs
+
 from seqfuzz.oracles.backends.caffe2 import runtime as caffe2
 from seqfuzz.oracles.backends.caffe2.builder import Caffe2Builder, Caffe2TorchBuilder
 from seqfuzz.oracles.backends.genai import runtime as genai
@@ -99,3 +101,13 @@ ROUTES = {
 }
 # Plugins and variants join `ROUTES` when a command names them.
 BUILT_IN = tuple(ROUTES.values())
+
+_WITH_TRANSFORMERS = attrs.evolve(
+    ROUTES["torch"].runtime.stage,
+    modules=("torch", "transformers.modeling_utils", "transformers.models.auto.modeling_auto"),
+    environment=(("HF_HUB_OFFLINE", "1"), ("HF_HUB_DISABLE_TELEMETRY", "1")),
+)
+# It draws no cases. A Hugging Face model's folder runs in its workers.
+ON_TRANSFORMERS = attrs.evolve(
+    ROUTES["torch"], runtime=attrs.evolve(ROUTES["torch"].runtime, stage=_WITH_TRANSFORMERS)
+)

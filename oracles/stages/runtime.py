@@ -62,3 +62,4 @@ class Runtime:
     # For a runtime that is added at run time: code that binds `session` to a user's model, which is
     # the file at `path` or the torch module `model`. It may mention {device}.
     open_user_model: str = ""
+    asks: str = ""  # Code that then binds `seen` to what it computes in.

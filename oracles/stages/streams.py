@@ -8,6 +8,9 @@ from seqfuzz.oracles.reference.interpreter import Tensors
 
 if TYPE_CHECKING:
     import hashlib
+    import os
+    import shutil
+    import tempfile
 
     import numpy as np
 
@@ -20,8 +23,26 @@ class Stream:
 
     def infer(self, feeds: Tensors) -> Tensors:
         results: Tensors = self.session.infer({**self.states, **feeds})
-        self.states = {name: np.array(results[output]) for name, output in self.fed_by.items()}
+        # A cache that is written once comes back empty from then on.
+        given = {name: results[output] for name, output in self.fed_by.items()}
+        self.states = {n: np.array(v) if v.size else self.states[n] for n, v in given.items()}
         return results
+
+    def infer_outputs(self, feeds: Tensors) -> Tensors:
+        return {n: v for n, v in self.infer(feeds).items() if n not in self.fed_by.values()}
+
+    def reorder(self, rows: list[int], axes: dict[str, int]) -> None:
+        self.states = {name: v.take(rows, axes[name]) for name, v in self.states.items()}
+
+    def trim(self, count: int, axes: dict[str, int]) -> None:
+        held = self.session.query() if axes.keys() - self.states.keys() else {}
+        for name, values in {**held, **self.states}.items():
+            if name in axes:
+                kept = values.take(range(values.shape[axes[name]] - count), axes[name])
+                if name in held:
+                    self.session.set(name, kept)
+                else:
+                    self.states = {**self.states, name: kept}
 
     def reset(self, states: Tensors) -> None:
         self.session.reset_all()
@@ -41,7 +62,26 @@ def copied(tensors: Tensors) -> Tensors:
 
 
 def joined(head: Tensors, tail: Tensors, axes: dict[str, int]) -> Tensors:
-    return {**tail, **{n: np.concatenate([head[n], tail[n]], axis) for n, axis in axes.items()}}
+    return {n: np.concatenate([head[n], v], axes[n]) if n in axes else v for n, v in tail.items()}
+
+
+def rows_of(tensors: Tensors, rows: list[int], axes: dict[str, int]) -> Tensors:
+    return {n: values.take(rows, axes[n]) if n in axes else values for n, values in tensors.items()}
+
+
+def without_links(path: str, data: list[str]) -> str:
+    """A copy of the model, since runtimes refuse external data that a link leads to."""
+    folder = tempfile.mkdtemp()
+    for name in (os.path.basename(path), *data):
+        os.makedirs(os.path.dirname(os.path.join(folder, name)), exist_ok=True)
+        shutil.copyfile(os.path.join(os.path.dirname(path), name), os.path.join(folder, name))
+    return os.path.join(folder, os.path.basename(path))
+
+
+def sample_of(stored: Any) -> list[int]:
+    """Bytes from all over a tensor of weights."""
+    content = stored.reshape(-1).view(np.uint8)
+    return list(content[:: content.size // 1021 | 1][:1024].tolist())
 
 
 def digest_of(weights: list[Any]) -> str:

@@ -10,28 +10,22 @@ from seqfuzz.oracles.errors import HarnessFault
 from seqfuzz.oracles.process.pool import Execution
 from seqfuzz.oracles.reference.budget import Effort
 from seqfuzz.oracles.reference.interpreter import Tensors
+from seqfuzz.oracles.user_model.levels import Loss
+from seqfuzz.oracles.user_model.lossy import LossyComparison, Pair
+from seqfuzz.oracles.user_model.noisy_models import Results
 from seqfuzz.oracles.user_model.passes import compared_part
-from seqfuzz.oracles.user_model.sensitivity import Results, Sensitivity
+from seqfuzz.oracles.user_model.sensitivity import Sensitivity
 from seqfuzz.oracles.verdict import Outcome, Verdict, Wrong, beyond_budget, digits, excess_of
 from seqfuzz.strategies.arrays import Array
 from seqfuzz.strategies.features import F
-from seqfuzz.strategies.user_model.case import UserCase, all_feeds
+from seqfuzz.strategies.user_model.case import UserCase
+from seqfuzz.strategies.user_model.feeds import all_feeds
 
 # A fault beside sensitive values has to outlast this many shakes of the inputs. Luck does not.
 SHAKES = 6
+GROSS = 1000  # Budgets. Against a source, an error so far out needs no second measurement.
 
 Rerun = Callable[[UserCase], Sequence[Results]]  # The primary route's results, and the other's.
-
-
-@attrs.frozen(eq=False)
-class _Pair:
-    """Two tensors that should be equal, and where their budget is."""
-
-    step: int
-    name: str
-    expected: Array
-    actual: Array
-    part: tuple[slice, ...] = ()
 
 
 def ending_of(execution: Execution, steps: int) -> Outcome:
@@ -46,10 +40,11 @@ class Comparison:
     case: UserCase
     sensitivity: Sensitivity
     most: Effort
+    lossy: LossyComparison
     nearest: float = 0.0
 
     def of_routes(
-        self, primary: Results, run: Execution, rerun: Rerun, judged: set[str]
+        self, primary: Results, run: Execution, rerun: Rerun, judged: set[str], loss: Loss | None
     ) -> Outcome:
         """Add the outputs on which something was decided to `judged`."""
         steps, pairs = len(self.case.script), []
@@ -57,8 +52,9 @@ class Comparison:
         for step, (expected, actual) in enumerate(zip(primary, run.results, strict=False)):
             if malformed := self._malformed(step, expected, actual):
                 break
-            pairs += [_Pair(step, name, expected[name], actual[name]) for name in self._compared]
-        outcome, nearest = self._of_values(pairs, Wrong.VALUES, judged, rerun)
+            names = (name for name in self._compared if name in expected)
+            pairs += [Pair(step, name, expected[name], actual[name]) for name in names]
+        outcome, nearest = self._of_values(pairs, Wrong.VALUES, judged, loss, rerun)
         self.nearest = max(self.nearest, nearest if outcome.verdict is Verdict.AGREE else 0)
         if malformed and not outcome.verdict.is_failure:
             judged.add(malformed.tensor)
@@ -68,17 +64,21 @@ class Comparison:
             return ending_of(run, steps)
         return outcome
 
-    def of_passes(self, run: Execution, judged: set[str]) -> tuple[Outcome, float]:
+    def of_passes(
+        self, run: Execution, judged: set[str], loss: Loss | None
+    ) -> tuple[Outcome, float]:
         case, steps = self.case, len(self.case.script)
         if not case.relation or len(run.results) < steps:
             return Outcome(Verdict.UNSUPPORTED), 0.0
         if run.failed:
             return ending_of(run, steps), np.inf
+        if len(run.results) == steps:  # The source makes only some second passes.
+            return Outcome(Verdict.UNSUPPORTED), 0.0
         first, second = run.results[:steps], run.results[steps:]
         if case.relation in (F.INPUTS_KEPT, F.RESULTS_KEPT):
             given = all_feeds(case) if case.relation is F.INPUTS_KEPT else first
             kept = enumerate(zip(given, second, strict=True))
-            pairs = [_Pair(i, n, np.atleast_1d(a[n]), b[n]) for i, (a, b) in kept for n in a]
+            pairs = [Pair(i, n, np.atleast_1d(a[n]), b[n]) for i, (a, b) in kept for n in a]
             exact = (_compare(p, np.zeros(p.actual.shape), Wrong.INCONSISTENT) for p in pairs)
             failures = (found for found in exact if found[0].verdict.is_failure)
             return next(failures, (Outcome(Verdict.AGREE), 0.0))
@@ -88,18 +88,20 @@ class Comparison:
             return Outcome(
                 Verdict.MISMATCH, Wrong.INCONSISTENT, pair.step, message, pair.name
             ), np.inf
-        return self._of_values(pairs, Wrong.INCONSISTENT, judged)
+        return self._of_values(pairs, Wrong.INCONSISTENT, judged, loss)
 
-    def _pairs_of_passes(self, first: Results, second: Results) -> Iterator[_Pair]:
+    def _pairs_of_passes(self, first: Results, second: Results) -> Iterator[Pair]:
+        parts = {port.name: compared_part(self.case, port) for port in self.case.compared}
         for step, (before, after) in enumerate(zip(first, second, strict=True)):
-            for port in (port for port in self.case.interface.outputs if not port.random):
-                name, part = port.name, compared_part(self.case, port)
-                if part is not None and name in before and len(part) <= before[name].ndim:
-                    yield _Pair(step, name, before[name][part], after[name][part], part)
+            for name, part in parts.items():
+                # A cache that is written once comes from a call's first chunk alone.
+                returned = name in before and before[name].size and after[name].size
+                if part is not None and returned and len(part) <= before[name].ndim:
+                    yield Pair(step, name, before[name][part], after[name][part], part)
 
     @property
     def _compared(self) -> list[str]:
-        return [port.name for port in self.case.interface.outputs if not port.random]
+        return [port.name for port in self.case.compared]
 
     def _malformed(self, step: int, expected: Tensors, actual: Tensors) -> Outcome | None:
         if not expected.keys() <= actual.keys():
@@ -110,7 +112,10 @@ class Comparison:
             reshaped = name in self._compared and actual[name].shape != wanted.shape
             counts = reshaped and self.sensitivity.keeps_shape(step, name, self.most)
             shapes = (actual[name].shape, wanted.shape) if counts else (0, 0)
-            dtypes = (actual[name].dtype.name, wanted.dtype.name)
+            dtypes = (
+                actual[name].dtype.name,
+                (actual[name] if self.case.against else wanted).dtype.name,
+            )
             for wrong, (found, right) in ((Wrong.SHAPE, shapes), (Wrong.DTYPE, dtypes)):
                 if found != right:
                     message = f"{name} has {wrong} {found}, not {right}"
@@ -119,44 +124,81 @@ class Comparison:
         return None
 
     def _of_values(
-        self, pairs: list[_Pair], wrong: Wrong, judged: set[str], rerun: Rerun | None = None
+        self,
+        pairs: list[Pair],
+        wrong: Wrong,
+        judged: set[str],
+        loss: Loss | None,
+        rerun: Rerun | None = None,
     ) -> tuple[Outcome, float]:
         """What cannot be judged of one output takes nothing from the others."""
-        for effort in Effort:
-            budgets = self.sensitivity.budgets(effort)
-            found = (_compare(pair, _budget_of(pair, budgets), wrong)[0] for pair in pairs)
-            if effort is self.most or not any(outcome.verdict.is_failure for outcome in found):
-                break
-        failure, nearest, agreed, in_doubt = None, 0.0, not pairs, False
-        for pair in pairs:
-            outcome, used = _compare(pair, _budget_of(pair, budgets), wrong)
+        if loss:
+            return self.lossy.of(pairs, wrong, judged, loss, self.most)
+        effort, found = self._measured(pairs, wrong)
+        failure, nearest, agreed, doubt = None, 0.0, not pairs, ""
+        for pair, (outcome, used) in zip(pairs, found, strict=True):
             if outcome.verdict is Verdict.AGREE:
                 nearest, agreed = max(nearest, used), True
             elif not outcome.verdict.is_failure:
                 continue
-            elif failure is None and not self._is_sure(pair, outcome, pairs, rerun):
-                in_doubt = True
+            elif failure is None and (why := self._doubt(pair, outcome, pairs, effort, rerun)):
+                doubt = doubt or why
                 continue
             else:
                 failure = failure or (outcome, used)
             judged.add(pair.name)
-        verdict = Verdict.AGREE if agreed and not in_doubt else Verdict.INCONCLUSIVE
-        return failure or (Outcome(verdict), 0.0 if effort is Effort.FLOOR else nearest)
+        if not agreed:
+            doubt = doubt or "rounding alone changes its results too much"
+        verdict = Verdict.INCONCLUSIVE if doubt else Verdict.AGREE
+        return failure or (Outcome(verdict, message=doubt), nearest * (effort is not Effort.FLOOR))
 
-    def _is_sure(
-        self, pair: _Pair, outcome: Outcome, pairs: list[_Pair], rerun: Rerun | None
-    ) -> bool:
+    def _measured(
+        self, pairs: list[Pair], wrong: Wrong
+    ) -> tuple[Effort, list[tuple[Outcome, float]]]:
+        """Noise goes only as far into a long script as something may be wrong."""
+        found = [_compare(p, self._budget(p, Effort.FLOOR, 0), wrong) for p in pairs]
+        effort = Effort.FLOOR
+        for harder in (Effort.QUICK, Effort.CONFIRM):
+            suspects = [
+                (p.step, used) for p, (_, used) in zip(pairs, found, strict=True) if used > 1
+            ]
+            gross = bool(suspects and self.case.against) and suspects[0][1] > GROSS
+            if effort is self.most or not suspects or (gross and effort is Effort.QUICK):
+                break
+            effort, earlier = harder, found
+            for calls in dict.fromkeys([suspects[0 if gross else -1][0] + 1, suspects[-1][0] + 1]):
+                found = [
+                    _compare(pair, self._budget(pair, effort, calls), wrong)
+                    if pair.step < calls
+                    else (before if used <= 1 else Outcome(Verdict.INCONCLUSIVE), 0.0)
+                    for pair, (before, used) in zip(pairs, earlier, strict=True)
+                ]
+                if any(used > 1 for _, used in found):
+                    break
+        return effort, found
+
+    def _budget(self, pair: Pair, effort: Effort, calls: int) -> Array | None:
+        budgets = self.sensitivity.budgets(effort, calls)
+        return budgets[pair.step][pair.name][pair.part] if pair.step < len(budgets) else None
+
+    def _doubt(
+        self, pair: Pair, outcome: Outcome, pairs: list[Pair], effort: Effort, rerun: Rerun | None
+    ) -> str:
+        """Why a difference may be no fault."""
         sources = set(self.sensitivity.sources(pair.step, pair.name))
-        involved = (v for p in pairs if (p.step, p.name) in sources for v in (p.expected, p.actual))
         # Runtimes may treat NaN and overflow in their own ways, if the model itself has them.
+        sides = ((p.expected, p.actual) for p in pairs if (p.step, p.name) in sources)
+        involved = (v for both in sides for v in both[: 1 if self.case.against else 2])
         finite = all(np.isfinite(values).all() or _masked(values) for values in involved)
         if not finite and not self.sensitivity.stays_finite(pair.step, pair.name):
-            return False
-        if not self.sensitivity.is_touchy(pair.step, pair.name, self.most):
-            return True
-        return rerun is not None and self._outlasts_shaking(pair, outcome, rerun)
+            return "it differs where the model's own results are not finite"
+        if self.sensitivity.is_touchy(pair.step, pair.name, effort) and not (
+            rerun and self._outlasts_shaking(pair, outcome, rerun)
+        ):
+            return "it differs beside values that rounding alone changes too much"
+        return ""
 
-    def _outlasts_shaking(self, pair: _Pair, outcome: Outcome, rerun: Rerun) -> bool:
+    def _outlasts_shaking(self, pair: Pair, outcome: Outcome, rerun: Rerun) -> bool:
         """Whether some element stays wrong, while the sensitive values take other turns."""
         assert outcome.budget is not None
         random, wrong = np.random.default_rng(0), np.ones(pair.actual.shape, bool)
@@ -178,11 +220,7 @@ def _masked(values: Array) -> bool:
     return bool((np.isfinite(values) | np.isneginf(values)).all())
 
 
-def _budget_of(pair: _Pair, budgets: Sequence[Tensors]) -> Array | None:
-    return budgets[pair.step][pair.name][pair.part] if pair.step < len(budgets) else None
-
-
-def _compare(pair: _Pair, budget: Array | None, wrong: Wrong) -> tuple[Outcome, float]:
+def _compare(pair: Pair, budget: Array | None, wrong: Wrong) -> tuple[Outcome, float]:
     """The outcome, and the largest share of its budget that an element used."""
     if np.array_equal(pair.expected, pair.actual, equal_nan=True):
         return Outcome(Verdict.AGREE), 0.0

@@ -1,6 +1,7 @@
 """Workers that load a user's model once, and then run script after script on it."""
 
 import contextlib
+import itertools
 import json
 import tempfile
 from collections.abc import Callable
@@ -16,15 +17,22 @@ from seqfuzz.oracles.process.zygote import Imports, Zygote
 from seqfuzz.oracles.stages.stage import Device
 from seqfuzz.oracles.stages.target import Target
 from seqfuzz.oracles.user_model.history import History
+from seqfuzz.oracles.user_model.passes import NEW_SESSION, write_passes
 from seqfuzz.oracles.user_model.program import Code, Loading, preamble, write_setup
+from seqfuzz.oracles.user_model.results import as_the_artifacts, without_padding
 from seqfuzz.oracles.user_model.routes import UserRoute
+from seqfuzz.strategies.user_model.case import UserCase
+from seqfuzz.strategies.user_model.feeds import for_the_source
 
 LOADING_SLOWNESS = 20  # Times the timeout, as for the slowest converter.
 SLOW_PATIENCE = 4  # A large model on reference kernels is slow, and that is no hang.
 OPENING = Code(["new_session()"], {})  # The least that shows a model to be loaded.
 
 # Every script's code, so that all of the stream's methods are there for later ones.
-_ANY_SCRIPT = "Stream(copied(joined())).infer().reset().save().restore().reset_all().query().set()"
+_ANY_SCRIPT = (
+    "Stream(copied(joined(rows_of(noisy())))).infer().infer_outputs().reorder().trim()"
+    ".reset().save().restore().reset_all().query().set()"
+)
 
 
 class CannotLoad(Exception):
@@ -41,6 +49,7 @@ class Host:
     worker: Worker
     timeout: float
     history: History = attrs.field(factory=History)  # Of the latest process, even a dead one.
+    in_effect: dict[str, str] = attrs.field(factory=dict)  # What the runtime says, once loaded.
     _patience: float | None = None
 
     @property
@@ -51,7 +60,10 @@ class Host:
         """The results have at least one axis."""
         if self.worker.is_fresh:
             self.history = History()
-            self._load(write_setup(self.loading, self.route, self.device))
+            setup = write_setup(self.loading, self.route, self.device)
+            asking = attrs.evolve(setup, segments=[*setup.segments, self.route.asks])
+            said = self._load(asking).results[0].items()
+            self.in_effect = {name: ", ".join(map(str, values.flat)) for name, values in said}
         execution = self.worker.run(
             script.segments, script.arrays, self._patience, lasting=True, continues=True
         )
@@ -60,6 +72,18 @@ class Host:
             return self.run(script)
         results = [{n: np.atleast_1d(v) for n, v in seen.items()} for seen in execution.results]
         return self._worded(attrs.evolve(execution, results=results))
+
+    def play(self, case: UserCase, session: str = NEW_SESSION, dtype: str = "") -> Execution:
+        """Its results are as the checked model's, with no padding. `dtype` is for float inputs."""
+        own = for_the_source(case) if self.loading.is_source else case
+        for port in (port for port in own.interface.inputs if port.is_float and dtype):
+            retyped = own.interface.with_input(attrs.evolve(port, dtype=dtype))
+            own = attrs.evolve(own, interface=retyped)
+        run, results = self.run(write_passes(own, session=session)), []
+        for call, seen in zip(itertools.cycle(case.script), run.results):
+            seen = as_the_artifacts(case, call, seen) if self.loading.is_source else seen
+            results.append(without_padding(case, call, seen))
+        return attrs.evolve(run, results=results)
 
     def describe(self) -> dict[str, Any]:
         """What the format's loader says of the model."""

@@ -7,13 +7,16 @@ import numpy as np
 
 from seqfuzz.oracles.reference.interpreter import Tensors
 from seqfuzz.oracles.user_model.program import Code, Names, literal
-from seqfuzz.strategies.arrays import Array
 from seqfuzz.strategies.features import F
-from seqfuzz.strategies.user_model.case import Call, UserCase, all_feeds, initial_states
-from seqfuzz.strategies.user_model.interface import TOTAL, Interface, Port, Role
+from seqfuzz.strategies.user_model import variants
+from seqfuzz.strategies.user_model.case import UserCase
+from seqfuzz.strategies.user_model.feeds import all_feeds, initial_states, streams_so_far
+from seqfuzz.strategies.user_model.interface import Port, Role
+from seqfuzz.strategies.user_model.moves import LONG_FROM
 
 Index = tuple[slice, ...]
 
+NEW_SESSION = "new_session()"
 PROMISES = {
     F.INPUTS_KEPT: "a call leaves its inputs as they were",
     F.RESULTS_KEPT: "results stay as they were returned",
@@ -24,131 +27,174 @@ PROMISES = {
     F.SNAPSHOT: "a restored state gives the same future",
     F.STREAMING: "a call in two chunks gives the results of the whole",
     F.INDEPENDENT_ROWS: "the first row does not depend on the others",
+    F.REORDERED: "reordering the rows reorders the results",
+    F.PADDING: "what lies under a mask changes nothing else",
 }
 
 
-def write_passes(case: UserCase, names: Names | None = None) -> Code:
-    """A segment for each call, and as many again for a relation. Each binds `seen`."""
-    writer = _Writer(case, names or Names(), [*all_feeds(case)])
-    steps = range(len(case.script))
-    segments = [*map(writer.first, steps), *(map(writer.second, steps) if case.relation else ())]
-    return Code(segments, writer.names.arrays)
+def write_passes(
+    case: UserCase, names: Names | None = None, session: str = NEW_SESSION, whole: bool = False
+) -> Code:
+    """A segment for each call, and as many again for a relation. Each binds `seen`.
+
+    With `whole`, that has every output.
+    """
+    names, steps = names or Names(), range(len(case.script))
+    # An artifact is reset, as a serving loop would. Its source, which says what is right, is not.
+    resets = bool(case.against and case.interface.can_reset and case.relation is not F.FRESH_RESET)
+    first = _Pass(case, names, session, resets=resets)
+    first.methods = ["infer"] * len(steps) if whole else first.methods
+    segments = [_first(first, step) for step in steps]
+    return Code([*segments, *map("\n".join, _second(first))], names.arrays)
+
+
+def write_states(case: UserCase, before: bool) -> Code:
+    """As a first pass, but `seen` has the states and variables: before each call, or after it."""
+    resets = bool(case.against and case.interface.can_reset)
+    only = _Pass(case, Names(), NEW_SESSION, resets=resets)
+    held = "**stream.session.query(), " * bool(case.interface.variables and not before)
+    segments = []
+    for step in range(len(case.script)):
+        calling, reading = f"stream.infer({only.feeds(step)})", f"seen = {{{held}**stream.states}}"
+        lines = (reading, calling) if before else (calling, reading)
+        segments.append("\n".join([*only.opening(step), *lines]))
+    return Code(segments, only.names.arrays)
 
 
 def calls_in(case: UserCase) -> int:
     """How often the runtime is called, in both passes."""
-    return sum(segment.count(".infer(") for segment in write_passes(case).segments)
+    return sum(segment.count(".infer") for segment in write_passes(case).segments)
 
 
 def compared_part(case: UserCase, port: Port) -> Index | None:
     """Which part of an output has to be the same in both passes."""
+    axis = port.axis(case.interface.batch)
+    if case.relation is F.REORDERED and axis is None:
+        return None
+    if case.relation is F.PADDING:
+        return () if variants.has_steps(case.interface, port) else None
     if case.relation is not F.INDEPENDENT_ROWS:
         return ()
-    axis = port.axis(case.interface.batch)
     return None if axis is None else (*[slice(None)] * axis, slice(1))
 
 
-def _split(interface: Interface, call: Call) -> int:
-    """The steps in the first chunk, or 0 if the call is too short to split."""
-    half = call.sizes[interface.time] // 2
-    return half if half >= interface.axes[interface.time].low else 0
-
-
-@attrs.frozen(eq=False)
-class _Writer:
+@attrs.define(eq=False)
+class _Pass:
     case: UserCase
     names: Names
-    feeds: list[Tensors]
+    session: str
+    label: str = ""  # Sets its arrays' names apart.
+    stream: str = "stream"
+    resets: bool = False
+    _feeds: list[Tensors] = attrs.Factory(lambda self: [*all_feeds(self.case)], takes_self=True)
     _states: dict[int, Tensors] = attrs.field(factory=dict)
+    methods: list[str] = attrs.Factory(lambda self: [*self._methods()], takes_self=True)
 
-    def first(self, step: int) -> str:
-        feeds = self._mapping(self.feeds[step], step)
-        if self.case.relation is F.INPUTS_KEPT:
-            calling = f"fed_{step} = copied({feeds})\nseen = stream.infer(fed_{step})"
-        elif self.case.relation is F.RESULTS_KEPT:
-            calling = f"kept_{step} = stream.infer({feeds})\nseen = copied(kept_{step})"
-        else:
-            calling = f"seen = stream.infer({feeds})"
-        return "\n".join([*self._opening(step, "stream"), calling])
+    def of(self, case: UserCase, label: str, stream: str = "stream") -> "_Pass":
+        return _Pass(case, self.names, self.session, label, stream)
 
-    def second(self, step: int) -> str:
-        return "\n".join(self._second(step))
+    def feeds(self, step: int) -> str:
+        return self._mapping(self._feeds[step], step)
 
-    def _second(self, step: int) -> Iterator[str]:
-        case, relation = self.case, self.case.relation
-        feeds = self._mapping(self.feeds[step], step)
-        if relation in (F.INPUTS_KEPT, F.RESULTS_KEPT):
-            yield f"seen = {'fed' if relation is F.INPUTS_KEPT else 'kept'}_{step}"
-            return
-        if relation is F.FRESH_RESET:
-            yield from [f"stream.reset({self._initial(step)})"] * case.begins_stream(step)
-        else:
-            yield from self._opening(step, "stream", alike_rows=relation is F.INDEPENDENT_ROWS)
-        if relation is F.INTERLEAVED:
-            yield from self._opening(step, "other")
-            unlike = self._mapping(self._unlike(self.feeds[step]), f"{step}_other")
-            yield f"other.infer({unlike})"
-        # Before its first call, a variable of a dynamic shape has no shape to be set to.
-        elif relation is F.SET_QUERIED and not case.begins_stream(step):
-            yield "stream.restore(stream.save())"
-        elif relation is F.SNAPSHOT and not case.begins_stream(step):
-            yield from ("saved = stream.save()", f"stream.infer({feeds})", "stream.restore(saved)")
-        elif relation is F.INDEPENDENT_ROWS:
-            feeds = self._mapping(self._alike_rows(self.feeds[step]), f"{step}_alike")
-        elif relation is F.STREAMING and (split := _split(case.interface, case.script[step])):
-            for name, chunk in zip(("head", "tail"), self._chunks(step, split), strict=True):
-                feeds = self._mapping(chunk, f"{step}_{name}")
-                yield f"{name} = copied(stream.infer({feeds}))"
-            axes = {port.name: port.axis(case.interface.time) for port in case.interface.outputs}
-            timed = {name: axis for name, axis in axes.items() if axis is not None}
-            yield f"seen = joined(head, tail, {literal(timed)})"
-            return
-        yield f"seen = stream.infer({feeds})"
+    def opening(self, step: int) -> Iterator[str]:
+        """What the serving loop does before the call."""
+        interface, call, stream = self.case.interface, self.case.script[step], self.stream
+        states = interface.having(Role.STATE)
+        if self.case.begins_stream(step) and not (self.resets and step):
+            fed_by = literal({port.name: port.fed_by for port in states})
+            yield f"{stream} = Stream({self.session}, {fed_by}, {self.initial(step)})"
+        elif call.restart:
+            yield f"{stream}.reset({self.initial(step)})"
+        if call.trim and interface.growing:
+            yield f"{stream}.trim({call.trim}, {literal(interface.growing)})"
+        if call.beams and states and not interface.having(Role.BEAMS):
+            axes = {port.name: port.axis(interface.batch) for port in states}
+            yield f"{stream}.reorder({list(call.beams)}, {literal(axes)})"
 
-    def _mapping(self, tensors: Tensors, label: object) -> str:
+    def initial(self, step: int) -> str:
+        made = initial_states(self.case.interface, self.case.script[step])
+        return self._mapping(self._states.setdefault(step, made), step)
+
+    def _mapping(self, tensors: Tensors, step: int) -> str:
         """The second pass needs the same arrays, as they were."""
-        code = self.names.mapping(tensors, label)
+        code = self.names.mapping(tensors, f"{step}{self.label}")
         return f"copied({code})" if tensors and self.case.source.format.works_in_place else code
 
-    def _opening(self, step: int, variable: str, alike_rows: bool = False) -> Iterator[str]:
-        if self.case.begins_stream(step):
-            fed_by = {port.name: port.fed_by for port in self.case.interface.having(Role.STATE)}
-            initial = self._initial(step, alike_rows)
-            yield f"{variable} = Stream(new_session(), {literal(fed_by)}, {initial})"
+    def _methods(self) -> Iterator[str]:
+        """A cache is left out where it is large, and where it holds padding in a way of its own."""
+        interface, against = self.case.interface, self.case.against
+        fed = {port.fed_by for port in interface.having(Role.STATE)}
+        wanted = against.outputs.keys() if against else {port.name for port in interface.outputs}
+        for tokens in streams_so_far(self.case):
+            cached = interface.decodes and (tokens.shape[1] > LONG_FROM or not tokens.all())
+            hides = fed and wanted - fed and (cached or (against and fed.isdisjoint(wanted)))
+            yield "infer_outputs" if hides else "infer"
 
-    def _initial(self, step: int, alike_rows: bool = False) -> str:
-        made = initial_states(self.case.interface, self.case.script[step])
-        states = self._states.setdefault(step, made)
-        if alike_rows:
-            return self._mapping(self._alike_rows(states), f"{step}_alike")
-        return self._mapping(states, step)
 
-    def _ports(self, tensors: Tensors) -> Iterator[tuple[Port, Array]]:
-        return ((p, tensors[p.name]) for p in self.case.interface.inputs if p.name in tensors)
+def _first(first: _Pass, step: int) -> str:
+    feeds, infer = first.feeds(step), f"stream.{first.methods[step]}"
+    calling = f"seen = {infer}({feeds})"
+    if first.case.relation is F.INPUTS_KEPT:
+        calling = f"fed_{step} = copied({feeds})\nseen = {infer}(fed_{step})"
+    elif first.case.relation is F.RESULTS_KEPT:
+        calling = f"kept_{step} = {infer}({feeds})\nseen = copied(kept_{step})"
+    return "\n".join([*first.opening(step), calling])
 
-    def _unlike(self, feeds: Tensors) -> Tensors:
-        """Other values in the same range."""
-        return feeds | {
-            port.name: np.array(port.low + port.high - values.astype(float), port.dtype)
-            for port, values in self._ports(feeds)
-            if port.role in (Role.VALUES, Role.TOKENS)
-        }
 
-    def _alike_rows(self, tensors: Tensors) -> Tensors:
-        return tensors | {
-            port.name: values.take([0] * values.shape[axis], axis)
-            for port, values in self._ports(tensors)
-            if (axis := port.axis(self.case.interface.batch)) is not None
-        }
+def _second(first: _Pass) -> Iterator[list[str]]:
+    case, relation = first.case, first.case.relation
+    if relation is F.STREAMING:
+        yield from _in_chunks(first)
+        return
+    changes = {
+        F.INDEPENDENT_ROWS: variants.with_alike_rows,
+        F.REORDERED: variants.with_turning_rows,
+        F.PADDING: variants.with_other_padding,
+    }
+    second = first.of(changes[relation](case), "_changed") if relation in changes else first
+    other = (
+        first.of(variants.unlike(case), "_other", "other") if relation is F.INTERLEAVED else None
+    )
+    for step in range(len(case.script) if relation else 0):
+        if relation in (F.INPUTS_KEPT, F.RESULTS_KEPT):
+            yield [f"seen = {'fed' if relation is F.INPUTS_KEPT else 'kept'}_{step}"]
+            continue
+        lines, feeds = [*second.opening(step)], second.feeds(step)
+        calling = f"stream.{first.methods[step]}({feeds})"
+        if relation is F.FRESH_RESET and case.begins_stream(step):
+            lines = [f"stream.reset({second.initial(step)})"]
+        elif other:
+            lines += [*other.opening(step), f"other.infer({other.feeds(step)})"]
+        # Before its first call, a variable of a dynamic shape has no shape to be set to.
+        elif relation is F.SET_QUERIED and not case.begins_stream(step):
+            lines += ["stream.restore(stream.save())"]
+        elif relation is F.SNAPSHOT and not case.begins_stream(step):
+            lines += ["saved = stream.save()", f"stream.infer({feeds})", "stream.restore(saved)"]
+        elif relation is F.REORDERED:
+            rows = np.argsort(variants.turned(case, step)).tolist()
+            calling = f"rows_of({calling}, {rows}, {_axes(case, case.interface.batch)})"
+        yield [*lines, f"seen = {calling}"]
 
-    def _chunks(self, step: int, split: int) -> tuple[Tensors, Tensors]:
-        time, feeds = self.case.interface.time, self.feeds[step]
-        head, tail, rest = dict(feeds), dict(feeds), self.case.script[step].sizes[time] - split
-        for port, values in self._ports(feeds):
-            if (axis := port.axis(time)) is not None:
-                head[port.name], tail[port.name] = map(np.array, np.split(values, [split], axis))
-            elif (axis := port.axis(TOTAL)) is not None:
-                head[port.name] = np.array(np.split(values, [-rest], axis)[0])
-            elif port.role is Role.POSITIONS:
-                tail[port.name] = np.array(values + split, port.dtype)
-        return head, tail
+
+def _in_chunks(first: _Pass) -> Iterator[list[str]]:
+    case = first.case
+    chunks = [variants.in_chunks(case, call) for call in case.script]
+    second = first.of(attrs.evolve(case, script=sum(chunks, ())), "_chunk")
+    at = 0
+    for infer, calls in zip(first.methods, chunks, strict=True):
+        lines = [*second.opening(at)]
+        if len(calls) == 1:
+            yield [*lines, f"seen = stream.{infer}({second.feeds(at)})"]
+        else:
+            yield [
+                *lines,
+                f"head = copied(stream.{infer}({second.feeds(at)}))",
+                f"tail = copied(stream.{infer}({second.feeds(at + 1)}))",
+                f"seen = joined(head, tail, {_axes(case, case.interface.time)})",
+            ]
+        at += len(calls)
+
+
+def _axes(case: UserCase, name: str) -> str:
+    axes = {port.name: port.axis(name) for port in case.interface.outputs}
+    return literal({output: axis for output, axis in axes.items() if axis is not None})

@@ -1,5 +1,6 @@
 """The routes of a user's model. Each runs in the workers of the drawn route that it is like."""
 
+import re
 from collections.abc import Callable, Iterator
 
 import attrs
@@ -7,15 +8,18 @@ import attrs
 from seqfuzz.oracles.backends.keras import converters as from_keras
 from seqfuzz.oracles.backends.named_routes import MARK, route_named, with_default_kernels
 from seqfuzz.oracles.backends.onnx import onnxruntime, webgpu
+from seqfuzz.oracles.backends.onnx.settings import Settings
 from seqfuzz.oracles.backends.openvino import loader as openvino_ir
 from seqfuzz.oracles.backends.openvino import runtime as openvino
 from seqfuzz.oracles.backends.openvino.settings import in_float32
-from seqfuzz.oracles.backends.routes import ROUTES
+from seqfuzz.oracles.backends.routes import ON_TRANSFORMERS, ROUTES
 from seqfuzz.oracles.backends.tflite import litert, tflite_micro
 from seqfuzz.oracles.backends.tflite import loader as tflite
 from seqfuzz.oracles.backends.torch import converters as from_torch
+from seqfuzz.oracles.backends.torch import hugging_face, noise
 from seqfuzz.oracles.stages.route import Route
 from seqfuzz.oracles.stages.stage import Device
+from seqfuzz.strategies.data.settings import settings_for
 from seqfuzz.strategies.user_model.interface import PAST, Format, Interface
 
 
@@ -29,6 +33,10 @@ class UserRoute:
     sources: tuple[str, ...]
     by_default: bool = True
     cannot: Callable[[Interface], str] = lambda _: ""
+    # What runs once in place of the code's own, given settings of the user's.
+    configured: Callable[[Device, tuple[str, ...]], str] | None = None
+    asks: str = ""  # Code that binds `seen` to the settings in effect.
+    in_float32: str = ""  # Of a route that runs as deployed: the one that does not.
 
     @property
     def twin(self) -> "UserRoute":
@@ -45,6 +53,9 @@ class UserRoute:
 _CPU_PROVIDER, _CUDA_PROVIDER = "CPUExecutionProvider", "CUDAExecutionProvider"
 _ON_OPENVINO = (openvino.__file__, openvino_ir.__file__)
 
+_FRESH = "copy.deepcopy(model)"  # Its buffers may be state.
+_ASKING = "seen = settings_of(compiled)"
+
 _Code = Callable[[Device], tuple[str, str]]
 
 
@@ -54,6 +65,14 @@ def _ort(source: str) -> _Code:
         return f'loaded = on_provider({source}, "{provider}", threads=1)', "Session(loaded)"
 
     return code
+
+
+def _configured_ort(device: Device, given: tuple[str, ...]) -> str:
+    settings = Settings.given(settings_for("onnxruntime", given), threads="1")
+    provider = _CUDA_PROVIDER if device is Device.GPU else _CPU_PROVIDER
+    more = ", options=options" * bool(settings.lines) + f", **{settings.for_provider}"
+    loading = f'loaded = on_provider(path, "{provider}", {settings.threads}{more})'
+    return "\n".join([*settings.lines, loading])
 
 
 def _webgpu(source: str) -> _Code:
@@ -74,16 +93,32 @@ def _openvino(model: str, named: str = "") -> _Code:
     return code
 
 
+def _as_deployed(name: str, model: str) -> UserRoute:
+    """OpenVINO with its own defaults, and over those the user's settings."""
+
+    def compiling(device: Device, given: tuple[str, ...] = ()) -> str:
+        return f"compiled = on_{device.lower()}({model}, {settings_for('openvino', given)})"
+
+    return _route(
+        f"{name}-default",
+        lambda device: (compiling(device), "on_request(compiled, outputs)"),
+        *_ON_OPENVINO,
+        like=name,
+        configured=compiling,
+        in_float32=name,
+    )
+
+
 def _fixed(setup: str, session: str) -> _Code:
     return lambda _: (setup, session)
 
 
-def _torch(module: str, fresh: str = "model") -> _Code:
+def _torch(module: str, session: str = f"Session({_FRESH}, {{}})") -> _Code:
     def code(device: Device) -> tuple[str, str]:
         precision, where = (
             ("use_full_precision()\n", "cuda") if device is Device.GPU else ("", "cpu")
         )
-        return f"{precision}model = {module}", f'Session({fresh}, "{where}")'
+        return f"{precision}model = {module}", session.format(f'"{where}"')
 
     return code
 
@@ -107,7 +142,8 @@ def _static(interface: Interface) -> str:
 
 def _route(name: str, code: _Code, *sources: str, like: str = "", **more: object) -> UserRoute:
     base = ROUTES[like or name]
-    more = {"cannot": _frozen, **more} if base.converters else more
+    more = {"cannot": _frozen, **more} if base.converters and name.startswith("keras") else more
+    more = {"asks": _ASKING, **more} if base.runtime.stage.name == "openvino" else more
     return UserRoute(name, base, code, sources, **more)  # type: ignore[arg-type]
 
 
@@ -116,8 +152,9 @@ def _after(setup: str, code: _Code) -> _Code:
 
 
 _ONNX = (
-    _route("onnx/onnxruntime", _ort("path"), onnxruntime.__file__),
+    _route("onnx/onnxruntime", _ort("path"), onnxruntime.__file__, configured=_configured_ort),
     _route("onnx/openvino", _openvino("read_ir(path)"), *_ON_OPENVINO),
+    _as_deployed("onnx/openvino", "read_ir(path)"),
     _route(
         "onnx/onnxruntime-webgpu",
         _webgpu("path"),
@@ -146,7 +183,15 @@ def _unfixable(interface: Interface) -> str:
 
 _IR = (
     _route("openvino", _openvino("load()"), *_ON_OPENVINO),
-    _route("openvino-static", _at_fixed_shapes, *_ON_OPENVINO, like="openvino", cannot=_unfixable),
+    _as_deployed("openvino", "load()"),
+    _route(
+        "openvino-static",
+        _at_fixed_shapes,
+        *_ON_OPENVINO,
+        like="openvino",
+        cannot=_unfixable,
+        asks="",
+    ),
 )
 
 
@@ -176,14 +221,13 @@ _TFLITE = (
     _route(
         "flatbuffer/tflite-micro",
         _fixed("model = load()", "Micro(model, inputs, outputs)"),
-        *(tflite_micro.__file__, tflite.__file__),
+        *(*tflite_micro.RUNTIME.stage.sources, tflite.__file__),
         cannot=_static,
     ),
 )
 
 _TRACING = "model = load()\nrequire_one_trace(model, examples)"
-_TRACED = "torch.jit.trace(model, tensors(examples[0]), check_trace=False, strict=False)"
-_ON_TORCH = (*ROUTES["torch"].sources, from_torch.__file__)
+_ON_TORCH = (*ROUTES["torch"].sources, from_torch.__file__, noise.__file__)
 
 
 def _from_torch(name: str, setup: str, function: str) -> Iterator[UserRoute]:
@@ -196,8 +240,8 @@ def _from_torch(name: str, setup: str, function: str) -> Iterator[UserRoute]:
 
 
 _TORCH = (
-    _route("torch", _torch("load()", fresh="copy.deepcopy(model)"), *_ON_TORCH),
-    _route("torch/jit-trace", _after(_TRACING, _torch(_TRACED)), *_ON_TORCH),
+    _route("torch", _torch("load()"), *_ON_TORCH),
+    _route("torch/jit-trace", _after(_TRACING, _torch("traced(model, examples[0])")), *_ON_TORCH),
     _route("torch/export", _torch("exported(load(), examples[0], dynamic).module()"), *_ON_TORCH),
     *_from_torch("onnx-torchscript", _TRACING, "to_onnx_by_torchscript"),
     *_from_torch("onnx-dynamo", "model = load()", "to_onnx_by_dynamo"),
@@ -206,6 +250,13 @@ _TORCH = (
         _after(_TRACING, _openvino("to_openvino(model, examples[0], outputs, dynamic)")),
         *(from_torch.__file__, *_ON_OPENVINO),
     ),
+)
+
+_TRANSFORMERS = UserRoute(
+    "transformers",
+    ON_TRANSFORMERS,
+    _torch("load()", "Served(model, {})"),
+    (*ROUTES["torch"].sources, hugging_face.__file__, noise.__file__),
 )
 
 _KERAS = (
@@ -242,13 +293,15 @@ _BY_FORMAT = {
     Format.KERAS_FACTORY: _KERAS,
     Format.PT2: _TORCH,
     Format.TORCH_FACTORY: _TORCH,
+    Format.TORCHSCRIPT: tuple(r for r in _TORCH if not re.search("trace|export|dynamo", r.name)),
+    Format.HUGGING_FACE: (_TRANSFORMERS,),
 }
 
 
 def routes_for(kind: Format) -> dict[str, UserRoute]:
     """The first is the format's own runtime. Plugins, and variants that were named, come last."""
     own = _BY_FORMAT[kind]
-    builder = own[0].like.builder
+    builder = own[0].like.builder if kind is not Format.HUGGING_FACE else None
     added = (_added(r, kind) for r in ROUTES.values() if r.label and r.builder is builder)
     return {route.name: route for route in (*own, *filter(None, added))}
 
@@ -267,7 +320,7 @@ def _added(route: Route, kind: Format) -> UserRoute | None:
         return next((attrs.evolve(r, name=route.name, like=route) for r in own), None)
     if route.runtime.wraps == "openvino":
         code = _openvino("read_ir(path)", named=route.name.partition(MARK)[2])
-        return UserRoute(route.name, route, code, _ON_OPENVINO)
+        return UserRoute(route.name, route, code, _ON_OPENVINO, asks=_ASKING)
     loading = "" if kind is Format.ONNX else "model = load()\n"
     return UserRoute(
         route.name,
@@ -275,23 +328,26 @@ def _added(route: Route, kind: Format) -> UserRoute | None:
         lambda device: (loading + opening.format(device=device), "session"),
         route.runtime.stage.sources,
         cannot=lambda interface: "it has no way to start afresh" * interface.holds_state,
+        asks=route.runtime.asks,
     )
 
 
 def noisy_route(kind: Format) -> UserRoute:
-    """The model with noise where a runtime would round. An ONNX file has had it put in."""
+    """The model with noise where a runtime would round. An ONNX file has had it put in.
+
+    A torch model needs no twin, since any of its sessions can be made noisy.
+    """
     primary = _BY_FORMAT[kind][0]
     code = {
         _ONNX: primary.code,
         _IR: _openvino("shaken(load(), level)"),
         _TFLITE: _fixed("model = load()", 'Lite(shaken(model, level), "AUTO", inputs, outputs)'),
-        _TORCH: _fixed("model = load()", "Altered(model, level, None)"),
         _KERAS: _fixed(
             "weights = weights_of(load())\ndef called(model):\n    return Called(model, model)",
             "called(shaken(model_now(), weights, level))",
         ),
     }[_BY_FORMAT[kind]]
-    return attrs.evolve(primary, code=code)
+    return attrs.evolve(primary, code=code, asks="")
 
 
 def plain_route(kind: Format, dtype: str) -> UserRoute | None:
@@ -299,6 +355,6 @@ def plain_route(kind: Format, dtype: str) -> UserRoute | None:
     if kind is Format.ONNX:
         return _ONNX[-1]
     if _BY_FORMAT[kind] is _TORCH:
-        code = _fixed("model = load()", f"Altered(model, 0, torch.{dtype})")
+        code = _fixed("model = load()", f"InType(model, torch.{dtype})")
         return attrs.evolve(_TORCH[0], code=code)
     return None

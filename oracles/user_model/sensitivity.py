@@ -1,104 +1,21 @@
 """How far two correct runtimes may be apart on a user's model, measured for each case."""
 
-import contextlib
 import functools
-import itertools
-from collections.abc import Iterator, Sequence
-from pathlib import Path
+from collections.abc import Iterator
 
 import attrs
 import numpy as np
 
 from seqfuzz.oracles.reference.budget import Effort
 from seqfuzz.oracles.reference.interpreter import Tensors
-from seqfuzz.oracles.user_model.graphs import editing, twins
-from seqfuzz.oracles.user_model.hosts import CannotLoad, Host, Hosts
 from seqfuzz.oracles.user_model.levels import LEVELS, Level
-from seqfuzz.oracles.user_model.passes import write_passes
-from seqfuzz.oracles.user_model.program import Loading
-from seqfuzz.oracles.user_model.routes import noisy_route, plain_route
+from seqfuzz.oracles.user_model.noisy_models import Results, Twins, shaken
 from seqfuzz.strategies.arrays import Array, Shape
-from seqfuzz.strategies.user_model.case import Call, UserCase
-from seqfuzz.strategies.user_model.interface import Format, Role, Rounding
+from seqfuzz.strategies.user_model.case import UserCase
+from seqfuzz.strategies.user_model.interface import Role, Rounding
 
-Results = Sequence[Tensors]
-
-# Of weights. Beyond it, two more copies cost too much memory, and numpy too much time.
-LARGEST_FOR_FLOAT64 = 128 * 2**20
-
-_UNUSABLE: tuple[type[Exception], ...] = (CannotLoad, *editing.REFUSALS)
-
-
-class Twins:
-    """The model with noise in it, and one implementation of it in two float types."""
-
-    def __init__(self, hosts: Hosts, loading: Loading, primary: Host) -> None:
-        self._hosts, self._loading, self._primary = hosts, loading, primary
-        self._started: list[Host] = []
-        self._has_run = False
-        self.problem = ""  # Why the noisy one does not run, if it does not.
-
-    def close(self) -> None:
-        for host in self._started:
-            host.close()
-
-    def noisy_run(self, case: UserCase) -> Results:
-        script = write_passes(case)
-        if not self.problem:
-            try:
-                run = self._noisy.run(script)
-                # If it never ran, each difference would pass for inconclusive.
-                self._has_run |= not run.failed
-                if self._has_run:
-                    return run.results
-                self.problem = run.message
-            except _UNUSABLE as error:
-                self.problem = str(error) or type(error).__name__
-        return self._primary.run(script).results
-
-    def plain_runs(self, case: UserCase) -> tuple[Results, Results] | None:
-        """In float32 and in float64, where that is possible."""
-        floats = (port for port in case.interface.inputs if port.is_float)
-        wide = case.interface
-        for port in floats if case.source.format is Format.ONNX else ():
-            wide = wide.with_input(attrs.evolve(port, dtype="float64"))
-        cases = (case, attrs.evolve(case, interface=wide))
-        with contextlib.suppress(*_UNUSABLE):
-            runs = [h.run(write_passes(c)) for h, c in zip(self._plain or (), cases, strict=False)]
-            if runs and not any(run.failed for run in runs):
-                return runs[0].results, runs[1].results
-        self._plain = None
-        return None
-
-    @functools.cached_property
-    def _noisy(self) -> Host:
-        loading, kind = self._loading, self._loading.source.format
-        if kind is Format.ONNX:
-            level = LEVELS[loading.interface.rounding].noise
-            loading = self._derived(twins.with_noise(self._graph, level))
-        self._started.append(self._hosts.start(noisy_route(kind), loading))
-        return self._started[-1]
-
-    @functools.cached_property
-    def _plain(self) -> tuple[Host, Host] | None:
-        loading, kind = self._loading, self._loading.source.format
-        narrow, wide = (plain_route(kind, dtype) for dtype in ("float32", "float64"))
-        if not narrow or not wide or loading.interface.rounding is not Rounding.FLOAT32:
-            return None
-        widened = loading
-        if kind is Format.ONNX:
-            if editing.weight_bytes(self._graph) > LARGEST_FOR_FLOAT64:
-                return None
-            widened = self._derived(twins.in_float64(self._graph, self._hosts.scratch))
-        self._started += [self._hosts.start(narrow, loading), self._hosts.start(wide, widened)]
-        return self._started[-2], self._started[-1]
-
-    @functools.cached_property
-    def _graph(self) -> editing.Model:
-        return editing.light_copy(self._loading.source, self._hosts.scratch)
-
-    def _derived(self, model: editing.Model) -> Loading:
-        return attrs.evolve(self._loading, source=editing.save(model, Path(self._hosts.scratch)))
+# How many times its floor an output may be off unmeasured, if it was that sensitive in each case.
+LARGEST_ALLOWANCE = 16
 
 
 class Sensitivity:
@@ -108,11 +25,16 @@ class Sensitivity:
         self._twins, self._case = twins, attrs.evolve(case, relation=None)
         self._results, self._level = results, LEVELS[case.interface.rounding]
         self._budgets: dict[Effort, list[Tensors]] = {}
+        self._reach: dict[Effort, int] = {}
         self._reshaped: set[tuple[int, str]] = set()  # The results whose shape noise changes.
 
-    def budgets(self, effort: Effort) -> list[Tensors]:
-        """For each call that the noisy runs got through. It is infinite where nothing is known."""
-        if effort not in self._budgets:
+    def budgets(self, effort: Effort, calls: int = 0) -> list[Tensors]:
+        """For each call that the noisy runs got through. It is infinite where nothing is known.
+
+        They go through at least so many calls, and without a number as far as they last went.
+        """
+        if effort not in self._budgets or calls > self._reach[effort]:
+            self._reach[effort] = calls or len(self._results)
             with np.errstate(all="ignore"):
                 self._budgets[effort] = list(self._measure(effort))
         return self._budgets[effort]
@@ -131,7 +53,7 @@ class Sensitivity:
 
     def keeps_shape(self, step: int, name: str, effort: Effort) -> bool:
         """A shape can follow from values."""
-        budgets, (_, *carried) = self.budgets(effort), self.sources(step, name)
+        budgets, (_, *carried) = self.budgets(effort, step + 1), self.sources(step, name)
         if step >= len(budgets) or (step, name) in self._reshaped:
             return False
         return not any(np.isinf(budgets[at][n]).any() for at, n in carried)
@@ -140,7 +62,7 @@ class Sensitivity:
         """The result itself, and the earlier ones that a state may carry into it."""
         case, interface = self._case, self._case.interface
         fed = {port.fed_by for port in interface.having(Role.STATE)}
-        carried = [n for n in self._names if n in fed or interface.holds_state]
+        carried = [n for n in self._names(step) if n in fed or interface.holds_state]
         start = max(index for index in range(step + 1) if case.begins_stream(index))
         return [(step, name), *((at, n) for at in range(start, step) for n in carried)]
 
@@ -151,12 +73,10 @@ class Sensitivity:
 
     def shaken(self, random: np.random.Generator) -> UserCase:
         """The case with its inputs a few roundings off."""
-        script = tuple(self._shaken(call, random) for call in self._case.script)
-        return attrs.evolve(self._case, script=script)
+        return shaken(self._case, self._level.noise, random)
 
-    @property
-    def _names(self) -> list[str]:
-        return [port.name for port in self._case.interface.outputs if not port.random]
+    def _names(self, step: int) -> list[str]:
+        return [port.name for port in self._case.compared if port.name in self._results[step]]
 
     def _measure(self, effort: Effort) -> Iterator[Tensors]:
         squares, complete = self._squares(effort)
@@ -164,7 +84,7 @@ class Sensitivity:
         level, interface = self._level, self._case.interface
         for step, seen in enumerate(self._results[:complete]):
             budgets = {}
-            for name in self._names:
+            for name in self._names(step):
                 values = seen[name]
                 exact = values.dtype.kind != "f" and interface.rounding is not Rounding.INT8
                 cap = 0 if exact else level.cap * _scale(values)
@@ -174,7 +94,13 @@ class Sensitivity:
                 spread = np.where(calm, _with_row(np.where(calm, own, 0)), np.inf)
                 if plain and all(run[step][name].shape == values.shape for run in plain):
                     spread = np.maximum(spread, _apart(*(run[step][name] for run in plain)) / 2)
-                budget = level.factor * spread + (0 if exact else _floor(values, level))
+                floor = 0 if exact else _floor(values, level)
+                budget = level.factor * spread + floor
+                if effort is Effort.FLOOR:
+                    budget = budget * self._twins.least.get((None, name), 1)
+                elif not exact and values.any():
+                    usual = float(np.median((budget / floor)[values != 0])) / 2
+                    self._twins.note(None, name, min(max(1, usual), LARGEST_ALLOWANCE))
                 # With noise on the inputs alone, only a gross difference is sure to be one.
                 budgets[name] = np.where(
                     budget <= cap, cap if self._twins.problem else budget, np.inf
@@ -183,13 +109,13 @@ class Sensitivity:
 
     def _squares(self, effort: Effort) -> tuple[dict[tuple[int, str], Array], int]:
         """The noisy runs' variance, and how many calls all of them got through."""
-        random, complete = np.random.default_rng(effort.value), len(self._results)
+        random, complete = np.random.default_rng(effort.value), self._reach[effort]
         first: Results = []
         sums: dict[tuple[int, str], Array] = {}
         for _ in range(effort.value + bool(effort.value)):
-            run = self._twins.noisy_run(self.shaken(random))
+            run = self._twins.noisy_run(self.shaken(random).with_calls(range(self._reach[effort])))
             first, complete = first or run, min(complete, len(run))
-            for step, name in itertools.product(range(complete), self._names):
+            for step, name in ((at, name) for at in range(complete) for name in self._names(at)):
                 ours, theirs, shape = run[step][name], first[step][name], self._shape(step, name)
                 if ours.shape == theirs.shape == shape:
                     # Against another noisy run, so that a bug in the plain one widens nothing.
@@ -202,16 +128,6 @@ class Sensitivity:
 
     def _shape(self, step: int, name: str) -> Shape:
         return self._results[step][name].shape
-
-    def _shaken(self, call: Call, random: np.random.Generator) -> Call:
-        inputs, quantised = dict(call.inputs), self._case.interface.rounding is Rounding.INT8
-        for port in self._case.interface.having(Role.VALUES):
-            values, noise = inputs[port.name], random.standard_normal(inputs[port.name].shape)
-            if port.is_float:
-                inputs[port.name] = values * (1 + self._level.noise * noise)
-            elif quantised:
-                inputs[port.name] = (values + np.rint(noise / 2)).clip(port.low, port.high)
-        return attrs.evolve(call, inputs=inputs)
 
 
 def _apart(first: Array, second: Array) -> Array:

@@ -2,6 +2,7 @@
 
 from seqfuzz.strategies.user_model.case import Call, UserCase, longest, sizes_with
 from seqfuzz.strategies.user_model.interface import Interface, Role
+from seqfuzz.strategies.user_model.moves import Move, moves_in
 
 # These go into ids and into the titles of anonymised entries, so they hold no name of the model's.
 HISTORY, PAST, PADDING = "a used process", "a past", "padding"
@@ -17,11 +18,15 @@ def conditions_of(case: UserCase) -> frozenset[str]:
     found[HISTORY] = bool(case.history)
     found[PAST] = len(script) > 1 or bool(script[0].states)
     found[PADDING] = any(is_padded(interface, call) for call in script)
-    return frozenset(condition for condition, holds in found.items() if holds)
+    # Without a source, each stream gets a new session, and nothing is reset.
+    moves = moves_in(case) - {Move.RIGHT, Move.CHUNK, *[Move.RESET] * (not case.against)}
+    found[PADDING] &= Move.LEFT not in moves
+    return frozenset({*map(str, moves), *(condition for condition, on in found.items() if on)})
 
 
 def is_padded(interface: Interface, call: Call) -> bool:
     sizes = sizes_with(interface, call.sizes)
     short = (call.inputs[p.name] < longest(p, sizes) for p in interface.having(Role.LENGTHS))
-    masked = (call.inputs[port.name] == 0 for port in interface.having(Role.MASK))
+    masks = (port.name for port in interface.having(Role.MASK) if port.name in call.inputs)
+    masked = (call.inputs[name] == 0 for name in masks)
     return any(found.any() for found in (*short, *masked))

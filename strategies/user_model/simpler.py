@@ -8,16 +8,14 @@ import numpy as np
 
 from seqfuzz.strategies.arrays import Array
 from seqfuzz.strategies.data.codec import digest
-from seqfuzz.strategies.user_model.case import (
-    Call,
-    UserCase,
-    longest,
-    resized,
-    sizes_with,
-    validate_script,
-)
+from seqfuzz.strategies.user_model.case import Call, UserCase, longest, resized, sizes_with
 from seqfuzz.strategies.user_model.conditions import is_padded
+from seqfuzz.strategies.user_model.feeds import tokens_in
 from seqfuzz.strategies.user_model.interface import TOTAL, Interface, Port, Role
+from seqfuzz.strategies.user_model.moves import Move, moves_in
+from seqfuzz.strategies.user_model.validation import validate_script
+
+FEW_CALLS = 12  # Of more, no single one is simplified. That would take thousands of long runs.
 
 
 def shrink(
@@ -31,7 +29,10 @@ def shrink(
     A fault that can be reached in several ways ends up in one: steps are preferred to a past.
     """
     tried, before = {digest(case.script)}, None
-    passes = (_fewer_calls, _plainer_starts, _less_padding, _smaller_sizes, _steps_for_a_past)
+    passes = (
+        *(_fewer_calls, _plainer_starts, _fewer_moves, _less_padding),
+        *(_smaller_sizes, _steps_for_a_past),
+    )
 
     def first_failing(candidates: Iterator[UserCase]) -> UserCase | None:
         for candidate in candidates:
@@ -69,11 +70,31 @@ def _with(case: UserCase, changed: dict[int, Call]) -> UserCase:
     return attrs.evolve(case, script=tuple(changed.get(i, c) for i, c in enumerate(case.script)))
 
 
+def _singly(case: UserCase, calls: dict[int, Call]) -> list[dict[int, Call]]:
+    """All of the changes at once, and then each by itself."""
+    return [calls, *({index: call} for index, call in calls.items() if _is_short(case))]
+
+
+def _is_short(case: UserCase) -> bool:
+    return len(case.script) <= FEW_CALLS and not (
+        case.interface.decodes and Move.LONG in moves_in(case)
+    )
+
+
 def _fewer_calls(case: UserCase) -> Iterator[UserCase]:
-    script = case.script
-    for run in sorted({len(script) - 1, len(script) // 2, 1} - {0}, reverse=True):
-        for start in range(len(script) - run, -1, -1):
-            yield attrs.evolve(case, script=script[:start] + script[start + run :])
+    count = len(case.script)
+    for run in sorted({count - 1, count // 2, count // 4, count // 16, 1} - {0}, reverse=True):
+        starts = range(count - run, -1, -1) if count <= FEW_CALLS else (count - run, 1, 0)
+        for start in starts:
+            yield case.with_calls([*range(start), *range(start + run, count)])
+
+
+def _fewer_moves(case: UserCase) -> Iterator[UserCase]:
+    calls = dict(enumerate(case.script))
+    untrimmed = {i: attrs.evolve(call, trim=0) for i, call in calls.items() if call.trim}
+    in_place = {i: attrs.evolve(call, beams=()) for i, call in calls.items() if call.beams}
+    for chosen in (*_singly(case, untrimmed), *_singly(case, in_place)):
+        yield _with(case, chosen)
 
 
 def _plainer_starts(case: UserCase) -> Iterator[UserCase]:
@@ -81,12 +102,21 @@ def _plainer_starts(case: UserCase) -> Iterator[UserCase]:
         if call.states:
             yield _with(case, {index: attrs.evolve(call, states=None)})
         elif call.restart:
-            yield _with(case, {index: attrs.evolve(call, restart=False)})
+            steady = {port.name for port in case.interface.drawn if port.steady}
+            inputs = {name: values for name, values in call.inputs.items() if name not in steady}
+            yield _with(case, {index: attrs.evolve(call, inputs=inputs, restart=False)})
 
 
 def _steps_for_a_past(case: UserCase) -> Iterator[UserCase]:
     """Two calls as one, and the call's own steps in place of the states that it starts from."""
     interface, script = case.interface, case.script
+    if interface.time and len(script) > FEW_CALLS:
+        chunks = [script[0]]
+        for call in script[1:]:
+            both = None if call.restart else _joined(interface, chunks[-1], call)
+            chunks[-1:] = [both] if both else [chunks[-1], call]
+        yield attrs.evolve(case, script=tuple(chunks))
+        return
     for index, call in enumerate(script if interface.time else ()):
         if call.states and (twice := _joined(interface, call, call)):
             yield _with(case, {index: attrs.evolve(twice, states=None)})
@@ -95,11 +125,13 @@ def _steps_for_a_past(case: UserCase) -> Iterator[UserCase]:
 
 
 def _joined(interface: Interface, first: Call, second: Call) -> Call | None:
-    time, inputs = interface.time, dict(second.inputs)
+    time, inputs = interface.time, first.inputs | second.inputs
+    if second.trim or second.beams or not tokens_in(interface, first)[:, -1].all():
+        return None
     sizes = first.sizes | {time: first.sizes[time] + second.sizes[time]}
     if sizes[time] > interface.axes[time].high or sizes | {time: 0} != second.sizes | {time: 0}:
         return None
-    for port in interface.drawn:
+    for port in (port for port in interface.drawn if not port.steady):
         if len(axes := _along(interface, port, time)) > 1:
             return None
         if axes:
@@ -124,18 +156,26 @@ def _less_padding(case: UserCase) -> Iterator[UserCase]:
         sizes = sizes_with(interface, call.sizes)
         ends = {port.name: longest(port, sizes) for port in interface.having(Role.LENGTHS)}
         ends |= {port.name: 1 for port in interface.having(Role.MASK)}
-        filled = {name: np.full_like(call.inputs[name], end) for name, end in ends.items()}
+        filled = {
+            n: np.full_like(values, ends[n]) for n, values in call.inputs.items() if n in ends
+        }
         return attrs.evolve(call, inputs=call.inputs | filled)
 
-    padded = {i: full(call) for i, call in enumerate(case.script) if is_padded(interface, call)}
-    for chosen in (padded, *({index: call} for index, call in padded.items())):
+    def on_the_right(call: Call, mask: Port) -> Call:
+        values = -np.sort(-call.inputs[mask.name], interface.time_axis(mask))
+        return attrs.evolve(call, inputs=call.inputs | {mask.name: values})
+
+    padded = {i: call for i, call in enumerate(case.script) if is_padded(interface, call)}
+    for chosen in _singly(case, {index: full(call) for index, call in padded.items()}):
         yield _with(case, chosen)
+    if mask := interface.mask:
+        yield _with(case, {index: on_the_right(call, mask) for index, call in padded.items()})
 
 
 def _smaller_sizes(case: UserCase) -> Iterator[UserCase]:
     calls = dict(enumerate(case.script))
     for name, axis in case.interface.axes.items():
-        for chosen in (calls, *({index: call} for index, call in calls.items())):
+        for chosen in _singly(case, calls):
             size = max(call.sizes[name] for call in chosen.values())
             sizes = sorted({axis.low, (axis.low + size) // 2, size - 1})
             for smaller, crop in itertools.product(sizes, (_first_part, _last_part)):
@@ -158,7 +198,8 @@ def _last_part(interface: Interface, call: Call, name: str, size: int) -> Call:
         for axis in _along(interface, port, name):
             values = np.roll(values, -lost, axis)
             if port.role is Role.MASK and name != interface.batch:
-                np.moveaxis(values, axis, 0)[0] = 1
+                kept = np.moveaxis(values, axis, 0)[:size]
+                kept[0] = np.where(kept.any(axis=0), kept[0], 1)
         return np.maximum(values - lost, 1) if port.bound == name else values
 
     inputs, states = (
@@ -169,8 +210,8 @@ def _last_part(interface: Interface, call: Call, name: str, size: int) -> Call:
 
 
 def _plainer_values(case: UserCase) -> Iterator[UserCase]:
-    for index, call in enumerate(case.script):
-        for port in case.interface.drawn:
+    for index, call in enumerate(case.script if _is_short(case) else ()):
+        for port in (port for port in case.interface.drawn if port.name in call.inputs):
             for values in _plainer(port, call.inputs[port.name]):
                 inputs = call.inputs | {port.name: values}
                 yield _with(case, {index: attrs.evolve(call, inputs=inputs)})

@@ -9,7 +9,7 @@ import attrs
 
 from seqfuzz.fuzz.check.faults.failing import Failing, Trial, storable
 from seqfuzz.fuzz.errors import BadInput, BrokenEntry, CannotRun
-from seqfuzz.fuzz.installation.model_files import find_again, load_advice
+from seqfuzz.fuzz.installation.model_files import find_again, load_advice, with_paths
 from seqfuzz.fuzz.installation.places import Places, no_such_route
 from seqfuzz.fuzz.store.corpus import update_entry
 from seqfuzz.fuzz.store.entry import Entry
@@ -35,17 +35,22 @@ class Again:
 def set_up_again(entry: Entry, places: Places, runner: Runner) -> Iterator[Again]:
     case = entry.case
     assert isinstance(case, UserCase) and entry.origin is not None
-    source = find_again(case.source, places.models)
-    primary, subject = (user_route(source.format, n) for n in (entry.origin.against, entry.route))
+    case = with_paths(case, lambda stored: find_again(stored, places.models))
+    base = case.against or case
+    primary = user_route(base.source.format, entry.origin.against)
+    subject = user_route(case.source.format, entry.route)
     if primary is None or subject is None:
         raise no_such_route(entry.route if subject is None else entry.origin.against)
     if missing := places.installation.missing(primary.like):
         raise CannotRun(missing)
     place = places.of(entry, runner, subject.like)
-    loading = Loading(source, case.interface, places.allow_pickle, os.getcwd())
+    loading = Loading(case.source, case.interface, places.allow_pickle, os.getcwd(), case.settings)
+    of_source = attrs.evolve(
+        loading, source=base.source, interface=base.interface, settings=(), is_source=True
+    )
     with Hosts(runner.settings, runner.out_of_time) as hosts:
-        started = [hosts.start(primary, loading)]
-        if (subject.name, place.target.device) != (primary.name, Device.CPU):
+        started = [hosts.start(primary, of_source if case.against else loading)]
+        if case.against or (subject.name, place.target.device) != (primary.name, Device.CPU):
             started.append(hosts.start(subject, loading, place.target))
         with Judge(hosts, started[0], started[1:]) as judge:
             judge.demanded = entry.features
@@ -53,7 +58,7 @@ def set_up_again(entry: Entry, places: Places, runner: Runner) -> Iterator[Again
                 raise BrokenEntry(
                     f"its model cannot be loaded: {load_advice(refused[judge.primary])}"
                 )
-            yield Again(Trial(judge, started[-1]), attrs.evolve(case, source=source), place.gpu)
+            yield Again(Trial(judge, started[-1]), case, place.gpu)
 
 
 def reduce_user_case(
@@ -72,5 +77,6 @@ def reduce_user_case(
     if user_case_size(smaller.case) >= user_case_size(again.case):
         return entry
     assert isinstance(entry.case, UserCase)
-    case, failure = attrs.evolve(smaller.case, source=entry.case.source), storable(smaller.outcome)
+    case = attrs.evolve(smaller.case, source=entry.case.source, against=entry.case.against)
+    failure = storable(smaller.outcome)
     return update_entry(path, lambda old: attrs.evolve(old, case=case, failure=failure))

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 import attrs
 import numpy as np
 
+from seqfuzz.fuzz.check.faults import parting
 from seqfuzz.fuzz.check.faults.failing import Failing, Trial
 from seqfuzz.fuzz.check.faults.locate import Cut, Locator
 from seqfuzz.fuzz.store.entry import UNDECIDED
@@ -16,9 +17,10 @@ from seqfuzz.oracles.user_model.hosts import Host
 from seqfuzz.oracles.user_model.passes import PROMISES
 from seqfuzz.oracles.verdict import Outcome, Verdict, Wrong, beyond_budget
 from seqfuzz.strategies.arrays import Array
-from seqfuzz.strategies.user_model.case import CONDITIONAL
+from seqfuzz.strategies.features import F
 
 MODEL = "model"  # The stage for a relation that the user asked for, and that no route meets.
+ARTIFACT = "artifact"  # The stage for a file that differs from its source on each route.
 
 
 @attrs.frozen
@@ -32,9 +34,14 @@ def weigh(trial: Trial, failing: Failing, others: dict[Host, Outcome]) -> Eviden
     """What each route's outcome on the case can show, whatever the format."""
     subject, primary, outcome = trial.subject, trial.judge.primary, failing.outcome
     runtime = _runtime(subject)
+    if failing.case.against:
+        return _beside_source(trial, failing, others)
+    if (exact := _in_float32(subject, others)) and exact.verdict is Verdict.AGREE:
+        return Evidence(runtime, f"It is right in float32, and not with {settings_words(subject)}.")
     if relation := failing.case.relation:
         promise = f"It disagrees with itself. The promise is that {PROMISES[relation]}."
-        if relation in CONDITIONAL and all(o.verdict.is_failure for o in others.values()):
+        of_the_model = failing.case.relation_may_not_hold or relation in (F.PADDING, F.REORDERED)
+        if of_the_model and all(o.verdict.is_failure for o in others.values()):
             return Evidence(MODEL, f"No route keeps the promise that {PROMISES[relation]}.")
         if not subject.route.is_converted:
             return Evidence(runtime, promise)
@@ -48,6 +55,34 @@ def weigh(trial: Trial, failing: Failing, others: dict[Host, Outcome]) -> Eviden
     if runtime == _runtime(primary):
         return Evidence(runtime, "It disagrees with itself, since both sides are that runtime.")
     return Evidence(UNDECIDED, "Nothing that was tried shows which side is right.")
+
+
+def settings_words(host: Host) -> str:
+    said = (f"{name} {value}" for name, value in host.in_effect.items() if value != "0")
+    return ", ".join(said)
+
+
+def _in_float32(subject: Host, others: dict[Host, Outcome]) -> Outcome | None:
+    return next((o for h, o in others.items() if h.route.name == subject.route.in_float32), None)
+
+
+def _beside_source(trial: Trial, failing: Failing, others: dict[Host, Outcome]) -> Evidence:
+    """The source defines the model. Another route clears the file only if it is as exact."""
+    subject, relation = trial.subject, failing.case.relation
+    broken = (
+        f"It disagrees with itself. The promise is that {PROMISES[relation]}." if relation else ""
+    )
+    where = [broken, parting.call_words(failing), parting.state_words(trial, failing)]
+    exact = (h for h in others if not (h.loading.is_source or h.route.in_float32))
+    if clear := next((h for h in exact if others[h].verdict is Verdict.AGREE), None):
+        wrong = subject.route.name + f" with {settings_words(subject)}" * bool(subject.in_effect)
+        stage = _runtime(subject)
+        words = f"{clear.route.name} gets the same file right, and {wrong} does not."
+    else:
+        is_alone = len({_runtime(host) for host in others if not host.loading.is_source}) < 2
+        stage, words = ARTIFACT, "No route gets it right, so the fault is the file's"
+        words += ", or else its runtime's." if is_alone else "."
+    return Evidence(stage, " ".join(filter(None, [*where, words])))
 
 
 def _by_age(trial: Trial, failing: Failing) -> Evidence | None:

@@ -12,11 +12,12 @@ from seqfuzz.fuzz.findings.confirm import CLEAR_EXCESS, confirm
 from seqfuzz.fuzz.store.signature import Symptom
 from seqfuzz.oracles.reference.budget import Effort
 from seqfuzz.oracles.reference.interpreter import Tensors
-from seqfuzz.oracles.user_model.comparison import worst_excess
+from seqfuzz.oracles.user_model.comparison import GROSS, worst_excess
 from seqfuzz.oracles.user_model.graphs import editing
 from seqfuzz.oracles.user_model.hosts import Host
 from seqfuzz.oracles.user_model.judge import Judge, Judgement
-from seqfuzz.oracles.user_model.passes import calls_in
+from seqfuzz.oracles.user_model.lossy import BY_ROW
+from seqfuzz.oracles.user_model.passes import calls_in, write_states
 from seqfuzz.oracles.verdict import Outcome, Verdict
 from seqfuzz.strategies.arrays import MAX_RANK, Array
 from seqfuzz.strategies.features import F
@@ -25,12 +26,11 @@ from seqfuzz.strategies.user_model.case import (
     Call,
     Earlier,
     UserCase,
-    all_feeds,
-    initial_states,
     relations_of,
     resized,
 )
 from seqfuzz.strategies.user_model.conditions import conditions_of
+from seqfuzz.strategies.user_model.feeds import all_feeds
 from seqfuzz.strategies.user_model.interface import Format, Interface, Port, Role, Source
 from seqfuzz.strategies.user_model.simpler import shrink
 
@@ -55,7 +55,9 @@ class Failing:
     def can_be_located(self) -> bool:
         alone = not self.case.relation and not self.history
         in_time = self.outcome.verdict is not Verdict.TIMEOUT
-        return self.case.source.format is Format.ONNX and alone and in_time
+        # Bisecting needs one graph on both sides, and no loss that grows with each node.
+        one_graph = not self.case.against and BY_ROW not in self.outcome.details
+        return self.case.source.format is Format.ONNX and alone and in_time and one_graph
 
 
 @attrs.frozen(eq=False)
@@ -82,7 +84,8 @@ class Trial:
 
     def restart(self) -> None:
         self.subject.close()
-        self.judge.primary.close()
+        if not self.judge.primary.loading.is_source:  # That one is not under test.
+            self.judge.primary.close()
 
     def again(self, failing: Failing) -> Failing | None:
         """How the case fails in fresh processes, after its history."""
@@ -99,7 +102,7 @@ class Trial:
     def _by_repeating(self, failing: Failing) -> Failing | None:
         """Often only the number of earlier calls matters, and one call can stand for them all."""
         case, step = failing.case, failing.outcome.step or 0
-        script = (attrs.evolve(case.script[step], restart=False),)
+        script = (attrs.evolve(case.with_calls([step]).script[0], restart=False),)
         alone = attrs.evolve(failing, case=attrs.evolve(case, script=script, relation=None))
 
         def after(times: int) -> Failing | None:
@@ -122,19 +125,30 @@ class Trial:
         """Shrink all but the values. Also return the conditions that it cannot fail without."""
         failing = self.shrunk(failing, values=False)
         case = failing.case
-        if conditions_of(case) and worst_excess(failing.outcome) < np.inf:
+        if conditions_of(case) and worst_excess(failing.outcome) < (
+            GROSS if case.against else np.inf
+        ):
             # What only makes the error larger is no condition.
             case = shrink(case, self._test(failing, 0, Effort.CONFIRM), self.must_hurry, False)
         return failing, conditions_of(case)
 
     def shrunk(self, failing: Failing, values: bool = True) -> Failing:
         far = min(CLEAR_EXCESS, worst_excess(failing.outcome) / 2)
-        case, still_fails = failing.case, self._test(failing, far, Effort.QUICK)
+        # What is that far out needs no noisy runs until it has been shrunk.
+        is_gross = (
+            failing.case.against
+            and not failing.outcome.details
+            and 2 * far < GROSS < worst_excess(failing.outcome)
+        )
+        case = failing.case
+        still_fails = self._test(failing, far, Effort.FLOOR if is_gross else Effort.QUICK)
         if failing.outcome.verdict is Verdict.TIMEOUT:  # Each step that helps costs a timeout.
             if values:
                 return failing
             if found := self.again(attrs.evolve(failing, case=_smallest(case))):
                 return found if found.symptom == failing.symptom else failing
+        if (step := failing.outcome.step) is not None and step + 1 < len(case.script):
+            case = next(filter(still_fails, [case.with_calls(range(step + 1))]), case)
         plainer = (r for r in (None, F.REPEATED) if r in (None, *relations_of(case.interface)))
         cases = (attrs.evolve(case, relation=r) for r in plainer if case.relation not in (None, r))
         case = shrink(next(filter(still_fails, cases), case), still_fails, self.must_hurry, values)
@@ -159,26 +173,22 @@ class Trial:
 
     def whole_feeds(self, case: UserCase) -> list[Tensors]:
         """Each call's inputs, with the states that the primary route has by then."""
-        states, primary = case.interface.having(Role.STATE), self.judge.primary
-        results = self.judge.run_case(case, [primary])[primary].results if states else []
-        feeds = []
-        for step, given in enumerate(all_feeds(case)):
-            if case.begins_stream(step) or not states:
-                feeds.append(given | initial_states(case.interface, case.script[step]))
-            elif step <= len(results):
-                before = {port: results[step - 1][port.fed_by] for port in states}
-                carried = {p.name: v if p.shape else v.reshape(()) for p, v in before.items()}
-                feeds.append(given | carried)
-            else:
-                break
-        return feeds
+        states, plain = case.interface.having(Role.STATE), attrs.evolve(case, relation=None)
+        if not states:
+            return [*all_feeds(plain)]
+        held = self.judge.run_code(write_states(plain, before=True), self.judge.primary).results
+        return [
+            given | {p.name: seen[p.name] if p.shape else seen[p.name].reshape(()) for p in states}
+            for given, seen in zip(all_feeds(plain), held, strict=False)
+        ]
 
     def failing_call(self, failing: Failing) -> tuple[editing.Model, Tensors, list[str]]:
         """The ONNX model that fails, the inputs on which it does, and the outputs to compare."""
         case, of_values = failing.case, failing.outcome.verdict is Verdict.MISMATCH
         model = editing.with_types(editing.light_copy(case.source, self.judge.hosts.scratch))
         outputs = [port.name for port in case.interface.outputs if not (port.random and of_values)]
-        return model, self.whole_feeds(case)[failing.outcome.step or 0], outputs
+        step = failing.outcome.step or 0
+        return model, self.whole_feeds(case.with_calls(range(step + 1)))[step], outputs
 
     @contextlib.contextmanager
     def on(self, case: UserCase) -> Iterator["Trial"]:

@@ -18,7 +18,7 @@ from seqfuzz.fuzz.check.faults.write_up import WriteUp
 from seqfuzz.fuzz.check.progress import CheckTally
 from seqfuzz.fuzz.findings.hits import Presumptions
 from seqfuzz.fuzz.findings.ledger import Finding
-from seqfuzz.fuzz.installation.model_files import for_storing
+from seqfuzz.fuzz.installation.model_files import for_storing, with_paths
 from seqfuzz.fuzz.store.documents import write_document
 from seqfuzz.oracles.errors import HarnessFault
 from seqfuzz.oracles.user_model.graphs import editing
@@ -57,8 +57,8 @@ class FollowUp:
         if self._remainder:
             self._remainder.restart()
 
-    def take(self, failing: Failing, index: int) -> bool:
-        """Return whether the failure belongs to a finding."""
+    def take(self, failing: Failing, index: int) -> Finding | None:
+        """Return the finding that the failure belongs to."""
         accounted = self._account(self.whole, failing, index)
         if failing.outcome.step is not None and failing.outcome.verdict is not Verdict.TIMEOUT:
             self._look_beyond(attrs.evolve(failing.case, relation=None, history=()), index)
@@ -78,7 +78,7 @@ class FollowUp:
                 self.tally.hidden.setdefault(self.label, str(error))
             tried = remedies
 
-    def _account(self, trial: Trial, failing: Failing, index: int) -> bool:
+    def _account(self, trial: Trial, failing: Failing, index: int) -> Finding | None:
         outcome, remedies = failing.outcome, getattr(trial, "remedies", Remedies())
         relation = failing.case.relation if outcome.wrong is Wrong.INCONSISTENT else None
         kind = (remedies.dropped, remedies.removed, failing.symptom, outcome.tensor, relation)
@@ -94,13 +94,13 @@ class FollowUp:
         if is_due and not presumed:
             (self._unrepeated.discard if fault else self._unrepeated.add)(kind)
         if not (hit := fault or presumed):
-            return False
+            return None
         finding = self.tally.findings[self._findings[hit]]
         finding.routes[self.label] += 1
         finding.presumed += fault is None
         if HISTORY in hit.conditions:  # Or it would fail from now on, and show nothing else.
             trial.restart()
-        return True
+        return finding
 
     def _presumed(self, trial: Trial, failing: Failing, faults: list[Fault]) -> Fault | None:
         """A fault whose conditions the case meets. That orders the work, and proves nothing."""
@@ -150,7 +150,7 @@ class FollowUp:
         stem, folder = f"{index}-{self.label.replace('/', '_')}", plan.request.out / "failures"
         paths = (folder / f"{stem}{f'-{n}' if n else ''}.json" for n in itertools.count())
         path = next(path for path in paths if not path.exists())
-        stored = attrs.evolve(failing.case, source=for_storing(failing.case.source))
+        stored = with_paths(failing.case, for_storing)
         where = {"route": host.route.name, "device": host.device, "gpu": plan.gpus.get(host)}
         write_document(path, {**where, "failure": storable(failing.outcome), "case": stored})
         return path

@@ -131,9 +131,7 @@ class Locator:
                 cutting.extract(exposed, [f"{n}:seen" for n in asked], feeds), feeds
             )
             with self.trial.on(case) as trial:
-                run = trial.judge.run_all(write_passes(case), [trial.judge.primary])[
-                    trial.judge.primary
-                ]
+                run = trial.judge.run_code(write_passes(case), trial.judge.primary)
             if run.failed:
                 return None
             seen = {name: run.results[0][f"{name}:seen"] for name in asked}

@@ -21,7 +21,8 @@ from seqfuzz.fuzz.store.entry import Entry
 from seqfuzz.oracles.errors import HarnessFault
 from seqfuzz.oracles.user_model.graphs import cutting, editing
 from seqfuzz.oracles.verdict import NEXT_LINE, Verdict
-from seqfuzz.strategies.user_model.case import RELATIONS, UserCase, all_feeds
+from seqfuzz.strategies.user_model.case import RELATIONS, UserCase
+from seqfuzz.strategies.user_model.feeds import all_feeds
 from seqfuzz.strategies.user_model.interface import Format
 
 
@@ -34,6 +35,8 @@ class Older:
     taken: Collection[str]  # The ids of the check's other faults. An entry stands for only one.
 
     def find(self, index: Index) -> list[Path]:
+        if self.traced.failing.case.against:
+            return []
         ids = {*self._ids()}.difference(self.taken)
         candidates = (path for path, fields in index.fields.items() if fields.get("id") in ids)
         return [path for path in candidates if self._has_the_fault(load_entry(path))]

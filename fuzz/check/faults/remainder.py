@@ -16,6 +16,7 @@ from seqfuzz.oracles.user_model.passes import write_passes
 from seqfuzz.oracles.verdict import Outcome, Verdict
 from seqfuzz.strategies.user_model.case import UserCase
 from seqfuzz.strategies.user_model.interface import Source
+from seqfuzz.strategies.user_model.simpler import FEW_CALLS
 
 
 @attrs.frozen
@@ -64,7 +65,9 @@ class Remainder(Trial):
             part.trial = None
 
     def outcome(self, case: UserCase, most: Effort = Effort.CONFIRM) -> Outcome:
-        for step, feeds in enumerate(self.whole_feeds(case)):
+        for step, feeds in enumerate(
+            self.whole_feeds(case.with_calls(range(len(case.script))[:FEW_CALLS]))
+        ):
             fed = self._with_removed(case, feeds)
             if fed is None or not (rest := self._parts["rest"]).outputs:
                 break
@@ -89,7 +92,7 @@ class Remainder(Trial):
             self._parts["removed"] = self._part(cutting.extract(eased, results, feeds), results)
         if (removed := self._parts["removed"]).outputs:
             judge = self._on(removed, call := removed.case(case, feeds)).judge
-            if (run := judge.run_all(write_passes(call), [judge.primary])[judge.primary]).failed:
+            if (run := judge.run_code(write_passes(call), judge.primary)).failed:
                 return None
             feeds = feeds | cutting.with_scalars(removed.model, run.results[0])
         if "rest" not in self._parts:

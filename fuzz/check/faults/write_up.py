@@ -15,8 +15,8 @@ from seqfuzz.fuzz.check.faults.failing import Failing, Trial, storable
 from seqfuzz.fuzz.check.faults.fault import Traced, id_of
 from seqfuzz.fuzz.check.faults.locate import Cut, Locator
 from seqfuzz.fuzz.check.faults.remainder import Remainder
-from seqfuzz.fuzz.check.preparation import CheckRequest
-from seqfuzz.fuzz.installation.model_files import find_source, for_storing
+from seqfuzz.fuzz.check.request import CheckRequest
+from seqfuzz.fuzz.installation.model_files import find_source, for_storing, with_paths
 from seqfuzz.fuzz.store.atomic import write_atomically
 from seqfuzz.fuzz.store.entry import UNDECIDED, Entry, Origin, Status, this_hardware
 from seqfuzz.fuzz.store.lies_in import by_symptom
@@ -27,9 +27,9 @@ from seqfuzz.oracles.stages.stage import Device
 from seqfuzz.oracles.user_model.graphs import editing
 from seqfuzz.oracles.user_model.graphs.anonymous import anonymised, can_anonymise
 from seqfuzz.oracles.user_model.graphs.editing import Model
-from seqfuzz.oracles.verdict import Outcome, Verdict
+from seqfuzz.oracles.verdict import Outcome, Verdict, Wrong
 from seqfuzz.strategies.text import listed
-from seqfuzz.strategies.user_model.case import all_feeds, initial_states
+from seqfuzz.strategies.user_model.feeds import all_feeds, initial_states
 from seqfuzz.strategies.user_model.interface import Format, Source
 
 LARGEST_INLINE = 2048  # Numbers, in a model that is kept in its entry.
@@ -97,7 +97,9 @@ class WriteUp:
         outcomes = {trial.judge.primary: Outcome(Verdict.AGREE), trial.subject: failing.outcome}
         if failing.outcome.verdict is not Verdict.TIMEOUT:
             outcomes = trial.judge.judge(failing.case).outcomes
-        self._verdicts = {host.route.name: outcome.verdict for host, outcome in outcomes.items()}
+        self._verdicts = {
+            h.route.name: o.verdict for h, o in outcomes.items() if not h.loading.is_source
+        }
         self._evidence = evidence.weigh(trial, failing, outcomes)
         self._gpu_only = trial.subject.device is Device.GPU and not _fails_on_cpu(trial, failing)
 
@@ -141,12 +143,21 @@ class WriteUp:
 
     def _written(self) -> Written:
         subject, primary = self.trial.subject, self.trial.judge.primary
-        source, cut = primary.loading.source, self.traced.cut
+        source, cut, against = (
+            subject.loading.source,
+            self.traced.cut,
+            self.traced.failing.case.against,
+        )
         # A converter's fault shows on each runtime after it, and is still one.
-        converters = [converter.stage.name for converter in subject.route.like.converters]
+        converters = [evidence.ARTIFACT, *(c.stage.name for c in subject.route.like.converters)]
         where = self._evidence.stage if self._evidence.stage in converters else subject.route.name
         scope = (source.sha256, source.path * source.format.is_factory, where, subject.device)
-        identifier = id_of(*scope, *self.traced.fault.parts, self._anonymised)
+        more = [
+            source.part,
+            *subject.loading.settings,
+            *([against.source.sha256] if against else []),
+        ]
+        identifier = id_of(*scope, *self.traced.fault.parts, self._anonymised, *filter(None, more))
         files = self._save_cut(identifier)
         ruling, hidden = self._ruling, self._anonymised
         origin = Origin(
@@ -154,6 +165,7 @@ class WriteUp:
             sha256="" if hidden else source.sha256,
             differing=subject.route.name,
             against=primary.route.name,
+            source=for_storing(against.source).path if against else "",
             node="" if cut is None else cut.node.op_type if hidden else cut.node_words,
             evidence=ruling.words if ruling else self._evidence.words,
             known_as=ruling.known_as if ruling else "",
@@ -203,7 +215,7 @@ class WriteUp:
             source = for_storing(find_source(str(path)))
         else:
             failing = self._whole or self.traced.failing
-            source = for_storing(failing.case.source)
+            return attrs.evolve(failing, case=with_paths(failing.case, for_storing))
         return attrs.evolve(failing, case=attrs.evolve(failing.case, source=source))
 
     def _save_cut(self, identifier: str) -> list[Path]:
@@ -237,6 +249,10 @@ def _as_npz(tensors: Tensors) -> bytes:
 def _title(entry: Entry, origin: Origin) -> str:
     model = Path(origin.model).name or "an anonymised model"
     place = f"at {origin.node} of {model}" if origin.node else f"on {model}"
+    if entry.stage == evidence.ARTIFACT:
+        what = Signature("", entry.signature.symptom, frozenset()).what
+        differs = entry.failure.wrong is Wrong.VALUES
+        return f"{model} {f'differs from {Path(origin.source).name}' if differs else what}"
     if entry.stage == UNDECIDED and entry.failure.verdict is Verdict.MISMATCH:
         return f"{origin.differing} differs from {origin.against} {place}"
     blamed = origin.differing if entry.stage == UNDECIDED else entry.stage

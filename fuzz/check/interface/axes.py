@@ -6,13 +6,14 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 import attrs
 
 from seqfuzz.fuzz.check.interface.hints import Hints
-from seqfuzz.fuzz.check.interface.naming import ask, unnamed
+from seqfuzz.fuzz.check.interface.naming import unnamed
+from seqfuzz.fuzz.check.interface.questions import ask
 from seqfuzz.fuzz.check.interface.ties import main_input, named_axes, readings
 from seqfuzz.fuzz.errors import BadInput
 from seqfuzz.oracles.reference.interpreter import Tensors
 from seqfuzz.strategies.text import clipped, one_line, suggestion
 from seqfuzz.strategies.user_model.case import sizes_with
-from seqfuzz.strategies.user_model.interface import PAST, Axis, Dim, Interface, Role
+from seqfuzz.strategies.user_model.interface import PAST, TOTAL, Axis, Dim, Interface, Role
 
 Sizes = dict[str, int]
 # Runs one stream of calls at these sizes. It returns their results, or why they were refused.
@@ -35,7 +36,7 @@ def settle_axes(
     interface = attrs.evolve(interface, axes=axes)
     if interface.holds_state:
         interface = search.with_held_axes(interface, sizes)
-    return search.with_output_axes(interface, sizes), sizes
+    return search.with_output_axes(search.with_chunks(interface, sizes), sizes), sizes
 
 
 def _wanted_sizes(interface: Interface, hints: Hints) -> dict[str, tuple[int, int]]:
@@ -70,7 +71,7 @@ class _Search:
         for reading, sizes in itertools.islice(
             filter(None, itertools.chain(*rounds)), MOST_ATTEMPTS
         ):
-            if not (refusal := self._refusal(reading, [sizes, sizes])):
+            if not (refusal := self._refusal(reading, self.stream(reading, sizes))):
                 return reading, sizes
             refusals.append((sizes, refusal))
         sizes, refusal = refusals[0]
@@ -82,6 +83,12 @@ class _Search:
             *flags,
             "--range INPUT=LOW..HIGH, --constant, --shape, --state or --inputs FILE.npz",
         )
+
+    def stream(self, interface: Interface, sizes: Sizes) -> list[Sizes]:
+        """Two calls, as a serving loop would make them."""
+        time = interface.time if interface.decodes else ""
+        least = (self.wanted.get(time) or self.declared.get(time) or (1,))[0]
+        return [sizes, sizes | {time: least} if time else sizes]
 
     def _plans(self, interface: Interface) -> list[Sizes]:
         """Sizes that differ from each other tell the most, so they come first."""
@@ -101,7 +108,9 @@ class _Search:
         if isinstance(results, str):
             return results
         for port in interface.having(Role.STATE):
-            found, sizes = results[-1][port.fed_by].shape, sizes_with(interface, calls[-1])
+            values = [seen[port.fed_by] for seen in results]
+            found = (values[-1] if values[-1].size else values[0]).shape
+            sizes = sizes_with(interface, calls[-1])
             wanted = zip(port.shape or (1,), port.shape_at(sizes) or (1,), found, strict=False)
             fits = all(got > 0 if dim == PAST else got == size for dim, size, got in wanted)
             if not fits or len(found) != max(1, len(port.shape)):
@@ -110,7 +119,9 @@ class _Search:
 
     def extent(self, interface: Interface, sizes: Sizes, name: str) -> Axis:
         def takes(size: int) -> bool:
-            return size == sizes[name] or not self._refusal(interface, [sizes | {name: size}] * 2)
+            return size == sizes[name] or not self._refusal(
+                interface, self.stream(interface, sizes | {name: size})
+            )
 
         steady = interface.axes[name].steady
         if name in self.wanted:
@@ -125,9 +136,12 @@ class _Search:
         """Held state shows its axes only by refusing that they change."""
         axes = dict(interface.axes)
         for name, other in self._other_sizes(interface, sizes):
-            changing = [sizes, sizes | {name: other}, sizes]
-            steady = name == interface.batch or bool(self._refusal(interface, changing))
-            axes[name] = attrs.evolve(axes[name], steady=steady or axes[name].steady)
+            first, later = self.stream(interface, sizes)
+            changing = [first, later | {name: other}, later]
+            steady = name == interface.batch or axes[name].steady
+            if not (steady or (interface.decodes and name == interface.time)):
+                steady = bool(self._refusal(interface, changing))
+            axes[name] = attrs.evolve(axes[name], steady=steady)
         own = named_axes(main_input(interface))
         steady_ones, free = ([n for n in own if axes[n].steady is kind] for kind in (True, False))
         batch = interface.batch or (steady_ones[0] if len(steady_ones) == 1 else "")
@@ -139,25 +153,44 @@ class _Search:
             time=interface.time if interface.time in free else time,
         )
 
+    def with_chunks(self, interface: Interface, sizes: Sizes) -> Interface:
+        time, batch = interface.time, interface.batch
+        if not (interface.decodes and time and interface.axes[time].high > 1):
+            return interface
+        several = sizes | {time: max(2, sizes[time])}
+        ways = ((None, several), (1, several | {batch: 1} if batch else several))
+        taken = (rows for rows, call in ways if not self._refusal(interface, [call, call]))
+        return attrs.evolve(interface, chunked_rows=next(taken, 0))
+
     def with_output_axes(self, interface: Interface, sizes: Sizes) -> Interface:
-        """In a stream's second call, where a cache is longer than the call."""
-        before = self.attempt(interface, [sizes, sizes])
+        """A stream's second call tells a cache, which is longer than the call."""
+        calls = self.stream(interface, sizes)
+        before = self.attempt(interface, calls)
         assert not isinstance(before, str)
-        shapes = {name: list[Dim](values.shape) for name, values in before[-1].items()}
+        shapes = {name: list[Dim](values.shape) for name, values in before[0].items()}
         for name, other in self._other_sizes(interface, sizes):
-            after = self.attempt(interface, [sizes | {name: other}] * 2)
-            for output, values in () if isinstance(after, str) else after[-1].items():
-                pairs = zip(before[-1][output].shape, values.shape, strict=False)
+            after = self.attempt(interface, [sizes | {name: other}])
+            for output, values in () if isinstance(after, str) else after[0].items():
+                pairs = zip(before[0][output].shape, values.shape, strict=False)
                 for index, pair in enumerate(pairs):
                     if pair[0] != pair[1]:
                         shapes[output][index] = name if pair == (sizes[name], other) else "?"
+        later = sizes_with(interface, calls[1], past=sizes_with(interface, sizes)[TOTAL])
+        for output, values in before[1].items():
+            for index, (dim, size) in enumerate(zip(shapes[output], values.shape, strict=False)):
+                if values.size and later.get(str(dim), dim) != size:
+                    shapes[output][index] = TOTAL if size == later[TOTAL] else "?"
+        once = {
+            name for name, values in before[1].items() if before[0][name].size > values.size == 0
+        }
         outputs = (
             attrs.evolve(
-                port, shape=tuple(shapes[port.name]), dtype=before[-1][port.name].dtype.name
+                port, shape=tuple(shapes[port.name]), dtype=before[0][port.name].dtype.name
             )
             for port in interface.outputs
         )
-        return attrs.evolve(interface, outputs=tuple(outputs))
+        inputs = (attrs.evolve(p, steady=True) if p.fed_by in once else p for p in interface.inputs)
+        return attrs.evolve(interface, inputs=tuple(inputs), outputs=tuple(outputs))
 
     @staticmethod
     def _other_sizes(interface: Interface, sizes: Sizes) -> Iterator[tuple[str, int]]:

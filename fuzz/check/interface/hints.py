@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Container, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -18,6 +18,7 @@ from seqfuzz.strategies.user_model.interface import Dim, Role
 
 NO_STATE = "none"
 GIVEN_ROLES = tuple(role for role in Role if role not in (Role.CONSTANT, Role.STATE))
+BY_INPUT = ("state", "range", "constant", "role", "shape", "data")
 
 
 @attrs.frozen(eq=False)
@@ -30,7 +31,16 @@ class Hints:
     constant: dict[str, Array]
     role: dict[str, Role]
     shape: dict[str, tuple[Dim | None, ...]]
+    match: dict[str, str]
     data: dict[str, Array]
+
+    def about(self, names: Container[str]) -> "Hints":
+        """Those that name one of these inputs. Of two models, each gets its own."""
+        tables = {flag: getattr(self, flag) for flag in BY_INPUT}
+        kept = {
+            flag: {n: v for n, v in given.items() if n in names} for flag, given in tables.items()
+        }
+        return attrs.evolve(self, **kept)
 
 
 def _span(text: str) -> tuple[float, float]:
@@ -80,7 +90,20 @@ FLAGS: dict[str, tuple[Callable[[str], Any], str]] = {
         f"INPUT=DIM,..., where a DIM is a size, a name or ?. "
         f"The limit is {MAX_RANK} axes and {MAX_ELEMENTS:,} numbers",
     ),
+    "match": (str, f"NAME=SOURCES_NAME or NAME={NO_STATE}"),
 }
+
+
+def written(hints: Hints) -> dict[str, dict[str, str]]:
+    """As the flags' values."""
+
+    def text(flag: str, value: Any) -> str:
+        if isinstance(value, str):
+            return value
+        parts = ("?" if part is None else str(part) for part in value)
+        return (".." if flag in ("axis", "range") else ",").join(parts)
+
+    return {flag: {n: text(flag, v) for n, v in getattr(hints, flag).items()} for flag in FLAGS}
 
 
 def read_hints(flags: Mapping[str, Sequence[str]], config: Path | None, data: Path | None) -> Hints:
@@ -95,8 +118,8 @@ def read_hints(flags: Mapping[str, Sequence[str]], config: Path | None, data: Pa
                 raise ValueError
             tables[flag][name.strip()] = parse(text.strip())
         except ValueError:
-            written = clipped(f"{name}={text}" if name else text, 200)
-            raise BadInput(one_line(f"{where}{written} cannot be read. Write {form}.")) from None
+            typed = clipped(f"{name}={text}" if name else text, 200)
+            raise BadInput(one_line(f"{where}{typed} cannot be read. Write {form}.")) from None
     return Hints(**tables, data=read_npz(data) if data else {})
 
 

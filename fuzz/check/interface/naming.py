@@ -8,41 +8,26 @@ from typing import Any
 import attrs
 import numpy as np
 
-from seqfuzz.fuzz.check.interface.hints import GIVEN_ROLES, NO_STATE, Hints
+from seqfuzz.fuzz.check.interface.hints import BY_INPUT, GIVEN_ROLES, NO_STATE, Hints
+from seqfuzz.fuzz.check.interface.questions import Questions, ask, for_each, raise_any
+from seqfuzz.fuzz.check.interface.states import CONTEXT, Described, grown_shapes, state_pairs
 from seqfuzz.fuzz.errors import BadInput
 from seqfuzz.strategies.arrays import MAX_RANK, Array
 from seqfuzz.strategies.text import one_line, suggestion
 from seqfuzz.strategies.user_model.interface import DTYPES, Dim, Port, Role
 
-Described = Mapping[str, Any]  # One port, as a loader describes it.
-
 MOST_SETTINGS = 4  # An input of so few numbers may be a temperature or a rate.
 
-_STATE = re.compile(
-    r"state|hidden|cache|past|memory|carry|(^|[^a-z])(h|c|hx|cx|mem|kv)([^a-z]|$)", re.IGNORECASE
-)
-# Each turns a state's name into what its next value may be called.
-_RENAMINGS = (
-    (r"past_key_values|past", "present"),
-    *((r"$", suffix) for suffix in ("n", "_n", "_out", "_output", "_next", "_new", ".out")),
-    *((r"^", prefix) for prefix in ("new_", "next_", "out_", "output_", "updated_", "final_")),
-    *((r"(?<![0-9])0$", suffix) for suffix in ("n", "_n", "t", "1")),
-    *((r"(?<![a-z])in(?=put[^a-z]|[^a-z])|(?<=[^a-z])in(?=put$|$)", "out"),),
-    *((r"initial|init|prev(ious)?|old|last", word) for word in ("final", "next", "new", "y")),
-    (r"(initial|init|prev(ious)?|old|last)_", ""),
-)
 _ROLES = (
     (Role.BEAMS, r"beam"),
     (Role.MASK, r"mask"),
-    (Role.POSITIONS, r"position|(^|_)pos($|_)"),
+    (Role.STARTED, r"use_(cache|past)"),
+    (Role.FILLED, r"nonpad|total_seq"),
+    (Role.POSITIONS, r"position|(^|_)pos($|_)|write_ind|past_(seq(uence)?_)?len"),
     (Role.LENGTHS, r"len(gth)?s?($|_)"),
     (Role.TOKENS, r"ids?$|token|word|char|text"),
 )
 _TYPE_RANGES = {"bool": (0, 1), "int8": (-128, 127), "uint8": (0, 255)}
-
-
-def ask(problem: str, *flags: str) -> BadInput:
-    return BadInput("\n  ".join([f"{one_line(problem)} Say which with:", *map(one_line, flags)]))
 
 
 def unnamed(port: str, index: int) -> str:
@@ -52,22 +37,28 @@ def unnamed(port: str, index: int) -> str:
 def ports_of(description: Mapping[str, Any], hints: Hints) -> tuple[list[Port], list[Port]]:
     """The inputs with their roles, and the outputs. A table's size is still unknown: it is -1."""
     inputs, outputs = description["inputs"], description["outputs"]
-    _check_names(inputs, outputs, hints)
-    pairs = _state_pairs(inputs, outputs, hints)
-    ports = [_input(port, hints, pairs, first=port is inputs[0]) for port in inputs]
+    check_names(inputs, outputs, hints)
+    asked: list[Questions] = []
+    pairs = state_pairs(inputs, outputs, hints, asked)
+    if description.get("by_example") and not asked:
+        hints = attrs.evolve(hints, shape=grown_shapes(inputs, outputs, pairs) | hints.shape)
+    is_stateful = bool(pairs or description.get("variables") or description.get("holds_state"))
+    ports = for_each(lambda p: _input(p, hints, pairs, p is inputs[0], is_stateful), inputs, asked)
+    raise_any(asked)
     if not any(port.role in (Role.VALUES, Role.TOKENS) for port in ports):
         raise ask("No input is left to draw.", "--role INPUT=values", "--role INPUT=tokens")
     # Nothing says where randomness leads, unless the format is ONNX.
     random = {p["name"] for p in outputs if p.get("random", bool(description.get("random")))}
     everywhere = not random.isdisjoint(pairs.values())
     return ports, [
-        Port(p["name"], p["dtype"], (), random=everywhere or p["name"] in random) for p in outputs
+        Port(name, dtype, (), random=everywhere or name in random, logits="logit" in name.lower())
+        for name, dtype in ((port["name"], port["dtype"]) for port in outputs)
     ]
 
 
-def _check_names(inputs: Sequence[Described], outputs: Sequence[Described], hints: Hints) -> None:
+def check_names(inputs: Sequence[Described], outputs: Sequence[Described], hints: Hints) -> None:
     names, results = [port["name"] for port in inputs], [port["name"] for port in outputs]
-    for flag in ("state", "range", "constant", "role", "shape", "data"):
+    for flag in BY_INPUT:
         for name in getattr(hints, flag).keys() - names:
             given = "--inputs" if flag == "data" else f"--{flag}"
             raise BadInput(
@@ -83,41 +74,9 @@ def _check_names(inputs: Sequence[Described], outputs: Sequence[Described], hint
             raise BadInput(one_line(f"{problem}. check takes tensors of {', '.join(DTYPES)}."))
 
 
-def _state_pairs(
-    inputs: Sequence[Described], outputs: Sequence[Described], hints: Hints
-) -> dict[str, str]:
-    pairs, told = dict(hints.state), {*hints.state, *hints.role, *hints.constant}
-    open_inputs = [port for port in inputs if port["name"] not in told]
-    for port in open_inputs:
-        name, free = port["name"], {p["name"].lower(): p["name"] for p in outputs}
-        called = (re.sub(old, new, name.lower(), count=1) for old, new in _RENAMINGS)
-        match = next((free[n] for n in called if n in free and free[n] not in pairs.values()), None)
-        # A filter's audio_in and audio_out are no state.
-        if match and len(inputs) > 1 and (port is not inputs[0] or _STATE.search(name)):
-            pairs[name] = match
-    left = [p for p in open_inputs if p["name"] not in pairs and p is not inputs[0]]
-    for port in (port for port in left if "float" in port["dtype"]):
-        alike = [p for p in left if _fits(p, port) and _STATE.search(p["name"])]
-        taken = {pairs[name] for name in pairs.keys() - {p["name"] for p in alike}}
-        fitting = [p["name"] for p in outputs if p["name"] not in taken and _fits(p, port)]
-        if port in alike and len(alike) == len(fitting):
-            pairs[port["name"]] = fitting[alike.index(port)]
-        elif port in alike or (fitting and not _fits(port, inputs[0])):
-            name, choice = port["name"], fitting[-1] if len(fitting) == 1 else "OUTPUT"
-            among = f" Its shape fits {', '.join(fitting)}." * bool(fitting)
-            problem = f"The input {name} may be a state, or an ordinary input.{among}"
-            raise ask(problem, f"--state {name}={choice}", f"--state {name}={NO_STATE}")
-    return {name: output for name, output in pairs.items() if output != NO_STATE}
-
-
-def _fits(one: Described, other: Described) -> bool:
-    first, second = (port.get("seen", port["shape"]) for port in (one, other))
-    if one["dtype"] != other["dtype"] or None in (first, second) or len(first) != len(second):
-        return False
-    return all(a == b for a, b in zip(first, second, strict=True) if type(a) is type(b) is int)
-
-
-def _input(port: Described, hints: Hints, pairs: Mapping[str, str], first: bool) -> Port:
+def _input(
+    port: Described, hints: Hints, pairs: Mapping[str, str], first: bool, is_stateful: bool
+) -> Port:
     name = port["name"]
     made = Port(name, port["dtype"], tuple(_shape(port, hints)))
     if name in hints.constant:
@@ -125,7 +84,7 @@ def _input(port: Described, hints: Hints, pairs: Mapping[str, str], first: bool)
     if name in pairs:
         low, high = hints.range.get(name, (-1, 1))
         return attrs.evolve(made, role=Role.STATE, fed_by=pairs[name], low=low, high=high)
-    data, role = hints.data.get(name), hints.role.get(name) or _role(made, port, first)
+    data, role = hints.data.get(name), hints.role.get(name) or _role(made, port, first, is_stateful)
     if role is None and data is not None and name not in hints.range and len(np.unique(data)) == 1:
         return _constant(made, data.ravel()[:1].astype(np.float64))
     if role is None and data is None and name not in hints.range:
@@ -136,17 +95,32 @@ def _input(port: Described, hints: Hints, pairs: Mapping[str, str], first: bool)
         )
     low, high = hints.range.get(name) or _range(made, role or Role.VALUES, data, port.get("table"))
     _require_fit(made, np.array([low, high]), "--range")
-    return attrs.evolve(made, role=role or Role.VALUES, low=low, high=high)
+    role, steady = role or Role.VALUES, is_stateful and bool(CONTEXT.search(name))
+    made = attrs.evolve(made, role=role, low=low, high=high, steady=steady and role.is_drawn)
+    if role is Role.LENGTHS and port.get("span"):
+        least, most = port["span"]
+        least = least if isinstance(least, int) else 1
+        return attrs.evolve(made, low=least, high=least, bound=most or 0)
+    return made
 
 
-def _role(port: Port, described: Described, first: bool) -> Role | None:
-    named = next((role for role, name in _ROLES if re.search(name, port.name.lower())), None)
+def role_by_name(name: str) -> Role | None:
+    return next((role for role, pattern in _ROLES if re.search(pattern, name.lower())), None)
+
+
+def _role(port: Port, described: Described, first: bool, is_stateful: bool) -> Role | None:
+    named, declared = role_by_name(port.name), described.get("meaning")
     is_few = len(port.shape) < 2 and all(dim in range(MOST_SETTINGS + 1) for dim in port.shape)
     if port.is_float or described.get("quantised"):
         plain = None if is_few and not first else Role.VALUES
         return Role.MASK if named is Role.MASK and len(port.shape) <= 2 else plain
-    if described.get("lengths"):
-        return Role.LENGTHS
+    if declared is Role.STARTED:  # Any setting may choose a branch.
+        declared = declared if re.search("cache|past", port.name.lower()) else None
+    if not is_stateful:  # Then nothing fills a cache, and the length that counts is drawn.
+        ways = {Role.STARTED: None, Role.FILLED: Role.LENGTHS}
+        named, declared = ways.get(named, named), ways.get(declared, declared)  # type: ignore[arg-type]
+    if declared:
+        return Role(declared)
     if named is Role.MASK and len(port.shape) > 2:
         return None  # It may be causal, and either value may mean "keep".
     if named or port.dtype in _TYPE_RANGES:
@@ -157,6 +131,8 @@ def _role(port: Port, described: Described, first: bool) -> Role | None:
 def _range(port: Port, role: Role, data: Array | None, table: int | None) -> tuple[float, float]:
     if role in (Role.TOKENS, Role.POSITIONS):
         return 0, table - 1 if table else -1
+    if role is Role.FILLED:
+        return 1, -1
     if role is not Role.VALUES:
         return 0, 1
     if data is not None and data.size:

@@ -10,6 +10,7 @@ from seqfuzz.fuzz.check.interface.naming import unnamed
 from seqfuzz.strategies.user_model.interface import PAST, TOTAL, Axis, Dim, Interface, Port, Role
 
 _BATCH = re.compile(r"batch|^(b|n|bs|bsz)$", re.IGNORECASE)
+_ROWWISE = (Role.STATE, Role.LENGTHS, Role.BEAMS)
 _CACHE = re.compile(r"past|cache|key|value|kv", re.IGNORECASE)
 
 
@@ -23,7 +24,7 @@ def readings(interface: Interface, wanted: Container[str]) -> Iterator[Interface
 def main_input(interface: Interface) -> Port:
     """The input whose axes the others are likely to share."""
     data = [port for port in interface.inputs if port.role in (Role.VALUES, Role.TOKENS)]
-    return next((port for port in data if named_axes(port)), data[0])
+    return min(data, key=lambda port: (port.steady, not named_axes(port)))
 
 
 def named_axes(port: Port) -> list[str]:
@@ -41,6 +42,7 @@ def _choices(interface: Interface, wanted: Container[str]) -> dict[object, list[
     """For each axis that may really be another, what it may be, the likeliest first."""
     main, found = main_input(interface), dict[object, list[Dim]]()
     own = [dim for dim in named_axes(main) if dim not in (PAST, TOTAL)]
+    context = [p.shape for p in interface.drawn if p.steady and p.role is not Role.MASK]
     for port in (port for port in interface.inputs if port is not main):
         for index, dim in enumerate(port.shape):
             if isinstance(dim, int) or dim in (PAST, TOTAL):
@@ -50,7 +52,11 @@ def _choices(interface: Interface, wanted: Container[str]) -> dict[object, list[
                 own, key=lambda name: (name not in aligned, not _BATCH.search(str(name)))
             )
             choices: list[Dim] = [dim] if dim in own or dim in wanted else [*shared, dim]
-            if port.role is Role.MASK and index == len(port.shape) - 1 and interface.is_stateful:
+            if port.steady and index:  # An encoder's length is its own, and its mask's.
+                choices = [
+                    next(iter(context), port.shape)[index] if port.role is Role.MASK else dim
+                ]
+            elif port.role is Role.MASK and index == len(port.shape) - 1 and interface.is_stateful:
                 choices = [TOTAL, *choices]
             elif port.role is Role.STATE and dim not in own and not is_batch:
                 grows = index > 0 and _CACHE.search(f"{dim} {port.name}")
@@ -72,7 +78,7 @@ def _tied(interface: Interface, chosen: Mapping[object, Dim]) -> Interface:
         )
         for port in interface.inputs
     ]
-    rowwise = (port for port in ports if port.role in (Role.STATE, Role.LENGTHS, Role.BEAMS))
+    rowwise = (port for port in ports if port.role in _ROWWISE)
     shared = [dim for port in rowwise for dim in named_axes(port) if dim in main.shape]
     batches = [*filter(_BATCH.search, named_axes(main)), *shared]
     if main.role is Role.TOKENS and len(main.shape) == 2 and main.shape[0] != "time":
@@ -81,18 +87,23 @@ def _tied(interface: Interface, chosen: Mapping[object, Dim]) -> Interface:
     others = [dim for dim in named_axes(main) if dim != batch]
     time = "time" if "time" in others else others[0] if len(others) == 1 else ""
     names = dict.fromkeys(d for port in ports for d in named_axes(port) if d not in (PAST, TOTAL))
-    steady = {dim for port in ports if port.role is Role.STATE for dim in port.shape}
+    steady = {dim for port in ports if port.role is Role.STATE or port.steady for dim in port.shape}
     return attrs.evolve(
         interface,
-        inputs=tuple(_bounded(port, main, time) for port in ports),
+        inputs=tuple(_bounded(port, main, time, steady) for port in ports),
         axes={name: Axis(1, 1, name in steady) for name in names},
         batch=batch,
         time=time,
     )
 
 
-def _bounded(port: Port, main: Port, time: str) -> Port:
-    if port.role is not Role.LENGTHS:
+def _bounded(port: Port, main: Port, time: str, in_states: Container[Dim]) -> Port:
+    *rows, size = port.shape or (0,)
+    # A mask that is as long as a preallocated cache says how much of that is filled.
+    of_cache = isinstance(size, int) and size > 1 and size in in_states and size not in main.shape
+    if port.role is Role.MASK and of_cache and not port.steady:
+        return attrs.evolve(port, shape=(*rows, TOTAL), bound=size)
+    if port.role is not Role.LENGTHS or port.bound:
         return port
     leading = list(main.shape[:2])
     if port.shape and len(leading) == 2 and port.shape[0] in leading:

@@ -9,16 +9,19 @@ import numpy as np
 
 from seqfuzz.fuzz.check.interface.axes import LARGEST_OTHER, Sizes, settle_axes
 from seqfuzz.fuzz.check.interface.hints import Hints
-from seqfuzz.fuzz.check.interface.naming import ask, ports_of
+from seqfuzz.fuzz.check.interface.naming import ports_of
+from seqfuzz.fuzz.check.interface.questions import ask
 from seqfuzz.fuzz.errors import BadInput
 from seqfuzz.oracles.reference.interpreter import Tensors
 from seqfuzz.oracles.user_model.hosts import Host
-from seqfuzz.oracles.user_model.passes import write_passes
+from seqfuzz.oracles.user_model.levels import compression_of
+from seqfuzz.oracles.user_model.passes import write_passes, write_states
 from seqfuzz.oracles.user_model.program import Code, Names
 from seqfuzz.strategies.arrays import MAX_ELEMENTS, Array, Shape
 from seqfuzz.strategies.text import one_line
-from seqfuzz.strategies.user_model.case import UserCase, all_feeds, initial_states, sizes_with
+from seqfuzz.strategies.user_model.case import UserCase, sizes_with
 from seqfuzz.strategies.user_model.drawing import Samples, drawn_call
+from seqfuzz.strategies.user_model.feeds import all_feeds, initial_states
 from seqfuzz.strategies.user_model.interface import (
     PAST,
     TOTAL,
@@ -30,7 +33,7 @@ from seqfuzz.strategies.user_model.interface import (
     Rounding,
 )
 
-LARGEST_TABLE = 2**22
+LARGEST_TABLE, LEAST_VOCABULARY = 2**22, 5000
 MOST_SAMPLES = 2**16  # Calls, in an array of --inputs.
 
 
@@ -39,6 +42,7 @@ class Understood:
     interface: Interface
     random: tuple[str, ...]  # What makes its results vary.
     samples: Samples
+    sizes: Sizes  # Of a call that it takes.
 
 
 def first_reading(description: Mapping[str, Any], hints: Hints) -> Interface:
@@ -46,6 +50,7 @@ def first_reading(description: Mapping[str, Any], hints: Hints) -> Interface:
     inputs, outputs = ports_of(description, hints)
     dims = (dim for port in inputs for dim in port.shape)
     variables = tuple(description.get("variables", ()))
+    counted = {port["name"] for port in description["inputs"] if port.get("counted")}
     return Interface(
         tuple(inputs),
         tuple(outputs),
@@ -53,6 +58,13 @@ def first_reading(description: Mapping[str, Any], hints: Hints) -> Interface:
         holds_state=bool(variables or description.get("holds_state")),
         variables=variables,
         rounding=Rounding(description["rounding"]),
+        compression=compression_of(
+            description.get("stored", ()), bool(description.get("quantises"))
+        ),
+        resets=bool(description.get("resets")),
+        room=description.get("room", 0),
+        pads_left=not any(port.role is Role.MASK and port.name in counted for port in inputs),
+        skips_padding=True,
     )
 
 
@@ -67,7 +79,8 @@ def understand(primary: Host, description: Mapping[str, Any], hints: Hints) -> U
     random, ranges = tuple(description.get("random", ())), description.get("ranges", {})
     interface, sizes = settle_axes(interface, hints, ranges, trials.attempt)
     # The other formats list their variables and their random operators.
-    if primary.loading.source.format not in (Format.ONNX, Format.OPENVINO) and not random:
+    listing = (Format.ONNX, Format.OPENVINO, Format.HUGGING_FACE)
+    if primary.loading.source.format not in listing and not random:
         holds_state, varies = trials.hidden_ways(interface, sizes)
         if varies:
             random = ("something that differs from run to run",)
@@ -80,13 +93,30 @@ def understand(primary: Host, description: Mapping[str, Any], hints: Hints) -> U
         if port.high < port.low:
             interface = interface.with_input(trials.with_table(interface, sizes, port))
     _refuse_absurd(interface)
+    interface = _with_logits(trials.with_growing(interface, sizes))
+    if masks := [port.bound for port in interface.having(Role.MASK) if isinstance(port.bound, int)]:
+        interface = attrs.evolve(interface, room=interface.room or max(masks))
     if hints.axis:
         # Time is left out, since a case takes fewer steps where the results would be large.
         largest = {n: a.low if n == interface.time else a.high for n, a in interface.axes.items()}
         for port in interface.outputs:
             dims = (dim if isinstance(dim, int) else largest.get(dim, 1) for dim in port.shape)
             _refuse_large(port.name, tuple(dims))
-    return Understood(interface, random, samples)
+    return Understood(interface, random, samples, sizes)
+
+
+def _with_logits(interface: Interface) -> Interface:
+    """An output as wide as a large vocabulary has logits, whatever its name."""
+    sizes = {
+        port.high + 1 for port in interface.having(Role.TOKENS) if port.high >= LEAST_VOCABULARY
+    }
+
+    def has_logits(port: Port) -> bool:
+        width = port.shape[-1] if port.shape and port.is_float else 0
+        return width != 1 and bool(width) and (port.logits or width in sizes)
+
+    outputs = (attrs.evolve(port, logits=has_logits(port)) for port in interface.outputs)
+    return attrs.evolve(interface, outputs=tuple(outputs))
 
 
 def example_of(hints: Hints) -> Interface:
@@ -146,11 +176,13 @@ class _Trials:
             )
         )
         random = np.random.default_rng(0)
-        script = tuple(drawn_call(interface, sizes, random) for sizes in calls)
+        script = tuple(
+            drawn_call(interface, sizes, random, first=not at) for at, sizes in enumerate(calls)
+        )
         return UserCase(self.primary.loading.source, interface, script)
 
     def attempt(self, interface: Interface, calls: Sequence[Sizes]) -> Sequence[Tensors] | str:
-        run = self.primary.run(write_passes(self._case(interface, calls)))
+        run = self.primary.run(write_passes(self._case(interface, calls), whole=True))
         if max(calls[0].values(), default=0) > 2 * LARGEST_OTHER:  # The user chose that size.
             for name, values in (item for seen in run.results for item in seen.items()):
                 _refuse_large(name, values.shape)
@@ -171,6 +203,32 @@ class _Trials:
         holds_state = len(first) < len(session) or any(differ(first[0], r) for r in first)
         return holds_state, any(map(differ, first, again))
 
+    def with_growing(self, interface: Interface, sizes: Sizes) -> Interface:
+        """A stream can be taken back if each state lists its positions, or never changes."""
+        if not interface.decodes or (interface.holds_state and not interface.variables):
+            return interface
+        least = {name: axis.low for name, axis in interface.axes.items() if name == interface.time}
+        run = self.primary.run(write_states(self._case(interface, [sizes, sizes | least]), False))
+        if run.failed:
+            return interface
+        first, growing = sizes_with(interface, sizes)[TOTAL], {}
+        lengths = (first, sizes_with(interface, sizes | least, first)[TOTAL])
+        # A preallocated cache is taken back by saying where the next step goes.
+        is_told = bool(interface.having(Role.POSITIONS))
+        for name, before in run.results[0].items():
+            after = run.results[1][name]
+            pairs = list(zip(before.shape, after.shape, strict=False))
+            if lengths in pairs:
+                growing[name] = pairs.index(lengths)
+            elif not np.array_equal(before, after) and not (is_told and self._slots(before, after)):
+                return interface
+        return attrs.evolve(interface, growing=growing)
+
+    @staticmethod
+    def _slots(before: Array, after: Array) -> bool:
+        """Whether the call only wrote to places that were empty."""
+        return before.shape == after.shape and bool((before == after)[before != 0].all())
+
     def with_table(self, interface: Interface, sizes: Sizes, port: Port) -> Port:
         """The largest index is the last that the model does not refuse."""
 
@@ -178,9 +236,9 @@ class _Trials:
             fixed = attrs.evolve(port, role=Role.CONSTANT, constant=np.array([index]), high=0)
             return not isinstance(self.attempt(interface.with_input(fixed), [sizes]), str)
 
-        taken, refused = 0, min(LARGEST_TABLE, int(np.iinfo(port.dtype).max))
+        taken, refused = int(port.low), min(LARGEST_TABLE, int(np.iinfo(port.dtype).max))
         if takes(refused):
-            if port.role is Role.POSITIONS:
+            if port.role is not Role.TOKENS:
                 return attrs.evolve(port, high=refused)
             problem = f"The input {port.name} may hold token ids, but the model refuses none."
             raise ask(problem, f"--range {port.name}=0..LAST_ID", f"--constant {port.name}=VALUE")

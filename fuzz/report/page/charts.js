@@ -115,3 +115,26 @@ function errorChart(rows) {
     legend(["key budget", "budget"], ["key within", "error within it"], ["key beyond", "error beyond it"]),
   );
 }
+
+// A route's error against the position in the stream, both on logarithmic axes.
+function lengthChart({ route, measure, output, by_position: spans }) {
+  const powers = spans.flatMap((span) => [span.mean, span.largest]).filter((size) => size > 0).map(Math.log10);
+  const highest = Math.ceil(powers.length ? Math.max(...powers) : 0);
+  const lowest = Math.max(highest - 8, Math.floor(Math.min(highest - 1, ...powers)));
+  const up = upChart(lowest, highest);
+  const y = (size) => up(Math.max(lowest, Math.log10(size)));
+  const across = acrossChart(Math.log2(spans[0].up_to), Math.log2(spans.at(-1).up_to));
+  const x = (span) => across(Math.log2(span.up_to));
+  const yTicks = [];
+  for (let power = highest; power >= lowest; power -= Math.ceil((highest - lowest) / 4)) yTicks.push([up(power), `1e${power}`]);
+  const marks = [["largest", "known"], ["mean", "cases"]].flatMap(([key, style]) => [
+    svg("path", { class: style, d: `M${spans.map((span) => `${x(span)},${y(span[key])}`).join("L")}` }),
+    ...spans.map((span) => svg(
+      "circle", { class: style, cx: x(span), cy: y(span[key]), r: 3.5 },
+      svg("title", {}, `up to ${span.up_to}: ${key} ${span[key]}, of ${number(span.rows)} rows`),
+    )),
+  ]);
+  const caption = `${route}: ${measure} of ${output}, by position in the stream`;
+  const xTicks = spans.map((span) => [x(span), number(span.up_to)]);
+  return html("figure", {}, html("figcaption", {}, caption), chart(caption, xTicks, yTicks, marks), legend(["key cases", "mean"], ["key known", "largest"]));
+}

@@ -14,6 +14,14 @@ document.title = byId("title").textContent = content.title;
 byId("subtitle").textContent = content.subtitle;
 byId("figures").append(...content.figures.map(([count, words]) => html("li", {}, html("strong", {}, number(count)), words)));
 byId("notices").append(...content.notices.map((notice) => html("li", {}, notice)));
+if (content.statement) {
+  byId("conclusion").hidden = byId("checked").hidden = false;
+  byId("conclusion").textContent = content.conclusion;
+  for (const [label, lines] of content.statement) {
+    byId("statement").append(html("dt", {}, label), html("dd", {}, lines.map((line) => html("p", {}, line))));
+  }
+  byId("plots").append(...content.plots.filter((plot) => plot.by_position.length).map(lengthChart));
+}
 byId("timeline").append(...timelineCharts(content.timeline));
 const findingsTable = new FindingsTable(content.findings);
 showGrid(content.grid, content.findings, (cell) => findingsTable.showCell(cell));

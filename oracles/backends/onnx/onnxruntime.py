@@ -287,4 +287,5 @@ def on_named(runtime: Runtime, provider: str) -> Runtime:
         reopen=None,
         presence=f'find_provider("{provider}")',
         open_user_model=loading,
+        asks=f'seen = {{"precision": precision_on("{provider}")}}',
     )

@@ -23,14 +23,17 @@ class Settings:
 
     @classmethod
     def of(cls, builder: Builder) -> Self:
-        given = (
+        drawn = (
             {"graph_optimization_level": "ORT_DISABLE_ALL"} if builder.has(F.UNOPTIMISED) else {}
         )
-        given |= settings_for("onnxruntime", builder.case.settings)
         # run_async needs a pool of threads.
         threads = (
             "4" if builder.has(F.MORE_THREADS) else "3" if builder.has(F.ASYNCHRONOUS) else "1"
         )
+        return cls.given(drawn | settings_for("onnxruntime", builder.case.settings), threads)
+
+    @classmethod
+    def given(cls, given: dict[str, str], threads: str) -> Self:
         threads, lines, for_provider = given.pop("intra_op_num_threads", threads), [], {}
         for name, value in given.items():
             if name in _ENUMS:

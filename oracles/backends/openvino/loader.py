@@ -4,8 +4,9 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, Any, Callable
 
-from seqfuzz.oracles.backends.openvino.runtime import Session
+from seqfuzz.oracles.backends.openvino.runtime import Session, in_effect
 from seqfuzz.oracles.reference.interpreter import Tensors
+from seqfuzz.oracles.stages.streams import sample_of
 
 if TYPE_CHECKING:
     import numpy as np
@@ -25,6 +26,16 @@ def read_ir(path: str) -> Any:
 def on_request(compiled: Any, outputs: list[str]) -> Any:
     request = compiled.create_infer_request()
     return Session(request, request.infer, outputs)
+
+
+def settings_of(compiled: Any) -> dict[str, list[Any]]:
+    said, known = in_effect(compiled), compiled.get_property("SUPPORTED_PROPERTIES")
+    group = "DYNAMIC_QUANTIZATION_GROUP_SIZE"
+    if group in known and compiled.get_property(group):
+        said["activations"] = [f"int8 in groups of {compiled.get_property(group)} beside integers"]
+    if "INFERENCE_NUM_THREADS" in known:
+        said["threads"] = [compiled.get_property("INFERENCE_NUM_THREADS")]
+    return said
 
 
 class Fixed:
@@ -62,15 +73,39 @@ def table_size(port: Any) -> int | None:
     return min(filter(None, sizes), default=None)
 
 
+def is_only_counted(port: Any) -> bool:
+    readers = [reader.get_node() for reader in port.get_target_inputs()]
+    converted = [is_only_counted(n.output(0)) for n in readers if n.get_type_name() == "Convert"]
+    kinds = {node.get_type_name() for node in readers} - {"Convert", "ShapeOf"}
+    return kinds <= {"ReduceSum"} and bool(kinds or converted) and all(converted)
+
+
+def stored_weights(nodes: list[Any]) -> list[Any]:
+    kinds = {"f16": "float16", "bf16": "bfloat16", "nf4": "float4", "f4e2m1": "float4"}
+    kinds.update(f8e4m3="float8", f8e5m2="float8", i8="int8", u8="uint8", i4="int4", u4="uint4")
+    found = []
+    for node in (node for node in nodes if node.get_type_name() == "Constant"):
+        kind, shape = kinds.get(node.get_element_type().get_type_name()), list(node.shape)
+        if kind and np.prod(shape) >= 64 and shape[-1] > 1:  # No scales, and no zero points.
+            found.append((kind, sample_of(node.data)))
+    return found
+
+
 def describe(model: Any) -> dict[str, Any]:
     nodes = model.get_ops()
     kinds = {node.get_type_name() for node in nodes}
     # Half-precision constants are only stored so.
-    computed = [o for n in nodes if n.get_type_name() != "Constant" for o in n.outputs()]
+    storing = ("Constant", "Convert", "Subtract", "Multiply", "Reshape")
+    computed = [o for n in nodes if n.get_type_name() not in storing for o in n.outputs()]
     types = {output.element_type.get_type_name() for output in computed}
     rounding = {"FakeQuantize": "int8", "bf16": "bfloat16", "f16": "float16"}
     return {
-        "inputs": [{**described_port(port), "table": table_size(port)} for port in model.inputs],
+        "inputs": [
+            {**described_port(port), "table": table_size(port), "counted": is_only_counted(port)}
+            for port in model.inputs
+        ],
+        "stored": stored_weights(nodes),
+        "quantises": "FakeQuantize" in kinds,
         "outputs": [described_port(port) for port in model.outputs],
         "variables": sorted(v.get_info().variable_id for v in model.get_variables()),
         "random": sorted(kinds & {"RandomUniform", "Multinomial"}),

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 from seqfuzz.oracles.backends.tflite.litert import OnGpu
 from seqfuzz.oracles.backends.tflite.tflite_micro import explained
 from seqfuzz.oracles.reference.interpreter import Tensors
-from seqfuzz.oracles.stages.streams import weight_shaker
+from seqfuzz.oracles.stages.streams import sample_of, weight_shaker
 
 if TYPE_CHECKING:
     import flatbuffers
@@ -15,6 +15,29 @@ if TYPE_CHECKING:
     from ai_edge_litert import interpreter as litert
     from ai_edge_litert import schema_py_generated as schema
     from tflite_micro import runtime as micro
+
+
+def read_tflite(path: str, signature: str) -> bytes:
+    """With that signature's graph first, which is the one that every interpreter can run."""
+    with open(path, "rb") as file:
+        model = file.read()
+    if not signature:
+        return model
+    parsed = schema.ModelT.InitFromPackedBuf(model)
+    named = {s.signatureKey.decode(): s for s in parsed.signatureDefs or []}
+    if signature not in named:
+        raise NotImplementedError(f"it has no signature {signature}, only {', '.join(named)}")
+    at, graphs = named[signature].subgraphIndex, parsed.subgraphs
+    graphs[0], graphs[at] = graphs[at], graphs[0]
+    for each in named.values():
+        each.subgraphIndex = {0: at, at: 0}.get(each.subgraphIndex, each.subgraphIndex)
+    return packed(parsed) if at else model
+
+
+def packed(parsed: Any) -> bytes:
+    builder = flatbuffers.Builder(1024)
+    builder.Finish(parsed.Pack(builder), b"TFL3")
+    return bytes(builder.Output())
 
 
 class Lite:
@@ -38,6 +61,9 @@ class Lite:
         self.loaded.invoke()
         ends = zip(self.outputs, self.loaded.get_output_details())
         return {name: self.loaded.get_tensor(end["index"]) for name, end in ends}
+
+    def reset_all(self) -> None:
+        self.loaded.reset_all_variables()
 
 
 class LiteOnGpu:
@@ -81,6 +107,9 @@ class Micro:
         explained(self.loaded.invoke)
         return {name: self.loaded.get_output(index) for index, name in enumerate(self.outputs)}
 
+    def reset_all(self) -> None:
+        self.loaded.reset()
+
 
 def describe(model: bytes) -> dict[str, Any]:
     loaded = litert.Interpreter(model_content=model)
@@ -103,12 +132,27 @@ def describe(model: bytes) -> dict[str, Any]:
     used = {str(operators.get(code.builtinCode)) for code in parsed.operatorCodes}
     tensors = [tensor for graph in parsed.subgraphs for tensor in graph.tensors]
     quantised = any(t.quantization and t.quantization.scale is not None for t in tensors)
+    holds_state = "VAR_HANDLE" in used or any(tensor.isVariable for tensor in tensors)
+    kinds = {schema.TensorType.FLOAT16: "float16", schema.TensorType.INT4: "int4"}
+    kinds.update({schema.TensorType.INT8: "int8", schema.TensorType.UINT8: "uint8"})
+    stored = ((kinds.get(tensor.type), parsed.buffers[tensor.buffer].data) for tensor in tensors)
+    work = {
+        s.signatureKey.decode(): len(parsed.subgraphs[s.subgraphIndex].operators)
+        for s in parsed.signatureDefs or []
+    }
     return {
+        "part": signatures[0].signatureKey.decode() if len(work) > 1 and signatures else "",
+        "parts": sorted(work, key=lambda key: -work[key]) if len(work) > 1 else [],
+        "stored": [
+            (kind, sample_of(data)) for kind, data in stored if kind and np.size(data) >= 64
+        ],
+        "quantises": quantised,
+        "resets": holds_state,
         "inputs": ports(loaded.get_input_details(), "inputs"),
         "outputs": ports(loaded.get_output_details(), "outputs"),
         "random": sorted(name for name in used if "RANDOM" in name or "MULTINOMIAL" in name),
         "rounding": "int8" if quantised else "float32",
-        "holds_state": "VAR_HANDLE" in used or any(tensor.isVariable for tensor in tensors),
+        "holds_state": holds_state,
     }
 
 
@@ -121,6 +165,4 @@ def shaken(model: bytes, level: float) -> bytes:
             values = np.frombuffer(bytes(buffer.data), np.float32)
             matrix = len(tensor.shape) > 1
             buffer.data = shake(values[None] if matrix else values).ravel().view(np.uint8)
-    builder = flatbuffers.Builder(len(model))
-    builder.Finish(parsed.Pack(builder), b"TFL3")
-    return bytes(builder.Output())
+    return packed(parsed)

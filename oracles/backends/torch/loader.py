@@ -1,4 +1,4 @@
-"""A torch.export archive, or a factory's torch module."""
+"""A torch.export archive, a TorchScript file, or a factory's torch module."""
 
 from __future__ import annotations
 
@@ -16,7 +16,6 @@ if TYPE_CHECKING:
     import torch
     from torch.export.pt2_archive._package import load_pt2
     from torch.utils import _pytree as pytree
-    from torch.utils._python_dispatch import TorchDispatchMode
 
 
 def read_pt2(path: str, allow_pickle: bool) -> Any:
@@ -100,6 +99,44 @@ def from_factory(made: Any, given: Tensors) -> Any:
     return with_names(module.eval(), example if isinstance(example, tuple) else (example,), {})
 
 
+def from_script(path: str, part: str, given: Tensors) -> Any:
+    """Arguments go by name, and else by order. A list takes all tensors that are left."""
+    module = torch.jit.load(path, "cpu").eval()
+    for name in filter(None, part.split(".")):
+        if name not in dict(module.named_children()):
+            known = ", ".join(dict(module.named_children())) or "none"
+            raise NotImplementedError(f"it has no submodule {name}. There it has {known}.")
+        module = getattr(module, name)
+    arguments = module.forward.schema.arguments[1:]
+    left = [name for name in given if name not in {argument.name for argument in arguments}]
+
+    def names_for(kind: Any, own: str) -> Any:
+        if own in given:
+            return own
+        if kind.kind() == "TupleType":
+            return tuple(names_for(element, "") for element in kind.elements())
+        if not left:
+            ways = "Give --shape NAME=DIM,... for each input, or --inputs FILE.npz"
+            raise NotImplementedError(f"it does not say what its {own or 'inputs'} may be. {ways}.")
+        return [left.pop(0) for _ in left[:]] if kind.kind() == "ListType" else left.pop(0)
+
+    def filled(names: Any, kind: Any, tensors: dict[str, Any]) -> Any:
+        values = pytree.tree_map(lambda name: tensors[re.sub(r"\W+", "_", name)], names)
+        return values.item() if kind.kind() in ("IntType", "FloatType", "BoolType") else values
+
+    taken = {}
+    for argument in arguments:
+        if argument.name in given or not argument.has_default_value():
+            taken[argument.name] = names_for(argument.type, argument.name), argument.type
+
+    def forward(self: Any, **tensors: Any) -> Any:
+        return self.module(**{name: filled(*how, tensors) for name, how in taken.items()})
+
+    wrapper = type("Scripted", (torch.nn.Module,), {"forward": forward})()
+    wrapper.module, used = module, pytree.tree_leaves([names for names, _ in taken.values()])
+    return with_names(wrapper, (), {re.sub(r"\W+", "_", n): torch.tensor(given[n]) for n in used})
+
+
 def weights_of(model: Any) -> list[Any]:
     tensors = [t for t in model.state_dict().values() if isinstance(t, torch.Tensor)]
     return [(t.dequantize() if t.is_quantized else t).double().cpu().numpy() for t in tensors]
@@ -126,53 +163,37 @@ def describe(model: Any) -> dict[str, Any]:
             for name, y in results.items()
         ],
         "ranges": getattr(model, "ranges", {}),
+        "by_example": not shapes,
+        "stored": [("int8", [])] * ("int8" in types),
+        "quantises": "int8" in types,
         "random": [] if torch.equal(random_state, torch.get_rng_state()) else ["torch's generator"],
         "rounding": next((t for t in ("int8", "bfloat16", "float16") if t in types), "float32"),
     }
 
 
+def traced(model: Any, example: Tensors) -> Any:
+    """With its buffers as they were before the example ran."""
+    inputs = tuple(map(torch.tensor, example.values()))
+    trace = torch.jit.trace(copy.deepcopy(model), inputs, check_trace=False, strict=False)
+    trace.load_state_dict(model.state_dict(), strict=False)
+    return trace
+
+
 def require_one_trace(model: Any, examples: list[Tensors]) -> None:
-    traces = [
-        torch.jit.trace(
-            model, tuple(map(torch.tensor, e.values())), check_trace=False, strict=False
-        )
-        for e in examples
-    ]
+    traces = [traced(model, example) for example in examples]
     if len({tuple(node.kind() for node in t.inlined_graph.nodes()) for t in traces}) > 1:
         raise NotImplementedError("a trace fixes a loop or a branch that depends on a dynamic axis")
 
 
-class Altered:
-    """The model with noise on each result that is rounded, or in another float type."""
+class InType:
+    """The model in another float type."""
 
-    def __init__(self, model: Any, level: float, dtype: Any) -> None:
-        self.model, self.level, self.dtype = copy.deepcopy(model), level, dtype
-        if dtype:
-            torch.backends.mkldnn.enabled = False  # The same kernels for both types.
-            self.model.to(dtype)
+    def __init__(self, model: Any, dtype: Any) -> None:
+        torch.backends.mkldnn.enabled = False  # The same kernels for both types.
+        self.model, self.dtype = copy.deepcopy(model).to(dtype), dtype
 
     def infer(self, feeds: Tensors) -> Tensors:
         inputs = {name: torch.tensor(values) for name, values in feeds.items()}
-        if self.dtype:
-            inputs = {
-                n: x.to(self.dtype) if x.is_floating_point() else x for n, x in inputs.items()
-            }
-        with torch.no_grad(), noise(self.level):
+        inputs = {n: x.to(self.dtype) if x.is_floating_point() else x for n, x in inputs.items()}
+        with torch.no_grad():
             return {name: y.numpy() for name, y in self.model(**inputs).items()}
-
-
-def noise(level: float) -> Any:
-    summing = r"mm|conv|linear|matmul|rnn|lstm|gru|attention|norm|sum|mean|fft"
-    curved = r"sigmoid|tanh|erf|gelu|silu|softplus|sin$|cos$|log"
-
-    class Noise(TorchDispatchMode):  # type: ignore[misc]
-        def __torch_dispatch__(self, op: Any, _: Any, args: Any = (), kwargs: Any = None) -> Any:
-            name, results = op.overloadpacket.__name__, op(*args, **(kwargs or {}))
-            for y in pytree.tree_leaves(results) if level else ():
-                is_float = isinstance(y, torch.Tensor) and y.is_floating_point() and y.numel()
-                if is_float and re.search(f"{summing}|{curved}", name):
-                    size = y.float().square().mean().sqrt() if re.search(summing, name) else 1
-                    y += level * (y.abs() + size).nan_to_num(0, 0, 0) * torch.randn_like(y)
-            return results
-
-    return Noise()

@@ -111,9 +111,8 @@ def _call(
         {names[name]: replaced(ports[name], values) for name, values in tensors.items()}
         for tensors in (call.inputs, call.states or {})
     )
-    return Call(
-        {axes[n]: size for n, size in call.sizes.items()}, inputs, call.restart, states or None
-    )
+    sizes = {axes[name]: size for name, size in call.sizes.items()}
+    return attrs.evolve(call, sizes=sizes, inputs=inputs, states=states or None)
 
 
 def _interface(interface: Interface, names: _Renaming, axes: _Renaming) -> Interface:
@@ -137,4 +136,5 @@ def _interface(interface: Interface, names: _Renaming, axes: _Renaming) -> Inter
         axes={axes[name]: axis for name, axis in interface.axes.items()},
         batch=axes[interface.batch],
         time=axes[interface.time],
+        growing=interface.growing and {names[n]: axis for n, axis in interface.growing.items()},
     )

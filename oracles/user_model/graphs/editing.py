@@ -87,6 +87,15 @@ def weight_bytes(model: Model) -> int:
     return 4 * numbers_in(model)
 
 
+def stored_bytes(tensor: onnx.TensorProto, folder: Path, most: int | None = None) -> bytes:
+    if not external_data_helper.uses_external_data(tensor):
+        return bytes(tensor.raw_data[:most])
+    info = external_data_helper.ExternalDataInfo(tensor)
+    with (folder / info.location).open("rb") as file:
+        file.seek(info.offset or 0)
+        return file.read(min(filter(None, [info.length, most]), default=-1))
+
+
 def light_copy(source: Source, folder: Path) -> Model:
     """The model, with its weights in a file in `folder`. Models made from it share that file."""
     if source.text:
@@ -95,7 +104,12 @@ def light_copy(source: Source, folder: Path) -> Model:
     if path.parent != folder:
         copied = folder / f"{source.sha256 or uuid.uuid4().hex}.onnx"
         if not copied.exists():
-            model = onnx.load(path, "protobuf")
+            model = onnx.load(path, "protobuf", load_external_data=False)
+            # The onnx package itself refuses data that a link leads to.
+            for tensor in filter(external_data_helper.uses_external_data, tensors(model)):
+                tensor.raw_data = stored_bytes(tensor, path.parent)
+                tensor.ClearField("external_data")
+                tensor.ClearField("data_location")
             if model.functions:
                 model = _inlined(model)
             onnx.save(model, copied, save_as_external_data=True, location=f"{copied.name}.data")

@@ -1,5 +1,7 @@
 """What an ONNX file says of itself, and what is wrong with one that cannot be used."""
 
+import math
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -10,13 +12,24 @@ from onnx import external_data_helper, helper
 from seqfuzz.oracles.user_model.graphs import editing
 from seqfuzz.oracles.user_model.graphs.editing import Model, Node
 from seqfuzz.oracles.user_model.graphs.twins import RECURRENT
+from seqfuzz.strategies.user_model.interface import Role
 
 _RANDOM = {
     *("RandomNormal", "RandomNormalLike", "RandomUniform", "RandomUniformLike"),
     *("Multinomial", "Bernoulli"),
 }
 _PASSING = ("Cast", "Identity", "Reshape", "Squeeze", "Unsqueeze")
-_LENGTHS = 4  # The position of sequence_lens.
+# What an operator's specification says of its input at that place.
+_MEANINGS = {
+    **{(operator, 4): Role.LENGTHS for operator in RECURRENT},
+    ("TensorScatter", 2): Role.POSITIONS,
+    ("Attention", 6): Role.FILLED,
+    ("If", 0): Role.STARTED,
+}
+_STORED = {"FLOAT16": "float16", "BFLOAT16": "bfloat16", "FLOAT4E2M1": "float4"}
+_STORED |= {name: name.lower() for name in ("INT8", "UINT8", "INT4", "UINT4")}
+_STORED |= dict.fromkeys(("FLOAT8E4M3FN", "FLOAT8E5M2"), "float8")
+_SAMPLE = 2**16  # Bytes, from the start of a tensor.
 
 
 class BadModel(Exception):
@@ -60,10 +73,11 @@ def unknown_operators(model: Model) -> list[str]:
     return sorted(".".join(filter(None, item)) for item in unknown if item[0] != "com.microsoft")
 
 
-def describe(model: Model) -> dict[str, Any]:
+def describe(model: Model, folder: Path) -> dict[str, Any]:
     """As the loaders of the other formats do."""
     graph, nodes = model.graph, list(editing.nodes(model))
-    lengths = _lengths(nodes)
+    meanings = _meanings(nodes)
+    spans = dict(_key_lengths(graph, nodes))
     random, led_to = randomness(model)
     types = {tensor.data_type for tensor in editing.tensors(model)}
     types |= {editing.attribute(n, "to") for n in nodes if n.op_type == "Cast"}  # type: ignore[misc]
@@ -75,7 +89,17 @@ def describe(model: Model) -> dict[str, Any]:
         "float32": True,
     }
     return {
-        "inputs": [{**_port(p), "lengths": p.name in lengths} for p in editing.fed_inputs(graph)],
+        "inputs": [
+            {
+                **_port(p),
+                "meaning": meanings.get(p.name),
+                "span": spans.get(p.name),
+                "counted": _is_only_counted(p.name, nodes),
+            }
+            for p in editing.fed_inputs(graph)
+        ],
+        "stored": [*_stored(model, nodes, folder)],
+        "quantises": any("Quantize" in node.op_type for node in nodes),
         "outputs": [{**_port(port), "random": port.name in led_to} for port in graph.output],
         "random": random,
         "rounding": next(name for name, holds in rounding.items() if holds),
@@ -94,12 +118,50 @@ def _port(value: onnx.ValueInfoProto) -> dict[str, Any]:
     }
 
 
-def _lengths(nodes: list[Node]) -> set[str]:
-    found = {name for n in nodes if n.op_type in RECURRENT for name in n.input[_LENGTHS:][:1]}
+def _meanings(nodes: list[Node]) -> dict[str, Role]:
+    inputs = ((name, (n.op_type, at)) for n in nodes for at, name in enumerate(n.input))
+    found = {name: _MEANINGS[place] for name, place in inputs if place in _MEANINGS}
     for node in reversed(nodes):
         if node.op_type in _PASSING and node.output[0] in found:
-            found.add(node.input[0])
+            found[node.input[0]] = found[node.output[0]]
     return found
+
+
+def _key_lengths(graph: editing.Graph, nodes: list[Node]) -> Iterator[tuple[str, list[Any]]]:
+    """An Attention's number of valid keys lies between that of its queries and of all its keys."""
+    shapes = {port.name: _port(port)["shape"] or () for port in graph.input}
+    for node in (node for node in nodes if node.op_type == "Attention" and node.input[6:]):
+        ends = [shapes[name][-2] for name in node.input[:2] if len(shapes.get(name, ())) > 2]
+        if len(ends) == 2:
+            yield node.input[6], ends
+
+
+def _is_only_counted(name: str, nodes: list[Node]) -> bool:
+    """Such a mask says how many tokens a row has, and not where they are."""
+    readers = [node for node in nodes if name in node.input and node.op_type != "Shape"]
+    return bool(readers) and all(
+        node.op_type == "ReduceSum"
+        or (node.op_type == "Cast" and _is_only_counted(node.output[0], nodes))
+        for node in readers
+    )
+
+
+def _stored(model: Model, nodes: list[Node], folder: Path) -> Iterator[tuple[str, list[int]]]:
+    """The type of each tensor of compressed weights, with a sample of its bytes."""
+    blocked = [node for node in nodes if node.op_type in ("MatMulNBits", "GatherBlockQuantized")]
+    packed = {name for n in blocked if editing.attribute(n, "bits", 4) == 4 for name in n.input[:2]}
+    points = {name for node in blocked for name in node.input[2:]}
+    for tensor in editing.tensors(model):
+        kind = _STORED.get(onnx.TensorProto.DataType.Name(tensor.data_type))
+        if (
+            kind
+            and len(tensor.dims) > 1
+            and math.prod(tensor.dims) >= 64
+            and tensor.name not in points
+        ):
+            kind = "uint4" if kind == "uint8" and tensor.name in packed else kind
+            content = editing.stored_bytes(tensor, folder, _SAMPLE) if "int" in kind else b""
+            yield kind, list(content[:: len(content) // 1021 | 1])
 
 
 def randomness(model: Model) -> tuple[list[str], set[str]]:

@@ -14,6 +14,7 @@ from seqfuzz.oracles.user_model.graphs.editing import FLOATS, Graph, Model, Node
 
 FLOAT, DOUBLE = onnx.TensorProto.FLOAT, onnx.TensorProto.DOUBLE
 
+LAST_WITH_RANDOM = 21  # The opset. Of later ones, ONNX Runtime has only Dropout to draw with.
 RECURRENT = ("RNN", "GRU", "LSTM")
 _EXACT = {
     *("Abs", "Cast", "CastLike", "Ceil", "Clip", "Compress", "Concat", "Constant"),
@@ -30,13 +31,14 @@ _CURVED = {"Sigmoid", "Tanh", "Erf", "Gelu", "Softplus", "Elu", "Sin", "Cos", "L
 
 def with_noise(model: Model, level: float) -> Model:
     noisy = editing.with_types(model)
-    _Shaker(level).shake(noisy.graph, {}, set())
+    opset = max((o.version for o in model.opset_import if o.domain in ("", "ai.onnx")), default=1)
+    _Shaker(level, opset).shake(noisy.graph, {}, set())
     return noisy
 
 
 class _Shaker:
-    def __init__(self, level: float) -> None:
-        self._level, self._numbers = level, itertools.count()
+    def __init__(self, level: float, opset: int) -> None:
+        self._level, self._opset, self._numbers = level, opset, itertools.count()
 
     def shake(self, graph: Graph, types: dict[str, int], data: set[str]) -> None:
         """Only `data` gets noise. A float that stands for a size or a mask must stay exact."""
@@ -86,9 +88,21 @@ class _Shaker:
             made.append(helper.make_node(name, inputs, [self._name()], **attributes))  # type: ignore[arg-type]
             return str(made[-1].output[0])
 
+        def constant(value: float, dtype: str = "float32") -> str:
+            return op("Constant", value=numpy_helper.from_array(np.array(value, dtype)))
+
         def normal(mean: float) -> str:
-            seed = float(next(self._numbers))
-            return op("RandomNormalLike", wide, mean=mean, scale=self._level, seed=seed)
+            if self._opset <= LAST_WITH_RANDOM:
+                seed = float(next(self._numbers))
+                return op("RandomNormalLike", wide, mean=mean, scale=self._level, seed=seed)
+            tossing = [wide, constant(0.5), constant(True, "bool")]
+            coins = []
+            for _ in range(4):  # It is optimised away unless its mask is used.
+                results, seed = [self._name(), self._name()], next(self._numbers)
+                made.append(helper.make_node("Dropout", tossing, results, seed=seed))
+                coins.append(op("Cast", results[1], to=FLOAT))
+            spread = op("Mul", op("Sum", *coins), constant(self._level))
+            return op("Add", spread, constant(mean - 2 * self._level))
 
         wide = op("Cast", exact, to=FLOAT)
         result = op("Mul", wide, normal(1.0))

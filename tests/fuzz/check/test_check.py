@@ -10,7 +10,7 @@ from seqfuzz.fuzz.check.faults.failing import single_call
 from seqfuzz.fuzz.store.corpus import BUNDLED, find_entry
 from seqfuzz.oracles.user_model.graphs.anonymous import anonymised
 from seqfuzz.strategies.text import one_line
-from seqfuzz.strategies.user_model.case import all_feeds
+from seqfuzz.strategies.user_model.feeds import all_feeds
 from seqfuzz.strategies.user_model.interface import Format, Interface, Source
 from tests import models
 from tests.checking import VAD, assert_noise_gets_in, check, replayed, reproduced, with_fault

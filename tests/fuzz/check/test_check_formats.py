@@ -6,20 +6,8 @@ import zipfile
 import pytest
 
 from tests import models
-from tests.checking import assert_noise_gets_in, check, replayed, reproduced
-from tests.support import folders, run_script, seqfuzz
-
-
-def make(folder, code):
-    (folder / "nets.py").write_text(models.FACTORIES)
-    (folder / "keras_nets.py").write_text(models.KERAS_FACTORIES)
-    quiet = 'import os; os.environ["OPENVINO_TELEMETRY_OPTOUT"] = "1"\n'
-    done = run_script(folder, quiet + code)
-    assert done.returncode == 0, done.stderr
-
-
-def agreeing(summary):
-    return {route for route, counts in summary["routes"].items() if counts["agree"]}
+from tests.checking import agreeing, assert_noise_gets_in, check, make, replayed, reproduced
+from tests.support import folders, seqfuzz
 
 
 @pytest.mark.slow
@@ -64,11 +52,9 @@ def test_a_factorys_finding_blames_the_converter_and_runs_only_when_named(tmp_pa
 def test_a_modules_hidden_state_and_randomness_are_told_apart(tmp_path, target):
     target("torch")
     make(tmp_path, "")
-    code, summary, said = check(tmp_path, "nets:average", "--cases=30")
-    assert (code, summary["random_outputs"], "holds state" in said) == (3, [], True)
-    assert "no second route ran" in summary["not_tested"]["agreement between routes"]
+    code, summary, said = check(tmp_path, "nets:average", "--routes=torch/jit-trace", "--cases=30")
+    assert (code, summary["random_outputs"], "holds state" in said) == (0, [], True)
     assert summary["not_holding"] == ["inputs_kept"]
-    assert "freezes" in summary["left_out"]["torch/jit-trace"]
     code, summary, _ = check(tmp_path, "nets:noisy", "--routes=torch", "--cases=3")
     assert (code, summary["random_outputs"]) == (0, ["output"])
 

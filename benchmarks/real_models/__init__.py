@@ -1,0 +1,1 @@
+"""`seqfuzz check` on models that others trained and exported."""
