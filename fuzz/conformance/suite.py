@@ -16,9 +16,21 @@ from seqfuzz.oracles.stages.route import COSTLY_SLOWNESS
 from seqfuzz.oracles.stages.target import Target
 from seqfuzz.oracles.verdict import Outcome, Verdict
 from seqfuzz.strategies.arrays import Array, DType
+from seqfuzz.strategies.blocks.attention import Attention
+from seqfuzz.strategies.blocks.embedding import Embedding
 from seqfuzz.strategies.blocks.recurrent import Cell, Recurrent, Weights
 from seqfuzz.strategies.data.case import Case, Model
-from seqfuzz.strategies.data.script import Infer, Mistake, Misuse, Query, Reset, ResetAll, Set, Step
+from seqfuzz.strategies.data.script import (
+    Infer,
+    Mistake,
+    Misuse,
+    Query,
+    Reset,
+    ResetAll,
+    Set,
+    Step,
+    Trim,
+)
 from seqfuzz.strategies.data.traits import features_of
 from seqfuzz.strategies.drawing.keyed import CaseSource
 from seqfuzz.strategies.editing import edits
@@ -90,7 +102,7 @@ class Suite:
             }
 
     def scripted(self) -> Checked | None:
-        """An LSTM with every kind of step and mistake. None if the route takes no LSTM.
+        """An LSTM with every kind of step and mistake, or a decoder if the route needs one.
 
         A known bug is taken out of the case, so that all the rest still has to agree.
         """
@@ -141,6 +153,11 @@ class Suite:
         model = Model((2, 2, 5), tuple(map(lstm, widths)))
         options = frozenset({F.STATEFUL} | route.needs & {F.DYNAMIC_INT8})
         case: Case | None = Case(model, (*script, Infer(values(2, 2, 5))), options)
+        if F.ATTENTION in route.needs:
+            tokens = [Infer(random.integers(5, size=(2, 1, 1)).astype(float)) for _ in range(4)]
+            blocks = Embedding(values(5, 3)), Attention(*(values(2, 8, 3) for _ in "qkv"))
+            script = [tokens[0], tokens[1], Trim(1), tokens[2], ResetAll(), tokens[3]]
+            case = Case(Model((2, 1, 1), blocks), tuple(script), options)
         for limit in route.limits(self.target.device):
             if case and limit.features <= features_of(case):
                 case = switch_off(case, ordered(limit.features)[-1]) if limit.features else None

@@ -61,13 +61,17 @@ def study(failure: Failure, probe: Probe, beside: Sequence[Misreading] = ()) -> 
         diagnosis = _diagnose_uninitialised(failure.case, follows_fill)
     else:
         diagnosis = diagnose(seen, observe, beside)
-    spared_by = frozenset(_sparing(failure.case, probe.target.route, observe))
+    # An operator that raises has not been shown to share a misreading, and may have its own.
+    clear = {Verdict.AGREE, *[Verdict.ERROR] * bool(diagnosis and names_a_cause(diagnosis.name))}
+    spared_by = frozenset(_sparing(failure.case, probe.target.route, observe, clear))
     return WrongValues(uninitialised, diagnosis, trace_of(seen), spared_by)
 
 
-def _sparing(case: Case, route: Route, observe: Callable[[Case], Observation]) -> Iterator[Feature]:
+def _sparing(
+    case: Case, route: Route, observe: Callable[[Case], Observation], clear: set[Verdict]
+) -> Iterator[Feature]:
     for switch, without, switched in other_operators(case):
-        if switch not in route.switches or observe(switched).outcome.verdict is not Verdict.AGREE:
+        if switch not in route.switches or observe(switched).outcome.verdict not in clear:
             continue
         if without is case or observe(without).outcome.wrong is Wrong.VALUES:
             yield switch
