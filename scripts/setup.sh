@@ -67,7 +67,7 @@ if [ "$(cat "$stamp" 2>/dev/null)" != "$wanted" ]; then
         done
     fi
     # ExecuTorch also asks for what its other back ends and its own tests need, such as Core ML.
-    { install --no-deps executorch torchao && install pandas py-cpuinfo ruamel.yaml tabulate; } ||
+    { install pandas py-cpuinfo ruamel.yaml tabulate && install --no-deps executorch torchao; } ||
         echo "warning: executorch could not be installed. To try again, delete $stamp" >&2
     echo "$wanted" >"$stamp"
 fi

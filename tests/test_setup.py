@@ -58,7 +58,7 @@ def test_it_installs_once_and_goes_on_without_an_optional_runtime(setup):
         "optional-dependencies"
     ]
     del extras["executorch"]
-    together, *one_by_one, alone, _ = setup(unavailable="tensorflow")
+    together, *one_by_one, _, alone = setup(unavailable="tensorflow")
     assert alone == "--no-deps executorch torchao"
     assert sorted(together.strip(".[]").split(",")) == sorted(extras)
     assert sorted(one_by_one) == sorted(f".[{extra}]" for extra in extras)

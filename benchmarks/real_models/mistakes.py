@@ -72,7 +72,7 @@ def _positions(change: Callable[[Any], Any]) -> Callable[[Any], None]:
 
 
 def _from_zero(positions: Any) -> Any:
-    return opset13.subtract(positions, opset13.reduce_min(positions, np.int64([1]), keep_dims=True))
+    return opset13.subtract(positions, opset13.reduce_min(positions, np.array([1]), keep_dims=True))
 
 
 def _epsilon(model: Any) -> None:

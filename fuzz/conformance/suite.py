@@ -155,7 +155,8 @@ class Suite:
         case: Case | None = Case(model, (*script, Infer(values(2, 2, 5))), options)
         if F.ATTENTION in route.needs:
             tokens = [Infer(random.integers(5, size=(2, 1, 1)).astype(float)) for _ in range(4)]
-            blocks = Embedding(values(5, 3)), Attention(*(values(2, 8, 3) for _ in "qkv"))
+            queries, keys, held = (values(2, 8, 3) for _ in range(3))
+            blocks = Embedding(values(5, 3)), Attention(queries, keys, held)
             script = [tokens[0], tokens[1], Trim(1), tokens[2], ResetAll(), tokens[3]]
             case = Case(Model((2, 1, 1), blocks), tuple(script), options)
         for limit in route.limits(self.target.device):

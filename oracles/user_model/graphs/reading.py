@@ -129,7 +129,7 @@ def _meanings(nodes: list[Node]) -> dict[str, Role]:
 
 def _key_lengths(graph: editing.Graph, nodes: list[Node]) -> Iterator[tuple[str, list[Any]]]:
     """An Attention's number of valid keys lies between that of its queries and of all its keys."""
-    shapes = {port.name: _port(port)["shape"] or () for port in graph.input}
+    shapes = {port.name: list(_port(port)["shape"] or ()) for port in graph.input}
     for node in (node for node in nodes if node.op_type == "Attention" and node.input[6:]):
         ends = [shapes[name][-2] for name in node.input[:2] if len(shapes.get(name, ())) > 2]
         if len(ends) == 2:
