@@ -8,7 +8,7 @@ import numpy as np
 from seqfuzz.fuzz.reproducers.parts import Parts, assignment, no_such_route, rounded_up
 from seqfuzz.fuzz.store.entry import UNDECIDED, Entry
 from seqfuzz.oracles.stages.stage import Device
-from seqfuzz.oracles.user_model.lossy import CENTRED
+from seqfuzz.oracles.user_model.levels import CENTRED
 from seqfuzz.oracles.user_model.passes import PROMISES, compared_part, write_passes
 from seqfuzz.oracles.user_model.program import Loading, Names, literal, preamble, write_setup
 from seqfuzz.oracles.user_model.routes import UserRoute, user_route

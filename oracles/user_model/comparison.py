@@ -1,5 +1,6 @@
 """Compare two runs of a user's model's script, under its budget."""
 
+import functools
 from collections.abc import Callable, Iterator, Sequence
 
 import attrs
@@ -26,6 +27,7 @@ SHAKES = 6
 GROSS = 1000  # Budgets. Against a source, an error so far out needs no second measurement.
 
 Rerun = Callable[[UserCase], Sequence[Results]]  # The primary route's results, and the other's.
+_Shake = Callable[[int], Sequence[Results]]  # The same, for the shake with that number.
 
 
 def ending_of(execution: Execution, steps: int) -> Outcome:
@@ -54,7 +56,9 @@ class Comparison:
                 break
             names = (name for name in self._compared if name in expected)
             pairs += [Pair(step, name, expected[name], actual[name]) for name in names]
-        outcome, nearest = self._of_values(pairs, Wrong.VALUES, judged, loss, rerun)
+        # Each call of a long stream may be in doubt, and the same shakes serve them all.
+        shake = functools.cache(lambda n: rerun(self.sensitivity.shaken(np.random.default_rng(n))))
+        outcome, nearest = self._of_values(pairs, Wrong.VALUES, judged, loss, shake)
         self.nearest = max(self.nearest, nearest if outcome.verdict is Verdict.AGREE else 0)
         if malformed and not outcome.verdict.is_failure:
             judged.add(malformed.tensor)
@@ -129,7 +133,7 @@ class Comparison:
         wrong: Wrong,
         judged: set[str],
         loss: Loss | None,
-        rerun: Rerun | None = None,
+        shake: _Shake | None = None,
     ) -> tuple[Outcome, float]:
         """What cannot be judged of one output takes nothing from the others."""
         if loss:
@@ -141,7 +145,7 @@ class Comparison:
                 nearest, agreed = max(nearest, used), True
             elif not outcome.verdict.is_failure:
                 continue
-            elif failure is None and (why := self._doubt(pair, outcome, pairs, effort, rerun)):
+            elif failure is None and (why := self._doubt(pair, outcome, pairs, effort, shake)):
                 doubt = doubt or why
                 continue
             else:
@@ -182,7 +186,7 @@ class Comparison:
         return budgets[pair.step][pair.name][pair.part] if pair.step < len(budgets) else None
 
     def _doubt(
-        self, pair: Pair, outcome: Outcome, pairs: list[Pair], effort: Effort, rerun: Rerun | None
+        self, pair: Pair, outcome: Outcome, pairs: list[Pair], effort: Effort, shake: _Shake | None
     ) -> str:
         """Why a difference may be no fault."""
         sources = set(self.sensitivity.sources(pair.step, pair.name))
@@ -193,18 +197,17 @@ class Comparison:
         if not finite and not self.sensitivity.stays_finite(pair.step, pair.name):
             return "it differs where the model's own results are not finite"
         if self.sensitivity.is_touchy(pair.step, pair.name, effort) and not (
-            rerun and self._outlasts_shaking(pair, outcome, rerun)
+            shake and self._outlasts_shaking(pair, outcome, shake)
         ):
             return "it differs beside values that rounding alone changes too much"
         return ""
 
-    def _outlasts_shaking(self, pair: Pair, outcome: Outcome, rerun: Rerun) -> bool:
+    def _outlasts_shaking(self, pair: Pair, outcome: Outcome, shake: _Shake) -> bool:
         """Whether some element stays wrong, while the sensitive values take other turns."""
         assert outcome.budget is not None
-        random, wrong = np.random.default_rng(0), np.ones(pair.actual.shape, bool)
+        wrong = np.ones(pair.actual.shape, bool)
         sources, turns = self.sensitivity.sources(pair.step, pair.name), set()
-        for _ in range(SHAKES):
-            runs = rerun(self.sensitivity.shaken(random))
+        for runs in map(shake, range(SHAKES)):
             if any(len(run) <= pair.step for run in runs):
                 return False
             expected, actual = (run[pair.step][pair.name].astype(np.float64) for run in runs)

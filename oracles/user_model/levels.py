@@ -12,6 +12,10 @@ from seqfuzz.strategies.text import listed
 from seqfuzz.strategies.user_model.case import UserCase
 from seqfuzz.strategies.user_model.interface import Compression, Rounding
 
+# What a failure's details say of its budget, which a reproducer has to apply in the same way.
+BY_ROW = "The budget is for the root mean square of a row's errors."
+CENTRED = "Each row's mean is taken off, since softmax ignores it."
+
 
 @attrs.frozen
 class Level:

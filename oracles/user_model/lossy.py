@@ -10,7 +10,7 @@ import attrs
 import numpy as np
 
 from seqfuzz.oracles.reference.budget import Effort
-from seqfuzz.oracles.user_model.levels import Loss
+from seqfuzz.oracles.user_model.levels import BY_ROW, CENTRED, Loss
 from seqfuzz.oracles.user_model.noisy_models import Results, Twins, shaken
 from seqfuzz.oracles.verdict import Outcome, Verdict, Wrong
 from seqfuzz.strategies.arrays import Array
@@ -19,8 +19,6 @@ from seqfuzz.strategies.user_model.case import UserCase
 WIDE_ROW = 64  # From this size on, a row's error varies little from one noisy run to the next.
 WIDE_FACTOR, NARROW_FACTOR = 4, 8
 CAP = 0.5  # A row that is off by this share of its size has not been shown to agree.
-BY_ROW = "The budget is for the root mean square of a row's errors."
-CENTRED = "Each row's mean is taken off, since softmax ignores it."
 _RUNS = (0, 1, Effort.QUICK.value, Effort.CONFIRM.value)
 
 

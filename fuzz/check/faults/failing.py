@@ -16,7 +16,7 @@ from seqfuzz.oracles.user_model.comparison import GROSS, worst_excess
 from seqfuzz.oracles.user_model.graphs import editing
 from seqfuzz.oracles.user_model.hosts import Host
 from seqfuzz.oracles.user_model.judge import Judge, Judgement
-from seqfuzz.oracles.user_model.lossy import BY_ROW
+from seqfuzz.oracles.user_model.levels import BY_ROW
 from seqfuzz.oracles.user_model.passes import calls_in, write_states
 from seqfuzz.oracles.verdict import Outcome, Verdict
 from seqfuzz.strategies.arrays import MAX_RANK, Array

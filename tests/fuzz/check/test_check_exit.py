@@ -43,7 +43,7 @@ def test_a_fault_that_needs_earlier_calls_is_a_finding_that_replays(tmp_path):
 def test_a_fault_that_needs_a_certain_earlier_call_keeps_that_one(tmp_path):
     poisoned = "self.bad = getattr(self, 'bad', feeds['x'].size == 2)"
     fault = ("pass", f"{poisoned}; self.bad and feeds['x'].size == 4 and os.abort()")
-    code, summary, _ = checked(tmp_path, EXP, fault, "--cases=8")
+    code, summary, _ = checked(tmp_path, EXP, fault, "--cases=20", "--axis=n=1..4")
     [finding] = summary["findings"]
     assert (code, finding["verdict"]) == (1, "crash")
     assert len(json.loads(Path(finding["path"]).read_text())["case"].get("history", [])) == 1
@@ -92,12 +92,8 @@ def test_a_named_route_on_which_nothing_was_decided_fails(tmp_path):
 
 
 def test_a_model_that_only_the_primary_route_loads_passes_only_on_request(tmp_path):
-    """OpenVINO refuses external data behind a link, as the Hugging Face cache has it."""
-    for folder in ("blobs", "snapshot"):
-        (tmp_path / folder).mkdir()
-    model = models.layered(tmp_path / "snapshot/m.onnx", save_as_external_data=True, location="w")
-    for file in (model, model.with_name("w")):
-        file.symlink_to(file.rename(tmp_path / "blobs" / f"{file.name}.blob"))
+    graph = "g (float[3, 2, 2] x) => (float[3] y) {y = Det(x)}"  # OpenVINO has no determinant.
+    model = models.from_text(tmp_path / "m.onnx", graph)
     code, summary, said = check(tmp_path, model, "--cases=2")
     assert (code, "cannot load the model" in summary["not_tested"]["onnx/openvino"]) == (3, True)
     assert "no second route ran" in said.splitlines()[-1]

@@ -147,7 +147,7 @@ def test_text_stays_text(visit, tmp_path):
     )
     store(tmp_path / "corpus", entry)
     page = visit(report_of(tmp_path / "corpus", tmp_path), "#finding=0123abcd")
-    for place in ("#finding-title", ".diagnosis", "dl", "#reproducer", ROWS, "#grid"):
+    for place in ("#finding-title", ".diagnosis", "dl:visible", "#reproducer", ROWS, "#grid"):
         expect(page.locator(place)).to_contain_text(HOSTILE[:40])
     assert page.locator("img").count() == 0 and page.locator("script").count() == 2
 
