@@ -6,17 +6,31 @@ from pathlib import Path
 import onnx
 from onnxruntime.quantization import QuantType, quantize_dynamic
 from onnxruntime.transformers.float16 import convert_float_to_float16
+from onnxruntime.transformers.onnx_model import OnnxModel
+
+
+def halved(path: Path) -> onnx.ModelProto:
+    half = OnnxModel(convert_float_to_float16(onnx.load(path), keep_io_types=True))
+    half.topological_sort()
+    return half.model
 
 
 def compress(path: Path, folder: Path) -> None:
-    half = convert_float_to_float16(onnx.load(path), keep_io_types=True)
-    onnx.save(half, folder / "float16.onnx")
+    # The converter mangles an If. So a merged decoder's two branches are converted, and then merged.
+    if branches := [*folder.glob("onnx/decoder_model.onnx"), *folder.glob("onnx/*_past_model.onnx")]:
+        from optimum.onnx import merge_decoders
+
+        merge_decoders(*map(halved, branches), save_path=folder / "float16.onnx", strict=False)
+    else:
+        onnx.save(halved(path), folder / "float16.onnx")
     # As ONNX Runtime advises for transformers: a scale for each channel, and only the products.
+    # Without the reduced range, its kernels saturate on processors that lack VNNI.
     quantize_dynamic(
         path,
         folder / "int8.onnx",
         op_types_to_quantize=["MatMul", "Gemm", "LSTM"],
         per_channel=True,
+        reduce_range=True,
         weight_type=QuantType.QInt8,
         extra_options={"EnableSubgraph": True},
     )
