@@ -10,14 +10,17 @@ from onnxruntime.transformers.onnx_model import OnnxModel
 
 
 def halved(path: Path) -> onnx.ModelProto:
-    half = OnnxModel(convert_float_to_float16(onnx.load(path), keep_io_types=True))
-    half.topological_sort()
-    return half.model
+    half: onnx.ModelProto = convert_float_to_float16(onnx.load(path), keep_io_types=True)
+    OnnxModel(half).topological_sort()
+    return half
 
 
 def compress(path: Path, folder: Path) -> None:
-    # The converter mangles an If. So a merged decoder's two branches are converted, and then merged.
-    if branches := [*folder.glob("onnx/decoder_model.onnx"), *folder.glob("onnx/*_past_model.onnx")]:
+    # The converter mangles an If. So a decoder's two branches are converted, and then merged.
+    if branches := [
+        *folder.glob("onnx/decoder_model.onnx"),
+        *folder.glob("onnx/*_past_model.onnx"),
+    ]:
         from optimum.onnx import merge_decoders
 
         merge_decoders(*map(halved, branches), save_path=folder / "float16.onnx", strict=False)
