@@ -52,7 +52,7 @@ def load_both(loader: Loader, source: Source) -> tuple[Loaded, Loaded, Counterpa
         behind = loader.describe(_with_part(second, ahead), example_of(hints))
         ahead = _pinned(ahead, behind)
     lead = loader.load(ahead, hints.about(ahead.names), is_source=swapped)
-    behind = behind or loader.describe(second, _example(lead, hints))
+    behind = behind or loader.describe(second, _example(lead, second, hints))
     ours, theirs = (behind, ahead) if swapped else (ahead, behind)
     require_known(hints.match, ours.names, theirs.names)
     check_names(
@@ -107,22 +107,20 @@ def _pinned_by_user(lead: Loaded, hints: Hints) -> set[str]:
     }
 
 
-def _example(lead: Loaded, hints: Hints) -> Interface:
+def _example(lead: Loaded, other: Source, hints: Hints) -> Interface:
     """A call that the one model takes, and what the user has said of the other's own inputs."""
     interface = lead.understood.interface
     call = plain_call(interface, lead.understood.sizes)
-    feeds = next(all_feeds(UserCase(lead.described.source, interface, (call,))))
-    feeds |= initial_states(interface, call)
+    case = UserCase(lead.described.source, interface, (call,))
+    feeds = next(all_feeds(case)) | initial_states(interface, call)
+    given = {p.name: (p.dtype, feeds[p.name]) for p in interface.inputs if p.role is not Role.BEAMS}
+    if other.format is Format.TORCHSCRIPT and interface.variables:
+        # What the one keeps inside, the other may take as arguments.
+        held = enumerate(_one_call(lead.host, case)[1].values())
+        given |= {f"state_{i}": (state.dtype.name, np.zeros_like(state)) for i, state in held}
     ports = [
-        Port(
-            p.name,
-            p.dtype,
-            feeds[p.name].shape,
-            Role.CONSTANT,
-            constant=np.append(feeds[p.name], 0),
-        )
-        for p in interface.inputs
-        if p.role is not Role.BEAMS
+        Port(name, dtype, values.shape, Role.CONSTANT, constant=np.append(values, 0))
+        for name, (dtype, values) in given.items()
     ]
     more = (port for port in example_of(hints).inputs if port.name not in feeds)
     return Interface((*ports, *more), (), {})

@@ -41,6 +41,7 @@ class CheckTally(Counts):
     _coverage: Coverage = attrs.field(factory=Coverage)
     nearest: float = 0.0
     first_result: float | None = None
+    decided: int = 0  # Cases, on a route other than the primary one.
     cut_short: int = 0  # Cases of which the primary route refused a later call.
     moves: collections.Counter[Move] = attrs.field(factory=collections.Counter)
     longest: int = 0  # The positions in a stream.
@@ -52,6 +53,8 @@ class CheckTally(Counts):
     def note(self, case: UserCase, judged: Judgement) -> None:
         """What a judged case adds to the account of the check."""
         plan, output = self.plan, Fidelity.output_of(case)
+        others = [outcome for host, outcome in judged.outcomes.items() if host is not plan.primary]
+        self.decided += any(outcome.verdict.is_decided for outcome in others)
         if judged.outcomes[plan.primary].verdict.is_decided:
             self.moves.update(moves_in(case))
             self.longest = max(self.longest, length_of(case))

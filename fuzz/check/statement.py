@@ -41,10 +41,13 @@ def conclusion(tally: CheckTally) -> str:
         )
     if tally.exit_code is not ExitCode.NOTHING_NEW:
         return f"The check of {model} is incomplete. What it did judge showed no fault."
+    cases = counted(tally.decided, "case")
+    rest = f" Another {tally.cases - tally.decided:,} could not be judged."
+    rest *= tally.cases > tally.decided
     if plan.against:
         source = Path(plan.against.source.path).name
-        return f"{model} behaved as {source} in {cases}, on {listed(routes[1:])}."
-    return f"{model} behaved alike on {listed(routes)} in {cases}. No source was compared."
+        return f"{model} behaved as {source} in {cases}, on {listed(routes[1:])}.{rest}"
+    return f"{model} behaved alike on {listed(routes)} in {cases}.{rest} No source was compared."
 
 
 def conditions(tally: CheckTally) -> Lines:

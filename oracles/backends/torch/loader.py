@@ -100,7 +100,10 @@ def from_factory(made: Any, given: Tensors) -> Any:
 
 
 def from_script(path: str, part: str, given: Tensors) -> Any:
-    """Arguments go by name, and else by order. A list takes all tensors that are left."""
+    """Arguments go by name, and else by order. A list takes all tensors that are left.
+
+    One with a default is left out, unless it is a state for which there is a tensor.
+    """
     module = torch.jit.load(path, "cpu").eval()
     for name in filter(None, part.split(".")):
         if name not in dict(module.named_children()):
@@ -128,6 +131,12 @@ def from_script(path: str, part: str, given: Tensors) -> Any:
     for argument in arguments:
         if argument.name in given or not argument.has_default_value():
             taken[argument.name] = names_for(argument.type, argument.name), argument.type
+        elif re.search("state|past|cache|hidden|^(hx|[hc]_?0?)$", argument.name):
+            left[:] = [name for name in left if given[name].dtype.kind == "f"]
+            kind = argument.type
+            kind = kind.getElementType() if kind.kind() == "OptionalType" else kind
+            if left and "Tensor" in str(kind):
+                taken[argument.name] = names_for(kind, argument.name), kind
 
     def forward(self: Any, **tensors: Any) -> Any:
         return self.module(**{name: filled(*how, tensors) for name, how in taken.items()})

@@ -46,7 +46,7 @@ def test_a_healthy_artifact_passes_and_says_how_close_it_is(tmp_path, made, name
     assert least <= close["mean"] < most and close["top1"] > 0.9
     assert close["by_position"][-1]["up_to"] == 128
     assert summary["in_effect"]["openvino"]["precision"] == "f32"
-    assert f"{name}.xml behaved as source.onnx" in said
+    assert f"{name}.xml behaved as source.onnx in 11 cases" in said
 
 
 @pytest.mark.parametrize(
@@ -141,3 +141,31 @@ torch.onnx.export(cell, example, "wrong.onnx", **ports)""",
     assert check(tmp_path, "wrong.onnx", "--against=cell.pt", "--cases=1")[0] == 1
     assert replayed(tmp_path)[0] == "skipped"
     assert replayed(tmp_path, "--model=cell.pt")[0] == "expected_failure"
+
+
+@pytest.mark.route("torch/jit-script")
+def test_a_state_that_the_artifact_keeps_inside_reaches_the_sources_optional_argument(
+    tmp_path, target
+):
+    target("torch")
+    make(
+        tmp_path,
+        """import openvino as ov, openvino.passes, torch
+cell, example = torch.nn.GRUCell(4, 8), (torch.ones(1, 4), torch.ones(1, 8))
+class Step(torch.nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.cell = cell
+    def forward(self, x: torch.Tensor, hx: torch.Tensor | None = None):
+        h = self.cell(x, hx)
+        return h.sum(1, keepdim=True), h
+torch.jit.script(Step()).save("step.pt")
+ports = dict(input_names=["x", "old"], output_names=["y", "new"], dynamo=False)
+torch.onnx.export(Step(), example, "step.onnx", **ports)
+model, passes = ov.Core().read_model("step.onnx"), ov.passes.Manager()
+passes.register_pass(ov.passes.MakeStateful({"old": "new"}))
+passes.run_passes(model)
+ov.save_model(model, "step.xml", compress_to_fp16=False)""",
+    )
+    code, summary, _ = check(tmp_path, "step.xml", "--against=step.pt", "--cases=4")
+    assert (code, len(summary["matched"]["states"])) == (0, 1)
