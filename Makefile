@@ -8,7 +8,7 @@
 .PHONY: bench bench-power bench-check
 
 # Values reach the shell only through the environment, so that they stay text.
-VARIABLES := DURATION DEVICE EMULATE ROUTES SEED WORKERS PYTHON ONLY
+VARIABLES := DURATION DEVICE EMULATE ROUTES SEED WORKERS PYTHON ONLY BASELINE
 $(foreach name,$(VARIABLES),$(eval override $(name) := $$(value $(name))))
 export $(VARIABLES)
 
@@ -44,7 +44,7 @@ triage: setup
 
 bench: setup
 	@$(RUN) -m benchmarks.speed $(call option,duration,DURATION) $(call option,routes,ROUTES) \
-		$(call option,only,ONLY)
+		$(call option,only,ONLY) $(call option,baseline,BASELINE)
 
 bench-power: setup
 	@$(RUN) -m benchmarks.power $(call option,only,ONLY) $(call option,workers,WORKERS)

@@ -27,6 +27,7 @@ class Subject:
     entries: tuple[str, ...] = ()  # Ids of real faults. A campaign for these gets no corpus.
     environment: str | None = None
     inside: str = ""  # The entry in whose trigger a planted fault lies.
+    is_timed: bool = False  # Whether the campaign has a duration, which limits its shrinking.
 
     @property
     def faults(self) -> tuple[str, ...]:
@@ -98,5 +99,8 @@ SUBJECTS = (
     *(Subject("core", route, 120, entries=ids) for route, ids in _CORE.items()),
     *(Subject("other", route, 120, entries=ids) for route, ids in _OTHER.items()),
     *(Subject("old", route, 120, "", (entry,), name) for name, (route, entry) in _OLD.items()),
-    *(Subject("deployed", route, 600, "", ids, name) for (route, name), ids in _DEPLOYED.items()),
+    *(
+        Subject("deployed", route, 600, "", ids, name, is_timed=True)
+        for (route, name), ids in _DEPLOYED.items()
+    ),
 )

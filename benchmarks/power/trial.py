@@ -92,7 +92,7 @@ class _Watcher:
     def _is_of(self, entry: Entry, fault: str) -> bool:
         if not self.subject.planted:
             forms = [k for k in self._known.values() if fault in (k.id, k.duplicate_of)]
-            return any(_is_same_bug(form, entry) for form in forms)
+            return any(is_same_bug(form, entry) for form in forms)
         target = Target(ROUTES[entry.route])
         with Runner(WorkerSettings()) as runner:
             clean = runner.observe(entry.drawn, target)
@@ -102,7 +102,7 @@ class _Watcher:
             return is_planted_failure(runner.observe(entry.drawn, target), clean)
 
 
-def _is_same_bug(known: Entry, found: Entry) -> bool:
+def is_same_bug(known: Entry, found: Entry) -> bool:
     """Whichever stage got the blame. An error is known by its words."""
     if known.diagnosis and found.diagnosis and known.diagnosis.name == found.diagnosis.name:
         return known.features - {F.STATEFUL} <= features_of(found.drawn)
@@ -122,7 +122,13 @@ def run_trial(subject: Subject, seed: int, steer: frozenset[Steer], further: boo
         routes = {ROUTES[subject.route]: True}
         out = Path(scratch, "run")
         request = Request(
-            routes=routes, seed=seed, corpus=corpus, out=out, settings=settings, steer=steer
+            routes=routes,
+            seed=seed,
+            corpus=corpus,
+            out=out,
+            settings=settings,
+            steer=steer,
+            duration=subject.seconds if subject.is_timed else None,
         )
         tally = run_campaign(request, watcher)
     if tally.faults:

@@ -6,7 +6,7 @@ import tempfile
 from collections.abc import Iterator
 from pathlib import Path
 
-from benchmarks.speed.campaigns import ORT, NotMeasured, campaign, rate
+from benchmarks.speed.campaigns import ORT, NotMeasured, Summary, Trees, campaign, rate
 from seqfuzz.fuzz.installation import environments
 
 PACKAGE = "nnsmith==0.1.0"
@@ -15,18 +15,25 @@ TURNS, SECONDS = 4, 20
 GIVE_UP_SECONDS = SECONDS + 180
 
 
-def compare() -> Iterator[str]:
+def compare(versions: Trees) -> Iterator[str]:
     python = environments.create("nnsmith", [PACKAGE], None).python
-    theirs, ours = [], []
+    theirs, ours = [], {name: list[Summary]() for name in versions}
     for seed in range(1, TURNS + 1):
         theirs.append(_nnsmith_rate(python, seed))
-        ours.append(rate(campaign(ORT, SECONDS, seed=seed)))
+        for name, tree in versions.items():
+            ours[name].append(campaign(ORT, SECONDS, seed=seed, tree=tree))
     if not any(theirs):
         raise NotMeasured("NNSmith ran no case on ONNX Runtime")
-    for name, rates in ((PACKAGE, theirs), ("seqfuzz", ours)):
-        each = ", ".join(f"{r:.1f}" if r else "failed" for r in rates)
-        yield f"{name}: {max(rates):.1f} cases per CPU-second, the best of {each}"
-    yield f"seqfuzz judges {max(ours) / max(theirs):.2f} times as many"
+    yield f"{PACKAGE}: {_best(theirs, 'cases')}"
+    for name, runs in ours.items():
+        for what in ("cases", "models"):
+            rates = [rate(run, what) for run in runs]
+            yield f"{name}: {_best(rates, what)}: {max(rates) / max(theirs):.2f} times as many"
+
+
+def _best(rates: list[float], what: str) -> str:
+    each = ", ".join(f"{r:.1f}" if r else "failed" for r in rates)
+    return f"{max(rates):.1f} {what} per CPU-second, the best of {each}"
 
 
 def _nnsmith_rate(python: Path, seed: int) -> float:
