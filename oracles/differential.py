@@ -1,10 +1,10 @@
 """The differential oracle: run a case on a route, and judge it against the reference."""
 
 import collections
+import functools
 import re
 import time
 from collections.abc import Callable, Sequence
-from typing import Self
 
 import attrs
 
@@ -12,18 +12,18 @@ from seqfuzz.oracles.compare import compare
 from seqfuzz.oracles.diagnosis.explain import Observation
 from seqfuzz.oracles.errors import HarnessFault
 from seqfuzz.oracles.metamorphic.passes import compare_passes
+from seqfuzz.oracles.process.crew import Crew
 from seqfuzz.oracles.process.emulation import DOUBT
-from seqfuzz.oracles.process.footprint import footprint, lane_memory
-from seqfuzz.oracles.process.meter import Meter, Work
-from seqfuzz.oracles.process.pool import MIB, POISON, Execution, Worker, WorkerSettings
+from seqfuzz.oracles.process.meter import Work
+from seqfuzz.oracles.process.pool import POISON, Execution, WorkerSettings
 from seqfuzz.oracles.process.shortage import (
     LEAST_FREE_GPU,
     free_gpu_memory,
     lacks_gpu_memory,
     require_temporary_space,
 )
-from seqfuzz.oracles.process.zygote import Imports, Zygote
 from seqfuzz.oracles.program import Program, write_program
+from seqfuzz.oracles.reference.interpreter import Tensors
 from seqfuzz.oracles.reference.precision import Arithmetic, as_computed
 from seqfuzz.oracles.stages.builder import Builder
 from seqfuzz.oracles.stages.contract import as_converted
@@ -122,70 +122,40 @@ def _gpu_has_room() -> bool:
     return (free_gpu_memory() or 0) >= LEAST_FREE_GPU
 
 
-class Runner:
-    """Owns one worker for each target, started when it is first needed.
+@attrs.frozen(eq=False)
+class _Compiled:
+    """The last program that a worker ran, whose model may serve again."""
 
-    To stay within a lane's memory, it ends those that have been idle for longest.
-    """
+    program: Program
+    remarks: list[Tensors]  # Of each stage, which a further script skips.
 
+
+# A lane asks whether a case could follow, and then runs it.
+_written = functools.lru_cache(maxsize=1)(write_program)
+
+
+class Runner(Crew):
     def __init__(
         self, settings: WorkerSettings, out_of_time: Callable[[], bool] = lambda: False
     ) -> None:
-        self.settings = settings
-        self.out_of_time = out_of_time
-        self.meter = Meter()
+        super().__init__(settings, out_of_time)
         self.latest: Observation | None = None  # Of the last case that ran.
-        self._zygotes: dict[Imports, Zygote] = {}
-        self._workers: dict[Target, Worker] = {}  # The one used last comes last.
-        self._compiled: dict[Target, Program] = {}  # The last to run, whose model may serve again.
+        self.wants_kernels = False  # Whether to ask which the next case was compiled to.
+        self.kernels: frozenset[str] = frozenset()  # The answer.
+        self._compiled: dict[Target, _Compiled] = {}
         self._history: dict[Target, collections.deque[Case]] = collections.defaultdict(
             lambda: collections.deque(maxlen=HISTORY_LENGTH + 1)
         )
 
-    def __enter__(self) -> Self:
-        return self
+    def holds_a_model(self, target: Target) -> bool:
+        return target in self._compiled and not self.worker(target).is_fresh
 
-    def __exit__(self, *_: object) -> None:
-        self.keep_only(())
-
-    def has_worker(self, target: Target) -> bool:
-        return target in self._workers
-
-    def worker(self, target: Target) -> Worker:
-        worker = self._workers.pop(target, None)
-        if worker is None or worker.zygote.is_lost:
-            worker = self._start(target)
-        self._workers[target] = worker
-        return worker
-
-    def keep_only(self, targets: Sequence[Target]) -> None:
-        idle = [target for target in self._workers if target not in targets]
-        if targets and not idle:
-            return
-        for target in idle:
-            self._workers.pop(target).discard_process()
-        wanted = {self.settings.imports(target) for target in targets}
-        for imports in self._zygotes.keys() - wanted:
-            self._zygotes.pop(imports).close()
-
-    def _start(self, target: Target) -> Worker:
-        imports = self.settings.imports(target)
-        if imports in self._zygotes and self._zygotes[imports].is_lost:
-            lost = self._zygotes.pop(imports)
-            self._workers = {t: w for t, w in self._workers.items() if w.zygote is not lost}
-            lost.close()
-        wanted = footprint([target.route]) // (2 if imports in self._zygotes else 1)
-        room = lane_memory(t.device for t in (*self._workers, target))
-        while self._workers and self._resident() + wanted > room:
-            self.keep_only([*list(self._workers)[1:], target])
-        if imports not in self._zygotes:
-            self._zygotes[imports] = Zygote(imports, self.out_of_time)
-        zygote = self._zygotes[imports]
-        return Worker(target, zygote, self.settings, self.out_of_time, self.meter)
-
-    def _resident(self) -> int:
-        zygotes = sum(zygote.resident for zygote in self._zygotes.values())
-        return (zygotes + sum(worker.resident for worker in self._workers.values())) // MIB
+    def holds_model_of(self, case: Case, target: Target) -> bool:
+        if not self.holds_a_model(target) or target.route.refusal(features_of(case), target.device):
+            return False
+        with self.meter.on(Work.BUILD):
+            program = _written(case, target.route, target.device)[0]
+        return program.can_follow(self._compiled[target].program)
 
     def check(self, case: Case, target: Target, timeout: float | None = None) -> Outcome:
         return self.observe(case, target, timeout).outcome
@@ -219,7 +189,7 @@ class Runner:
             history.clear()
         history.append(case)
         with self.meter.on(Work.BUILD):
-            program, builder = write_program(case, target.route, target.device)
+            program, builder = _written(case, target.route, target.device)
         execution = self._execute(program, target, timeout)
         if target.device is not Device.CPU and F.MISUSE in features_of(case):
             worker.discard_process()  # A refused call is an error, though the program goes on.
@@ -234,12 +204,21 @@ class Runner:
 
     def _execute(self, program: Program, target: Target, timeout: float | None) -> Execution:
         worker, earlier = self.worker(target), self._compiled.pop(target, None)
-        continues = bool(earlier and not worker.is_fresh and program.can_follow(earlier))
+        continues = bool(earlier and not worker.is_fresh and program.can_follow(earlier.program))
         segments = (program.continued if continues else program).segments
         lasting, shared = bool(program.reopen), len(program.head)
-        execution = worker.run(segments, program.arrays, timeout, lasting, shared, continues)
+        asking = self.wants_kernels and target.route.runtime.kernels_used.get(target.device)
+        self.wants_kernels, stays = False, lasting or bool(asking)
+        execution = worker.run(segments, program.arrays, timeout, stays, shared, continues)
+        if asking and not execution.failed and not worker.is_fresh:
+            code = f'seen = {{"kernels": np.array({asking})}}'
+            told = worker.call(code, lasting=lasting, continues=True).results
+            self.kernels = frozenset(told[0]["kernels"].tolist() if told else ())
+        stages = len(target.route.stages)
+        if earlier and continues and len(execution.results) >= stages:
+            execution.results[:stages] = earlier.remarks
         if lasting and not execution.failed:
-            self._compiled[target] = program
+            self._compiled[target] = _Compiled(program, execution.results[:stages])
         return execution
 
     def ask(self, target: Target, code: str) -> Execution:

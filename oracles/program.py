@@ -14,6 +14,7 @@ from seqfuzz.oracles.stages.paste import paste
 from seqfuzz.oracles.stages.route import Route
 from seqfuzz.oracles.stages.stage import Device
 from seqfuzz.oracles.stages.steps import StepWriter, unwritten_states
+from seqfuzz.oracles.stages.target import Target
 from seqfuzz.strategies.data.case import Case
 from seqfuzz.strategies.features import F
 
@@ -67,15 +68,15 @@ def write_program(case: Case, route: Route, device: Device) -> tuple[Program, Bu
     undefined = tuple(unwritten_states(builder)) if has_undefined else ()
     writer = StepWriter(builder, wrapped, undefined)
     opening = _wrapped(route.runtime.open(builder, device), route, writer)
-    reopening, compiles = "", b""
-    if device is Device.GPU and route.runtime.reopen and (again := route.runtime.reopen(builder)):
-        reopening = _wrapped(again, route, writer)
-        compiles = _digest("\n".join([build, *conversions, opening]), builder.arrays)
+    # Its model is its state, so that another session needs another model.
+    is_used_up = builder.is_state and builder.has(F.STATEFUL)
+    reopening = "" if is_used_up else _reopening(Target(route, device), writer, opening)
+    compiles = _digest([build, *conversions, opening], builder.arrays) if reopening else b""
     relation, script = relation_for(writer), list(enumerate(case.script))
     steps = [(relation.first if relation else writer.step)(*step) for step in script]
     second_pass = []
     if relation:
-        rebuilt = [build, *conversions] if builder.is_state and builder.has(F.STATEFUL) else []
+        rebuilt = [build, *conversions] if is_used_up else []
         reloaded = "\n".join([*rebuilt, opening])
         another = route.runtime.another
         sessions = Sessions(
@@ -112,7 +113,22 @@ def write_program(case: Case, route: Route, device: Device) -> tuple[Program, Bu
     return program, builder
 
 
-def _digest(code: str, arrays: Tensors) -> bytes:
+def _reopening(target: Target, writer: StepWriter, opening: str) -> str:
+    """Code that binds `session` for another script, with as little compiling as can be."""
+    route, builder = target.route, writer.builder
+    if not target.reuses_model_of(builder.case):
+        return ""
+    runtime = route.runtime
+    if runtime.keeps_session:
+        again = "session = session.session" if writer.wrapped else "# The same session goes on."
+    elif runtime.reopen:
+        again = runtime.reopen(builder, target.device)
+    else:
+        again = runtime.another(builder) if runtime.another else ""
+    return _wrapped(again, route, writer) if again else opening * builder.case.shares_model
+
+
+def _digest(code: list[str], arrays: Tensors) -> bytes:
     return hashlib.sha256(pack({"code": code}, arrays)).digest()
 
 

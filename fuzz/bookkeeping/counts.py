@@ -41,6 +41,7 @@ class Planned(Protocol):
 class Counts(abc.ABC):
     plan: Planned
     verdicts: dict[str, collections.Counter[Verdict]] = attrs.field(factory=dict)
+    kernels: dict[str, frozenset[str]] = attrs.field(factory=dict)  # That each route reached.
     cases: int = 0
     seconds: float = 0.0
     cpu_seconds: float = 0.0

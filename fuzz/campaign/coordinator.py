@@ -27,6 +27,7 @@ from seqfuzz.oracles.stages.target import Target
 from seqfuzz.oracles.verdict import Verdict
 
 MOST_LOSSES = 3  # Of lanes that had one job or failure in hand. It may be what kills them.
+KERNEL_WORTH = 0.1  # Of a bug, for the route that first reaches it.
 CROWDED = f"over {MOST_WAITING} failures that look alike waited, so further ones stay unconfirmed"
 
 _NO_CASE = (None, Verdict.UNSUPPORTED)
@@ -242,12 +243,15 @@ class Coordinator:
             tally.route_seconds[route] += trial.seconds
             if trial.verdict:
                 tally.count(route, trial.verdict, trial.features)
+            if trial.kernels:
+                unseen = tally.count_kernels(route, trial.kernels)
+                self.dispatcher.schedule.note_find(route, KERNEL_WORTH * unseen)
             match trial.sequel:
                 case events.Fault() as fault:
                     self._note_fault(job, route, fault)
                     continue
                 case events.Hit(match, verdict, versions):
-                    tally.findings.count_hit(match, route, verdict, versions)
+                    self._credit(route, tally.findings.count_hit(match, route, verdict, versions))
                 case Failure() as failure:
                     self._put_by(lane, job, route, failure)
             if trial.verdict is not Verdict.UNSUPPORTED:
@@ -257,9 +261,15 @@ class Coordinator:
                 self._note_fruitless(route)
         cases = sum(t.route == own.route and t.verdict not in _NO_CASE for t in trials)
         tally.cases += cases
+        tally.models += bool(cases)
         if cases and seat.machine.name:
             tally.machines[seat.machine.name] += cases
         self.dispatcher.finish(lane, job, trials)
+
+    def _credit(self, route: str, finding: Finding) -> None:
+        """Where a campaign keeps meeting bugs that it has not met yet, the unknown ones lie too."""
+        if finding.hits == 1 and finding.entry.status is not Status.IGNORED:
+            self.dispatcher.schedule.note_find(route)
 
     def _take_shrunk(self, seat: _Seat, item: Waiting, shrunk: events.Shrunk) -> None:
         findings, result, is_stored = self.tally.findings, shrunk.result, False
@@ -278,6 +288,7 @@ class Coordinator:
             if result or not shrunk.cut_short:
                 self.backlog.give_up(item)
             return
+        self._credit(item.route, finding)
         finding.routes[item.route] -= item.is_counted and finding.routes[item.route] > 1
         if not finding.entry.shrunk:
             self._queue.note_unfinished(item.route, self.backlog.waiting[item])

@@ -2,14 +2,14 @@
 
 import contextlib
 import ctypes
-import functools
 import gc
+import itertools
 import math
 import os
 import tempfile
 import time
 import traceback
-from collections.abc import Callable
+from collections.abc import Iterator
 from multiprocessing.connection import Connection
 
 import attrs
@@ -44,6 +44,7 @@ from seqfuzz.strategies.data.traits import features_of
 from seqfuzz.strategies.features import F
 
 _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
+KERNELS_EVERY = 4  # Models. ONNX Runtime has to compile one again to tell its kernels.
 # After any other verdict, further scripts on the model would only meet the same.
 _GOES_ON = (Verdict.AGREE, Verdict.INCONCLUSIVE)
 
@@ -106,6 +107,8 @@ class _Lane:
             self.runner: Runner = ContrastRunner(settings, request.baseline, self._out_of_time)
         else:
             self.runner = Runner(settings, self._out_of_time)
+        # With a number of cases, each team has one turn.
+        self.runner.keeps_imports = request.cases is None and not (request.quotas or request.repeat)
         self._meter = self.runner.meter
 
     def _out_of_time(self) -> bool:
@@ -142,29 +145,37 @@ class _Lane:
 
     def _try(self, job: Job) -> list[events.Trial]:
         trials: list[events.Trial] = []
-        cases = functools.cache(lambda: self._draw(job))
+        seed, source = self._request.seed, self._sources[job.route]
         # Which cases a route gets from others depends on the clock, and both sides need the same.
         also_on = () if self._request.baseline else job.also_on
-        for name in filter(self._targets.__contains__, (job.route, *also_on)):
-            for script in range(1 + job.more_scripts * self._targets[name].reuses_models):
-                if script and (trials[-1].verdict not in _GOES_ON or script == len(cases())):
+        targets = [self._targets[name] for name in (job.route, *also_on) if name in self._targets]
+        # Each is drawn once, and only when some route asks for it.
+        for_each = itertools.tee(draw(job, seed, source, self._starting), len(targets))
+        for target, cases in zip(targets, for_each, strict=True):
+            self.runner.wants_kernels = job.index % KERNELS_EVERY == 0
+            if (trial := self._trial(target, cases)) is None:
+                break
+            trials.append(trial)
+            goes_on = job.more_scripts and (target.route.name == job.route or target.reuses_models)
+            reusing = (case for case in cases if self.runner.holds_model_of(case, target))
+            while goes_on and trial.verdict in _GOES_ON and self.runner.holds_a_model(target):
+                if (trial := self._trial(target, reusing)) is None:
                     break
-                if (trial := self._trial(name, cases, script)) is None:
-                    return trials
+                trial.is_further = True
                 trials.append(trial)
         return trials
 
-    def _trial(
-        self, route: str, cases: Callable[[], list[Case]], script: int
-    ) -> events.Trial | None:
-        """None if the time is up."""
+    def _trial(self, target: Target, cases: Iterator[Case]) -> events.Trial | None:
+        """Of the next case. None if there is none, or if the time is up."""
         self._grace, self._may_overrun = 0.0, False
         if self._out_of_time():
             return None
-        trial, target, started = events.Trial(route), self._targets[route], time.monotonic()
+        trial, started = events.Trial(target.route.name), time.monotonic()
         case = None
         try:
-            case = cases()[script]
+            with self._meter.on(Work.DRAW):
+                if (case := next(cases, None)) is None:
+                    return None
             if not target.route.refusal(features_of(case), target.device):
                 started += self._import(target)
             self._examine(case, target, trial)
@@ -174,11 +185,9 @@ class _Lane:
         except Exception as error:
             trial.sequel = _fault(error, case)
         trial.seconds = time.monotonic() - started
+        trial.kernels, self.runner.kernels = self.runner.kernels, frozenset()
+        self.runner.wants_kernels = False
         return trial
-
-    def _draw(self, job: Job) -> list[Case]:
-        with self._meter.on(Work.DRAW):
-            return draw(job, self._request.seed, self._sources[job.route], self._starting)
 
     def _import(self, target: Target) -> float:
         """Return the seconds that it took, which are not the route's to pay."""

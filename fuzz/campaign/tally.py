@@ -33,6 +33,7 @@ class SavedRoute:
     failed: dict[Feature, int]
     gpu: str | None = None
     refused: int = 0
+    kernels: frozenset[str] = frozenset()
 
 
 @attrs.frozen(eq=False)
@@ -48,6 +49,7 @@ class SavedTally:
     machines: dict[str, int]
     timeline: tuple[Moment, ...]
     bases: dict[str, dict[Basis, int]] = attrs.field(factory=dict)  # Of each id's hits.
+    models: int | None = None
 
 
 @attrs.define(eq=False)
@@ -62,6 +64,7 @@ class Tally(Counts):
     spent: dict[Work, float] = attrs.field(factory=lambda: dict.fromkeys(Work, 0.0))
     full_disk: str = ""  # A path on the disk that ended the campaign.
     lanes: int = 0
+    models: int = 0  # Fewer than the cases, where one was compiled for several scripts.
     machines: collections.Counter[str] = attrs.field(factory=collections.Counter)  # Their cases.
     notices: list[str] = attrs.field(factory=list)
     shrinking: list[str] = attrs.field(factory=list)  # The routes of failures being shrunk.
@@ -85,6 +88,13 @@ class Tally(Counts):
             self.pairs[route].count(features)
         if verdict.is_failure:
             self._failed[route].update(unpack(features))
+
+    def count_kernels(self, route: str, kernels: frozenset[str]) -> int:
+        """Return how many of them no route had reached."""
+        unseen = kernels.difference(*self.kernels.values())
+        if kernels:
+            self.kernels[route] = kernels.union(self.kernels.get(route, ()))
+        return len(unseen)
 
     def count_time(self, spent: Mapping[Work, float]) -> None:
         for work, seconds in spent.items():
@@ -112,6 +122,7 @@ class Tally(Counts):
             route: SavedRoute(
                 *(counts, self.route_seconds[route], self.pairs[route].save()),
                 *(self._failed[route], self.gpus.get(route), self.refused[route]),
+                kernels=self.kernels.get(route, frozenset()),
             )
             for route, counts in self.verdicts.items()
         }
@@ -126,11 +137,13 @@ class Tally(Counts):
                 f.entry.id: {Basis.EXPLAINED: f.explained, Basis.PRESUMED: f.presumed}
                 for f in found
             },
+            models=self.models,
         )
 
     def add(self, saved: SavedTally, new: Mapping[str, Entry]) -> None:
         """Take in all but the clock and the timeline, with the entries that were new to the run."""
         self.cases += saved.cases
+        self.models += saved.cases if saved.models is None else saved.models
         self.cpu_seconds += saved.cpu_seconds
         self.count_time(saved.spent)
         self.machines.update(saved.machines)
@@ -142,6 +155,7 @@ class Tally(Counts):
             self.route_seconds[route] += counted.seconds
             self.refused[route] += counted.refused
             self.pairs[route].add(counted.pairs)
+            self.count_kernels(route, counted.kernels)
             self._failed[route].update(counted.failed)
         for message, times in saved.faults.items():
             self.count_fault(message, times)
@@ -226,6 +240,7 @@ class Tally(Counts):
     def as_json(self) -> dict[str, Any]:
         request = self.plan.request
         return super().as_json() | {
+            "models": self.models,
             "with": list(ordered(request.required)),
             "without": list(ordered(request.unwanted)),
             "settings": list(request.pinned),
@@ -235,6 +250,7 @@ class Tally(Counts):
             "route_seconds": {
                 route: round(self.route_seconds[route], 1) for route in self.verdicts
             },
+            "kernels": {route: sorted(names) for route, names in self.kernels.items()},
             "steer": sorted(request.steer),
             "pairs": {
                 route: {

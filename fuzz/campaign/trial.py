@@ -5,6 +5,7 @@ bug accounts for until it is its turn to be followed up, and stores the entry wi
 """
 
 import contextlib
+import itertools
 from collections.abc import Iterator
 
 import attrs
@@ -24,14 +25,14 @@ from seqfuzz.strategies.data.case import Case
 from seqfuzz.strategies.drawing.keyed import CaseSource
 
 
-def draw(job: Job, seed: int, source: CaseSource, starting: StartingCorpus) -> list[Case]:
+def draw(job: Job, seed: int, source: CaseSource, starting: StartingCorpus) -> Iterator[Case]:
     """The job's case, and any further scripts for its model."""
     key = job.key(seed)
     case = Recipe(job.aim, job.parent, job.avoid).draw(source, key, starting)
     if case is None:
         raise HarnessFault("cases that pass --with and --without are too rare to draw")
-    cases = (case, *source.other_scripts(key, case, job.more_scripts))
-    return [attrs.evolve(each, settings=source.settings) for each in cases]
+    for each in itertools.chain([case], source.other_scripts(key, case, job.more_scripts)):
+        yield attrs.evolve(each, settings=source.settings, shares_model=job.more_scripts > 0)
 
 
 def examine(case: Case, investigator: Investigator) -> Iterator[Outcome | Failure | Match]:

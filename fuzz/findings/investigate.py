@@ -106,9 +106,12 @@ class Investigator:
         return self.attribute(own) if own else Match(found.id, Basis.PRESUMED)
 
     def _attribute(self, failure: Failure) -> Match | Failure:
+        if failure.case.shares_model and not self._bugs.explaining(failure):
+            failure = self._probe.on_own_model(failure)
         inconsistent = failure.outcome.wrong is Wrong.INCONSISTENT
         # An edited model is compiled anew, and that alone must not pass for a cure.
-        used = self.target.reuses_models and (inconsistent or failure.follows_own_model)
+        reuses = self.target.reuses_model_of(failure.case)
+        used = reuses and (inconsistent or failure.follows_own_model)
         run = self._probe.run_on_used_model if used else self._probe.run
         if inconsistent:
             failure = next(filter(None, map(run, plainer_forms(failure.case))), failure)

@@ -37,6 +37,13 @@ class Probe:
         latest = self.runner.latest
         return latest if latest and latest.outcome is outcome else None
 
+    def on_own_model(self, failure: Failure) -> Failure:
+        """A case that shared its compiled model does without that, unless the failure needs it."""
+        alone = attrs.evolve(failure.case, shares_model=False)
+        if self.target.reuses_models or not failure.follows_own_model:
+            return attrs.evolve(failure, case=alone)
+        return self.run(alone) or failure
+
     def run_on_used_model(self, case: Case) -> Failure | None:
         """Also as a compiled model's second script, since some faults spare the first."""
         return self.run(case) or self.run(edits.with_other_inputs(case))

@@ -46,7 +46,7 @@ class Shrinker:
 
         if should_stop():
             return failure, False
-        if failure.history and self.probe.target.reuses_models:
+        if failure.history and self.probe.target.reuses_model_of(failure.case):
             # Edits of the model would part it from the earlier script's, and the leak with it.
             failure = self.probe.again(failure.as_second_run()) or failure
         # One warm process is quickest, but what earlier tries left in it can mislead.

@@ -60,7 +60,7 @@ class Study:
             on_gpu,
             via,
             diagnosis=diagnosis.name if diagnosis else "",
-            needs_used_model=on_gpu and self.failure.follows_own_model,
+            needs_used_model=self.failure.needs_used_model(on_gpu),
             spared_by=self.values.spared_by,
             example=self.failure.case,
             outcome=self.failure.outcome,
@@ -97,7 +97,7 @@ class Study:
         if self.failure.outcome.wrong is not Wrong.INCONSISTENT:
             return None
         run: Callable[..., Failure | None] = (
-            probe.run_on_used_model if probe.target.reuses_models else probe.run
+            probe.run_on_used_model if probe.target.reuses_model_of(case) else probe.run
         )
         once = edits.with_options(case, case.options.difference(RELATIONS))
         twice = edits.twice(once)

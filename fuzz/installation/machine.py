@@ -3,10 +3,10 @@
 import os
 
 import attrs
-import psutil
 
 from seqfuzz.fuzz.store.entry import Hardware
 from seqfuzz.oracles.process.footprint import LANE_MEMORY, lane_memory
+from seqfuzz.oracles.process.memory import memory
 from seqfuzz.oracles.process.shortage import free_gpu_memory
 from seqfuzz.oracles.stages.stage import Device
 from seqfuzz.strategies.text import versions_words
@@ -40,7 +40,7 @@ class Machine:
 
 def lanes_that_fit(device: Device, cores: int | None = None) -> int:
     each = MEMORY_PER_LANE * lane_memory([device]) // LANE_MEMORY
-    limits = [cores or len(os.sched_getaffinity(0)), psutil.virtual_memory().total // 2**20 // each]
+    limits = [cores or len(os.sched_getaffinity(0)), memory().total // each]
     if device is Device.GPU and (free := free_gpu_memory()) is not None:
         limits.append(free // GPU_MEMORY_PER_LANE)
     return max(1, min(limits))

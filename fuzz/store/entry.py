@@ -196,8 +196,8 @@ class Entry:
             self.via,
             self.also,
             diagnosis,
-            needs_used_model=bool(self.gpu_only and self.history)
-            and Failure(self.drawn, self.failure, self.history).follows_own_model,
+            needs_used_model=bool(self.history and isinstance(self.case, Case))
+            and Failure(self.drawn, self.failure, self.history).needs_used_model(self.gpu_only),
             spared_by=self.spared_by,
             example=self.case if isinstance(self.case, Case) else None,
             outcome=self.failure,

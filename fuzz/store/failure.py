@@ -31,6 +31,10 @@ class Failure:
         blocks = self.case.model.blocks
         return bool(self.history) and digest(self.history[-1].model.blocks) == digest(blocks)
 
+    def needs_used_model(self, on_gpu: bool) -> bool:
+        """Of a confirmed one, whose history is no longer than it must be."""
+        return (on_gpu or self.case.shares_model) and self.follows_own_model
+
     @property
     def is_second_run(self) -> bool:
         """Whether all that it needs is a first run of its own script, on other inputs."""

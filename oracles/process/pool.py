@@ -1,6 +1,7 @@
 """Start, watch and replace the worker process of one route."""
 
 import contextlib
+import math
 import os
 import signal
 import sys
@@ -84,6 +85,8 @@ class Worker:
         self._settings, self._out_of_time = settings, out_of_time
         self.zygote, self._meter = zygote, meter or Meter()
         self.poison = POISON
+        # On a GPU, a new process has a context to make and every kernel to compile.
+        self.most_growth = RECYCLE_AFTER_GROWTH if target.device is Device.CPU else math.inf
         self._child: Child | None = None
         self._warm_size: int | None = None
 
@@ -146,15 +149,21 @@ class Worker:
             execution = attrs.evolve(execution, complaint=self.zygote.complaint())
             self.discard_process()
         if self._child:
-            self._recycle_if_grown(lasting)
+            self._recycle_if_grown()
         return execution
 
-    def call(self, code: str, timeout: float | None = None) -> Execution:
+    def call(
+        self,
+        code: str,
+        timeout: float | None = None,
+        lasting: bool = False,
+        continues: bool = False,
+    ) -> Execution:
         """Run code that calls functions from the runtime's files."""
         stage = self._route.runtime.stage
         pasted = paste(stage.sources, code)
         parts = [*pasted.imports, *pasted.definitions, stage.code, code]
-        return self.run(["\n".join(parts)], {}, timeout)
+        return self.run(["\n".join(parts)], {}, timeout, lasting, continues=continues)
 
     def discard_process(self) -> int:
         """End the child, so that the next program gets a fresh one. Return its wait status."""
@@ -216,15 +225,12 @@ class Worker:
         self._meter.add(Work.BUILD, build)
         self._meter.add(Work.RUNTIME, whole - transport - build)
 
-    def _recycle_if_grown(self, lasting: bool) -> None:
+    def _recycle_if_grown(self) -> None:
         """Replace a slowly leaking child, before the cap is blamed on an innocent case."""
         size = self.resident
         self._warm_size = self._warm_size or size
         headroom = self._settings.memory_limit * MIB - self._warm_size
-        # Loading a user's model again is slow, and its first calls grow by its own size.
-        if size - self._warm_size > min(
-            headroom if lasting else RECYCLE_AFTER_GROWTH, headroom / 2
-        ):
+        if size - self._warm_size > min(self.most_growth, headroom / 2):
             self.discard_process()
 
     def _describe_death(self) -> str:

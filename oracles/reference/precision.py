@@ -110,7 +110,7 @@ class _Computed(Case):
 def as_computed(case: Case, arithmetic: Arithmetic) -> Case:
     """The case as it is judged on a runtime that computes so."""
     if isinstance(case, _Computed):
-        case = Case(case.model, case.script, case.options, case.settings)
+        case = Case(case.model, case.script, case.options, case.settings, case.shares_model)
     if case.model.dtype.is_integer or case.model.quantisation:
         return case
     if arithmetic.applied_to(precision_of(case)) == precision_of(case):

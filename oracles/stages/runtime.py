@@ -42,8 +42,11 @@ class Runtime:
     device_environment: Mapping[Device, Mapping[str, str]] = attrs.field(factory=dict, hash=False)
     # Code that binds `session` anew, on the model that `open` has loaded. None opens it again.
     another: Callable[[Builder], str] | None = None
-    # The same for another script, so that a GPU compiles a model once. "" if the case cannot.
-    reopen: Callable[[Builder], str] | None = None
+    # The same for another script, so that a model is compiled once. "" if the case cannot.
+    reopen: Callable[[Builder, Device], str] | None = None
+    keeps_session: bool = False  # Whether another script needs no new one: it has no state.
+    # After a program, an expression for the names of the kernels that its model was compiled to.
+    kernels_used: Mapping[Device, str] = attrs.field(factory=dict, hash=False)
     find_gpu: str = "find_gpu()"  # An expression that names the GPU, or raises.
     needs_cuda: bool = True
     device: Device | None = None  # If it runs on this one alone, whichever is asked for.

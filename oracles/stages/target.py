@@ -4,6 +4,7 @@ import attrs
 
 from seqfuzz.oracles.stages.route import Route
 from seqfuzz.oracles.stages.stage import Device
+from seqfuzz.strategies.data.case import Case
 
 
 @attrs.frozen(init=False)
@@ -22,8 +23,11 @@ class Target:
 
     @property
     def reuses_models(self) -> bool:
-        """Compiling is what a case costs on a GPU, so further scripts run on the compiled model."""
+        """Compiling is what a case costs on a GPU, so even shrinking keeps the compiled model."""
         return self.device is Device.GPU and self.route.runtime.reopen is not None
+
+    def reuses_model_of(self, case: Case) -> bool:
+        return case.shares_model or self.reuses_models
 
     @property
     def sums_in_half(self) -> bool:

@@ -3,6 +3,7 @@
 import contextlib
 import itertools
 import json
+import math
 import tempfile
 from collections.abc import Callable
 from pathlib import Path
@@ -102,6 +103,8 @@ class Host:
         imports, definitions = preamble(kind, self.route, [*setup.segments, _ANY_SCRIPT])
         program = "\n".join([*imports, *definitions, *setup.segments])
         longest_wait = self.timeout * LOADING_SLOWNESS
+        # Loading it again is slow, and its first calls grow by its own size.
+        self.worker.most_growth = math.inf
         execution = self.worker.run([program], setup.arrays, longest_wait, lasting=True)
         if execution.failed:
             self.close()

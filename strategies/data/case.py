@@ -121,6 +121,7 @@ class Case:
     script: tuple[Step, ...]
     options: Features = frozenset()
     settings: tuple[str, ...] = ()  # A user's own, each as RUNTIME:NAME=VALUE.
+    shares_model: bool = False  # Whether it is compiled once, with the cases before and after it.
 
     def __str__(self) -> str:
         steps = (step_words(step) for step in self.script[:SHOWN_STEPS])

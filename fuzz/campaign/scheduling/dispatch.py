@@ -9,16 +9,15 @@ from seqfuzz.fuzz.campaign.job import Job
 from seqfuzz.fuzz.campaign.journal import Journal
 from seqfuzz.fuzz.campaign.plan import Plan
 from seqfuzz.fuzz.campaign.scheduling import events
+from seqfuzz.fuzz.campaign.scheduling.reuse import Reuse
 from seqfuzz.fuzz.campaign.scheduling.schedule import Account, Schedule, Task, split_evenly
 from seqfuzz.fuzz.campaign.steering.recipes import SavedSteering, StartingCorpus, Steering
 from seqfuzz.fuzz.installation.machine import Machine
 from seqfuzz.oracles.backends.routes import ROUTES
 from seqfuzz.oracles.process.footprint import teams
-from seqfuzz.oracles.stages.target import Target
+from seqfuzz.oracles.verdict import Verdict
 
 LARGEST_ORDER = 48
-# Further scripts on a compiled model. Where compiling takes seconds, they cost next to nothing.
-MORE_SCRIPTS, MORE_WHERE_SLOW, SLOW_SECONDS = 7, 31, 2.0
 
 
 @attrs.frozen(eq=False)
@@ -34,10 +33,12 @@ class Dispatcher:
         request = self._request = plan.request
         self._starting, self._journal = starting, journal
         self._steering: dict[str, Steering] = {}
+        self._reuse: dict[str, Reuse] = collections.defaultdict(Reuse)
         self._under_way: set[Job] = set()
         self._owed: dict[str, collections.deque[Job]] = {}  # By route. None is empty.
         self._recorded = request.repeat.by_route if request.repeat else None
-        self.schedule = Schedule(self._quotas([route.name for route in plan.routes]))
+        quotas = self._quotas([route.name for route in plan.routes])
+        self.schedule = Schedule(quotas, lambda route: ROUTES[route].runtime.stage.name)
 
     def _quotas(self, routes: list[str]) -> Mapping[str, int] | None:
         request = self._request
@@ -84,7 +85,10 @@ class Dispatcher:
         seconds: dict[str, float] = collections.defaultdict(float)
         for trial in trials:
             seconds[trial.route] += trial.seconds
-        self.schedule.charge(lane, job.route, seconds)
+        own = [trial for trial in trials if trial.route == job.route]
+        is_judged = any(trial.verdict not in (None, Verdict.UNSUPPORTED) for trial in own)
+        self.schedule.charge(lane, job.route, seconds, is_judged)
+        self._reuse[job.route].count(own)
         if not self._recorded:
             verdict = trials[0].verdict if trials else None
             judged = trials[0].features if verdict and verdict.is_decided else b""
@@ -137,9 +141,7 @@ class Dispatcher:
         recipe = self._steering_of(task.route).recipe(task.position, key)
         # Counts of cases are exact, and the two sides of a comparison run the same ones.
         by_clock = self.schedule.quotas is None and not self._request.baseline
-        reuses = Target(ROUTES[task.route], self._request.device).reuses_models
-        is_slow = self.schedule.accounts[task.route].typical > SLOW_SECONDS
-        more = (MORE_WHERE_SLOW if is_slow else MORE_SCRIPTS) if by_clock and reuses else 0
+        more = self._reuse[task.route].more_scripts(key) if by_clock else 0
         job = Job(task.route, index, task.also_on, recipe.aim, recipe.parent, recipe.avoid, more)
         self._journal.note(job)
         return job

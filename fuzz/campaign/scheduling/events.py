@@ -60,6 +60,8 @@ class Trial:
     verdict: Verdict | None = None  # None after a fault.
     features: Packed = b""
     seconds: float = 0.0  # Without importing.
+    is_further: bool = False  # Whether it ran on the compiled model of the trial before it.
+    kernels: frozenset[str] = frozenset()  # Of its compiled model, if the runtime was asked.
     sequel: Hit | Failure | Fault | None = None  # A Failure is one that no known bug explains.
 
 

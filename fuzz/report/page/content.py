@@ -41,6 +41,7 @@ def run_content(tally: Counts) -> dict[str, Any]:
         ],
         "notices": list(map(one_line, notices)),
         "grid": _grid_content(tally.verdicts, tally.coverage, "case"),
+        "kernels": [[route, sorted(names)] for route, names in tally.kernels.items()],
         "timeline": {
             "dates": False,
             "moments": [attrs.asdict(moment) for moment in (*tally.timeline, tally.now)],

@@ -14,6 +14,11 @@ document.title = byId("title").textContent = content.title;
 byId("subtitle").textContent = content.subtitle;
 byId("figures").append(...content.figures.map(([count, words]) => html("li", {}, html("strong", {}, number(count)), words)));
 byId("notices").append(...content.notices.map((notice) => html("li", {}, notice)));
+for (const [route, kernels] of content.kernels ?? []) {
+  const summary = html("summary", {}, `${route}: ${counted(kernels.length, "kernel")}`);
+  byId("kernels").append(html("details", {}, summary, html("p", {}, kernels.join(", "))));
+  byId("kernels").hidden = false;
+}
 if (content.statement) {
   byId("conclusion").hidden = byId("checked").hidden = false;
   byId("conclusion").textContent = content.conclusion;

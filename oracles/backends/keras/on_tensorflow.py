@@ -93,6 +93,7 @@ RUNTIME = Runtime(
         cause=keras_session.CAUSE,
     ),
     open=open_session,
+    keeps_session=True,
     device_environment={
         Device.CPU: {"CUDA_VISIBLE_DEVICES": ""},
         Device.GPU: {"TF_FORCE_GPU_ALLOW_GROWTH": "true"},

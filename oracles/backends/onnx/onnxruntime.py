@@ -33,6 +33,17 @@ def on_cpu(model: Any, threads: int, options: Any = None) -> Any:
     return ort.InferenceSession(model.SerializeToString(), options, ["CPUExecutionProvider"])
 
 
+def optimised_operators(model: Any, loaded: Any) -> list[str]:
+    import onnx
+
+    with tempfile.NamedTemporaryFile(suffix=".onnx") as file:
+        options = loaded.get_session_options()
+        options.optimized_model_filepath = file.name
+        ort.InferenceSession(model.SerializeToString(), options, ["CPUExecutionProvider"])
+        nodes = onnx.load(file.name).graph.node
+    return [f"{node.domain}.{node.op_type}".lstrip(".") for node in nodes]
+
+
 def find_provider(name: str) -> None:
     built = ort.get_available_providers()
     assert name in built, f"this build has no {name}, only " + ", ".join(built)
@@ -217,7 +228,8 @@ RUNTIME = Runtime(
     open=open_session,
     another=another_session,
     settings_of="onnxruntime",
-    reopen=lambda builder: "" if builder.case.settings else "session = Session(loaded)",
+    kernels_used={Device.CPU: "optimised_operators(model, loaded)"},
+    reopen=lambda builder, _: another_session(builder, first=True),
 )
 # Where the graph is written directly. An exporter transposes a batch-first model instead.
 NO_LAYOUT = lacks("ONNX Runtime refuses layout=1", F.BATCH_FIRST)
@@ -285,6 +297,7 @@ def on_named(runtime: Runtime, provider: str) -> Runtime:
         half_arithmetic=True,
         open=functools.partial(open_session, provider=provider),
         reopen=None,
+        kernels_used={},
         presence=f'find_provider("{provider}")',
         open_user_model=loading,
         asks=f'seen = {{"precision": precision_on("{provider}")}}',

@@ -62,6 +62,12 @@ def in_effect(compiled: Any) -> dict[str, list[Any]]:
     return said
 
 
+def kernels_in(compiled: Any) -> list[str]:
+    infos = [node.get_rt_info() for node in compiled.get_runtime_model().get_ordered_ops()]
+    keys = ("layerType", "primitiveType")
+    return [" ".join(info[key].astype(str) for key in keys if key in info) for info in infos]
+
+
 def find_gpu(device: str = "GPU") -> str:
     core = ov.Core()
     devices = core.available_devices
@@ -134,16 +140,13 @@ def awaited(request: Any, feeds: Tensors) -> Any:
     return request.results
 
 
-_ASKING = "seen = in_effect(compiled)\n"
-
-
 def open_session(builder: Builder, device: Device, model: str = "model", named: str = "") -> str:
     place = ("on_device", model, repr(named)) if named else (f"on_{device.lower()}", model)
     elsewhere = named not in ("", "CPU")
     compiling = (
         f"compiled = {call(*place, properties(builder, Device.OTHER if elsewhere else device))}\n"
     )
-    compiling += _ASKING * (may_round_more(builder) or elsewhere)
+    compiling += "seen = in_effect(compiled)\n" * (may_round_more(builder) or elsewhere)
     if builder.has(F.COMPILED_MODEL):
         # Unlike a request, a CompiledModel shares its inputs unless it is told not to.
         copying = "lambda feeds, compiled=compiled: compiled(feeds, share_inputs=False)"
@@ -157,11 +160,6 @@ def first_request(builder: Builder) -> str:
         return ""  # It keeps one request of its own, with the last script's state.
     sharing = "lambda feeds, request=request: request.infer(feeds, share_inputs=True)"
     return _on_new_request(builder, sharing if builder.has(F.SHARED_INPUTS) else "request.infer")
-
-
-def reopen(builder: Builder) -> str:
-    request = first_request(builder)
-    return request and _ASKING * may_round_more(builder) + request
 
 
 def another_session(builder: Builder) -> str:
@@ -211,7 +209,8 @@ RUNTIME = Runtime(
     ),
     open=open_session,
     another=another_session,
-    reopen=reopen,
+    reopen=lambda builder, _: first_request(builder),
+    kernels_used=dict.fromkeys(Device, "kernels_in(compiled)"),
     needs_cuda=False,
     undefined_when_reset=True,
     # With only oneDNN held back, as in older releases, the plugin's own kernels crash.

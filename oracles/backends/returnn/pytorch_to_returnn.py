@@ -107,6 +107,7 @@ RUNTIME = Runtime(
         slowness=4,
     ),
     open=open_session,
+    keeps_session=True,
     converts_dtypes=True,
     prepare="compile_kernel()",
 )

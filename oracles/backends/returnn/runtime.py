@@ -44,5 +44,6 @@ RUNTIME = Runtime(
         environment=(("TF_CPP_MIN_LOG_LEVEL", "2"), ("CUDA_VISIBLE_DEVICES", "")),
     ),
     open=lambda *_: "session = Session(model, inputs, outputs, weights)",
+    keeps_session=True,
     converts_dtypes=True,
 )

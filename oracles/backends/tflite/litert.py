@@ -145,6 +145,6 @@ RUNTIME = Runtime(
         ),
     ),
     open=open_session,
-    reopen=gpu_session,
+    reopen=lambda builder, device: gpu_session(builder) * (device is Device.GPU),
     needs_cuda=False,
 )

@@ -46,6 +46,7 @@ def reloaded(model: Any, library: Any) -> Any:
 def with_inductor(model: Any) -> Any:
     # Without these two settings, recurrent modules run eagerly and nothing says so.
     torch._dynamo.config.allow_rnn = True
+    torch._dynamo.config.cache_size_limit = 256  # Past it, another shape would be an error.
     torch._dynamo.reset()
     torch._dynamo.utils.counters.clear()
     model.compile(fullgraph=True)
