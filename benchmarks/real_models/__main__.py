@@ -23,12 +23,12 @@ LOOK_EVERY = 1.0  # Seconds. Adding up the processes' memory takes a while.
 
 
 def check(model: Model, artifact: Path, duration: str, until_found: bool = False) -> dict[str, Any]:
-    """Its summary, with the exit code, its processes' peak memory, and when it stored an entry."""
+    """Its summary, with the exit code, its processes' peak memory, and when it found a fault."""
     with tempfile.TemporaryDirectory() as folder:
         command = [sys.executable, "-m", "seqfuzz", "check", str(artifact), *model.flags, "--json"]
         command += [f"--against={model.source}", f"--duration={duration}", "--seed=1"]
         command += [f"--corpus={folder}/corpus", f"--out={folder}/run"]
-        started, peak, found = time.monotonic(), 0, None
+        started, peak, reported, found = time.monotonic(), 0, None, None
         with Path(folder, "said").open("w+") as said:
             process = psutil.Popen(command, stdout=subprocess.DEVNULL, stderr=said)
             while process.poll() is None:
@@ -36,16 +36,23 @@ def check(model: Model, artifact: Path, duration: str, until_found: bool = False
                 with contextlib.suppress(psutil.Error):
                     family = (process, *process.children(recursive=True))
                     peak = max(peak, sum(member.memory_full_info().pss for member in family))
+                if reported is None and "Narrowing it down" in Path(said.name).read_text():
+                    reported = time.monotonic() - started
                 if found is None and any(Path(folder).glob("corpus/*/*.json")):
                     found = time.monotonic() - started
-                    if until_found:
+                    if until_found and found < FINDING_SECONDS:
                         process.terminate()
             said.seek(0)
             if process.returncode not in (0, 1):
                 print(said.read(), file=sys.stderr)
         summary = Path(folder, "run/run.json")
         facts = json.loads(summary.read_text()) if summary.exists() else {}
-        return facts | {"code": process.returncode, "peak": peak, "found": found}
+        return facts | {
+            "code": process.returncode,
+            "peak": peak,
+            "reported": reported,
+            "found": found,
+        }
 
 
 def row(*cells: object) -> None:
@@ -83,24 +90,27 @@ def healthy(models: list[Model], files: set[str], duration: str) -> bool:
     return passed
 
 
-def broken(models: list[Model]) -> bool:
+def broken(models: list[Model], files: set[str]) -> bool:
     os.environ["OPENVINO_TELEMETRY_OPTOUT"] = "1"
     from benchmarks.real_models.mistakes import MISTAKES
 
-    row("Model", "Artifact", "Mistake", "Stored after", "The finding needs")
-    row(*["---"] * 5)
+    row("Model", "Artifact", "Mistake", "Reported after", "Shrunk and stored", "The finding needs")
+    row(*["---"] * 6)
     passed = True
     for model in models:
-        for mistake in (mistake for mistake in MISTAKES if mistake.model == model.name):
+        own = (mistake for mistake in MISTAKES if mistake.model == model.name)
+        for mistake in (mistake for mistake in own if mistake.artifact in files or not files):
             with tempfile.TemporaryDirectory() as folder:
                 path = mistake.write(model.folder / mistake.artifact, Path(folder))
                 done = check(model, path, f"{FINDING_SECONDS}s", until_found=True)
-            passed &= (done["found"] or FINDING_SECONDS) < FINDING_SECONDS
+            passed &= bool(done["found"]) and (done["reported"] or done["found"]) < FINDING_SECONDS
             needs = [
                 f["title"].partition(", with ")[2] or "nothing" for f in done.get("findings", ())
             ]
-            after = f"{done['found']:.0f} s" if done["found"] else "not found"
-            row(model.name, mistake.artifact, mistake.name, after, needs[0] if needs else "")
+            after = (
+                f"{done[key]:.0f} s" if done[key] else "never" for key in ("reported", "found")
+            )
+            row(model.name, mistake.artifact, mistake.name, *after, needs[0] if needs else "")
     return passed
 
 
@@ -119,7 +129,7 @@ def main() -> int:
     passed = parts == {"mistakes"} or healthy(models, files, given.duration)
     if parts != {"healthy"}:
         print()
-        passed &= broken(models)
+        passed &= broken(models, files)
     return 0 if passed else 1
 
 

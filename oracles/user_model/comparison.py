@@ -24,7 +24,7 @@ from seqfuzz.strategies.user_model.feeds import all_feeds
 
 # A fault beside sensitive values has to outlast this many shakes of the inputs. Luck does not.
 SHAKES = 6
-GROSS = 1000  # Budgets. Against a source, an error so far out needs no second measurement.
+GROSS = 100  # Budgets. Against a source, an error so far out needs no second measurement.
 
 Rerun = Callable[[UserCase], Sequence[Results]]  # The primary route's results, and the other's.
 _Shake = Callable[[int], Sequence[Results]]  # The same, for the shake with that number.
@@ -170,7 +170,8 @@ class Comparison:
             if effort is self.most or not suspects or (gross and effort is Effort.QUICK):
                 break
             effort, earlier = harder, found
-            for calls in dict.fromkeys([suspects[0 if gross else -1][0] + 1, suspects[-1][0] + 1]):
+            far = [step for step, used in suspects if used > GROSS and self.case.against]
+            for calls in (step + 1 for step in dict.fromkeys([*far[:1], suspects[-1][0]])):
                 found = [
                     _compare(pair, self._budget(pair, effort, calls), wrong)
                     if pair.step < calls

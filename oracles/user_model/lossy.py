@@ -15,10 +15,13 @@ from seqfuzz.oracles.user_model.noisy_models import Results, Twins, shaken
 from seqfuzz.oracles.verdict import Outcome, Verdict, Wrong
 from seqfuzz.strategies.arrays import Array
 from seqfuzz.strategies.user_model.case import UserCase
+from seqfuzz.strategies.user_model.simpler import FEW_CALLS
 
 WIDE_ROW = 64  # From this size on, a row's error varies little from one noisy run to the next.
 WIDE_FACTOR, NARROW_FACTOR = 4, 8
 CAP = 0.5  # A row that is off by this share of its size has not been shown to agree.
+BEYOND_DOUBT = 5  # Times a wide row's budget from one noisy run.
+FAR = 20  # Times the budget that needs no noisy run.
 _RUNS = (0, 1, Effort.QUICK.value, Effort.CONFIRM.value)
 
 
@@ -71,24 +74,45 @@ class LossyComparison:
         """The outcome, and the largest share of its budget that a row used."""
         with np.errstate(all="ignore"):
             rows = [self._rows(p) for p in pairs if p.expected.size and p.actual.dtype.kind == "f"]
-            budgets, measured = [self._unmeasured(row, loss) for row in rows], 0
-            for runs in _RUNS[1:]:
-                suspects = [r for r, b in zip(rows, budgets, strict=True) if (r.error > b).any()]
-                enough = runs > Effort.QUICK.value and all(row.is_wide for row in suspects)
-                if not suspects or enough or runs > most.value:
-                    break
-                calls = suspects[-1].pair.step + 1
-                measured = calls * (not self.twins.problem)
-                spreads = self._spreads(loss, runs, calls)
-                budgets = [
-                    self._budget(row, spreads, loss) if row.pair.step < calls else budget
-                    for row, budget in zip(rows, budgets, strict=True)
-                ]
-            shares = (
-                r.error / b for r, b in zip(rows, budgets, strict=True) if r.pair.step < measured
-            )
-            used = max((float(np.nan_to_num(share).max()) for share in shares), default=0.0)
-            return self._outcome(pairs, rows, budgets, wrong, judged, loss), used
+            # Noise is dear on a long stream, so a call that stands out is judged before the rest.
+            far = (row for row in rows if (row.error > FAR * self._unmeasured(row, loss)).any())
+            first = next(far, None) if rows and rows[-1].pair.step >= FEW_CALLS else None
+            if first and first.pair.step < rows[-1].pair.step:
+                early = [row for row in rows if row.pair.step <= first.pair.step]
+                found = self._of(pairs, early, wrong, judged, loss, most)
+                if found[0].verdict.is_failure:
+                    return found
+            return self._of(pairs, rows, wrong, judged, loss, most)
+
+    def _of(
+        self,
+        pairs: Sequence[Pair],
+        rows: list[_Rows],
+        wrong: Wrong,
+        judged: set[str],
+        loss: Loss,
+        most: Effort,
+    ) -> tuple[Outcome, float]:
+        budgets, measured = [self._unmeasured(row, loss) for row in rows], 0
+        for runs in _RUNS[1:]:
+            suspects = [r for r, b in zip(rows, budgets, strict=True) if (r.error > b).any()]
+            enough = runs > Effort.QUICK.value and all(row.is_wide for row in suspects)
+            if runs == Effort.QUICK.value and suspects and suspects[0].is_wide:
+                enough = bool(
+                    (suspects[0].error > BEYOND_DOUBT * budgets[rows.index(suspects[0])]).any()
+                )
+            if not suspects or enough or runs > most.value:
+                break
+            calls = suspects[-1].pair.step + 1
+            measured = calls * (not self.twins.problem)
+            spreads = self._spreads(loss, runs, calls)
+            budgets = [
+                self._budget(row, spreads, loss) if row.pair.step < calls else budget
+                for row, budget in zip(rows, budgets, strict=True)
+            ]
+        shares = (r.error / b for r, b in zip(rows, budgets, strict=True) if r.pair.step < measured)
+        used = max((float(np.nan_to_num(share).max()) for share in shares), default=0.0)
+        return self._outcome(pairs, rows, budgets, wrong, judged, loss), used
 
     def _outcome(
         self,

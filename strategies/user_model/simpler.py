@@ -30,7 +30,7 @@ def shrink(
     """
     tried, before = {digest(case.script)}, None
     passes = (
-        *(_fewer_calls, _plainer_starts, _fewer_moves, _less_padding),
+        *(in_chunks, _fewer_calls, _plainer_starts, _fewer_moves, _less_padding),
         *(_smaller_sizes, _steps_for_a_past),
     )
 
@@ -38,7 +38,7 @@ def shrink(
         for candidate in candidates:
             if should_stop():
                 break
-            if (key := digest(candidate.script)) not in tried and _is_valid(candidate):
+            if (key := digest(candidate.script)) not in tried and is_valid(candidate):
                 tried.add(key)
                 if still_fails(candidate):
                     return candidate
@@ -58,7 +58,7 @@ def user_case_size(case: UserCase) -> tuple[int, int]:
     return len(case.script), int(sum(map(np.count_nonzero, tensors)))
 
 
-def _is_valid(case: UserCase) -> bool:
+def is_valid(case: UserCase) -> bool:
     try:
         validate_script(case)
     except ValueError:
@@ -107,8 +107,8 @@ def _plainer_starts(case: UserCase) -> Iterator[UserCase]:
             yield _with(case, {index: attrs.evolve(call, inputs=inputs, restart=False)})
 
 
-def _steps_for_a_past(case: UserCase) -> Iterator[UserCase]:
-    """Two calls as one, and the call's own steps in place of the states that it starts from."""
+def in_chunks(case: UserCase) -> Iterator[UserCase]:
+    """A long stream in as few calls as hold its steps, which makes every later try cheap."""
     interface, script = case.interface, case.script
     if interface.time and len(script) > FEW_CALLS:
         chunks = [script[0]]
@@ -116,8 +116,12 @@ def _steps_for_a_past(case: UserCase) -> Iterator[UserCase]:
             both = None if call.restart else _joined(interface, chunks[-1], call)
             chunks[-1:] = [both] if both else [chunks[-1], call]
         yield attrs.evolve(case, script=tuple(chunks))
-        return
-    for index, call in enumerate(script if interface.time else ()):
+
+
+def _steps_for_a_past(case: UserCase) -> Iterator[UserCase]:
+    """Two calls as one, and the call's own steps in place of the states that it starts from."""
+    interface, script = case.interface, case.script
+    for index, call in enumerate(script if interface.time and len(script) <= FEW_CALLS else ()):
         if call.states and (twice := _joined(interface, call, call)):
             yield _with(case, {index: attrs.evolve(twice, states=None)})
         if not case.begins_stream(index) and (both := _joined(interface, script[index - 1], call)):

@@ -18,7 +18,7 @@ from seqfuzz.oracles.user_model.hosts import Host
 from seqfuzz.oracles.user_model.judge import Judge, Judgement
 from seqfuzz.oracles.user_model.levels import BY_ROW
 from seqfuzz.oracles.user_model.passes import calls_in, write_states
-from seqfuzz.oracles.verdict import Outcome, Verdict
+from seqfuzz.oracles.verdict import Outcome, Verdict, Wrong
 from seqfuzz.strategies.arrays import MAX_RANK, Array
 from seqfuzz.strategies.features import F
 from seqfuzz.strategies.user_model.case import (
@@ -32,7 +32,7 @@ from seqfuzz.strategies.user_model.case import (
 from seqfuzz.strategies.user_model.conditions import conditions_of
 from seqfuzz.strategies.user_model.feeds import all_feeds
 from seqfuzz.strategies.user_model.interface import Format, Interface, Port, Role, Source
-from seqfuzz.strategies.user_model.simpler import shrink
+from seqfuzz.strategies.user_model.simpler import FEW_CALLS, in_chunks, is_valid, shrink
 
 
 @attrs.frozen(eq=False)
@@ -94,6 +94,10 @@ class Trial:
         return Failing(failing.case, outcome) if outcome.verdict.is_failure else None
 
     def confirmed(self, failing: Failing) -> Failing | None:
+        for case in _shorter_streams(failing.after(())):
+            shorter = self.again(attrs.evolve(failing.after(()), case=case))
+            if shorter and shorter.symptom == failing.symptom:
+                return shorter
         found = confirm(failing.after(()), self.again, self.must_hurry)
         if found or not failing.history:
             return found
@@ -138,7 +142,7 @@ class Trial:
         is_gross = (
             failing.case.against
             and not failing.outcome.details
-            and 2 * far < GROSS < worst_excess(failing.outcome)
+            and worst_excess(failing.outcome) > GROSS
         )
         case = failing.case
         still_fails = self._test(failing, far, Effort.FLOOR if is_gross else Effort.QUICK)
@@ -201,6 +205,15 @@ class Trial:
         with Judge(hosts, started[0], started[1:], self.judge.workers) as judge:
             judge.demanded = self.judge.demanded
             yield Trial(judge, started[-1], self.must_hurry)
+
+
+def _shorter_streams(failing: Failing) -> list[UserCase]:
+    """To try first, since measuring the noise of a long stream takes minutes."""
+    case, step = failing.case, failing.outcome.step
+    if failing.outcome.wrong is not Wrong.VALUES or step is None or len(case.script) <= FEW_CALLS:
+        return []
+    start = case.with_calls(range(step + 1))
+    return [*filter(is_valid, in_chunks(start)), start]
 
 
 def _smallest(case: UserCase) -> UserCase:
