@@ -1,7 +1,8 @@
 """A campaign in the terminal: progress on stderr, and the summary."""
 
-import itertools
+import collections
 import shlex
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Self
 
@@ -23,12 +24,12 @@ from seqfuzz.fuzz.report.terminal import (
     verdict_table,
 )
 from seqfuzz.fuzz.store.entry import Status
-from seqfuzz.strategies.features import Feature
+from seqfuzz.oracles.verdict import Verdict
 from seqfuzz.strategies.text import clock, counted, one_line
 
 LIVE_SECONDS = 0.25
 NAMED_ROUTES = 6
-NAMED_HOLES = 2
+NAMED_HOLES = 3
 LIVE_ROWS = 12
 
 
@@ -93,6 +94,7 @@ def print_summary(out: Console, tally: Tally, can_resume: bool) -> None:
         f"{tally.cpu_seconds:,.0f} CPU seconds, seed {request.seed}\n"
     )
     out.print(verdict_table(tally.verdicts), soft_wrap=False)
+    out.print(*_table_notes(tally), sep="\n", style="dim")
     _print_pairs(out, tally)
     for name, cases in tally.machines.items():
         out.print(f"  {one_line(name)} judged {counted(cases, 'case')}")
@@ -123,23 +125,28 @@ def resume_command(tally: Tally) -> str:
     return f"{program()} run --resume {shlex.quote(str(tally.plan.request.out))}"
 
 
+def _table_notes(tally: Tally) -> Iterator[str]:
+    totals = sum(tally.verdicts.values(), collections.Counter[Verdict]())
+    if totals.total() - totals[Verdict.UNSUPPORTED] > tally.cases:
+        yield "Some cases ran on several routes, and count once on each."
+    if totals[Verdict.INCONCLUSIVE]:
+        yield "inconclusive: rounding alone could change the result, so it was not judged."
+    if totals[Verdict.UNSUPPORTED]:
+        yield "unsupported: beyond the route's documented limits, as another route's case may be."
+
+
 def _print_pairs(out: Console, tally: Tally) -> None:
-    table = Table("route", "pairs judged", box=None, pad_edge=False, padding=(0, 0, 0, 1))
+    table = Table("route", "tested", box=None, pad_edge=False, padding=(0, 0, 0, 1))
     table.columns[0].no_wrap = table.columns[1].no_wrap = True
     table.columns[1].justify = "right"
-    table.add_column("largest holes", overflow="fold")
+    table.add_column("least tested features", overflow="fold")
     for route, pairs in tally.pairs.items():
         if tally.judged(route) and pairs.possible:
             share = f"{100 * pairs.judged // len(pairs.possible)}% of {len(pairs.possible):,}"
-            holes = itertools.starmap(_hole_words, list(pairs.holes().items())[:NAMED_HOLES])
-            table.add_row(route, share, ", ".join(holes) or "none")
+            table.add_row(route, share, ", ".join([*pairs.holes()][:NAMED_HOLES]) or "none")
     if table.rows:
-        out.print()
+        out.print("\nMany bugs need two features at once. Of the pairs that each route can take:")
         out.print(table, soft_wrap=False)
-
-
-def _hole_words(feature: Feature, others: list[Feature]) -> str:
-    return f"{feature} + {others[0] if len(others) == 1 else counted(len(others), 'other')}"
 
 
 def _listed(routes: list[str]) -> str:

@@ -14,6 +14,7 @@ from seqfuzz.fuzz.report.facts import facts_of
 from seqfuzz.fuzz.report.listing import (
     Filter,
     counts_words,
+    impact_words,
     status_counts,
     summary_json,
     worst_first,
@@ -57,6 +58,8 @@ def print_list(shown: list[tuple[Path, Entry]], corpus: Corpus) -> None:
         click.echo("\n".join(list_lines([entry for _, entry in shown], width)))
     part = f"{len(shown):,} of " if len(shown) < len(corpus.entries) else ""
     click.echo(part + counts_words(corpus.entries.values()), err=True)
+    if shown:
+        click.echo(f"Listed: {impact_words(entry for _, entry in shown)}", err=True)
 
 
 @click.command(name="list")

@@ -16,6 +16,7 @@ from seqfuzz.fuzz.store.corpus import BUNDLED, load_corpus
 
 @click.command()
 @click.argument("paths", nargs=-1, type=options.PATH, metavar="[FILE_OR_DIR]...")
+@click.option("--corpus", type=options.PATH, metavar="DIR", help="The same as naming that folder.")
 @options.bundled_option
 @click.option("--device", metavar="CPU|GPU", help="[CPU, and GPU for GPU-only entries]")
 @run_options.emulate_option
@@ -32,7 +33,7 @@ from seqfuzz.fuzz.store.corpus import BUNDLED, load_corpus
 def replay(**given: Any) -> ExitCode:
     """Run corpus entries again [all under corpus/]."""
     device = None if given["device"] is None else run_options.device_of(given)
-    paths = [*given["paths"], *[BUNDLED] * given["bundled"]]
+    paths = [*given["paths"], *filter(None, [given["corpus"]]), *[BUNDLED] * given["bundled"]]
     if not paths and not Path("corpus").exists():
         raise BadInput("corpus does not exist. Name a folder, or use --bundled for seqfuzz's own.")
     corpus = load_corpus(paths or [Path("corpus")])

@@ -8,6 +8,7 @@ from urllib.parse import quote
 from seqfuzz.fuzz.findings.ledger import read_whole_corpus
 from seqfuzz.fuzz.report import markdown
 from seqfuzz.fuzz.report.facts import releases_words
+from seqfuzz.fuzz.report.impact import impact_of
 from seqfuzz.fuzz.report.listing import worst_first
 from seqfuzz.fuzz.store.corpus import BUNDLED
 from seqfuzz.fuzz.store.entry import Entry, Kind, Status
@@ -23,7 +24,8 @@ _COLUMNS = {
 _INTRODUCTION = """# Bugs
 
 `make docs` generates this page from `corpus/`. It leaves out duplicates, and entries that were
-found to be no bug. Each is filed under the stage that is blamed, silent wrong values first.
+found to be no bug. Each is filed under the stage that is blamed, in the order of their
+[impact](triage.md#impact).
 
 The audit is model-labelled: a model ran each reproducer without seqfuzz, read the passage that is
 named, and searched a stored copy of the tracker. We have reported none of these, and no maintainer
@@ -47,9 +49,12 @@ def page() -> str:
         stage: {path: entry for path, entry in alive.items() if entry.stage == stage}
         for stage in sorted(stages, key=lambda stage: (-stages[stage], stage))
     }
+    corners = {path: entry for path, entry in alive.items() if impact_of(entry).is_corner_case}
+    shipped = {path: entry for path, entry in alive.items() if path not in corners}
+    totals = {"Can hit a shipped model": shipped, "Corner cases": corners, "All": alive}
     rows = (
         [name, *map(str, (*counts_by_kind(group).values(), len(group)))]
-        for name, group in (*groups.items(), ("All", alive))
+        for name, group in (groups | totals).items()
     )
     parts = [_INTRODUCTION, markdown.table(["Stage", *_COLUMNS, "All"], rows)]
     for heading, group in (*groups.items(), ("Fixed upstream", having(Status.FIXED))):
@@ -71,6 +76,7 @@ def _lines(path: Path, entry: Entry) -> Iterator[str]:
     bisected = [releases_words(*item) for item in (entry.releases or {}).items()]
     facts = {
         "Trigger": listed(entry.signature.named_features) or "any model",
+        "Impact": impact_of(entry).words,
         "Versions": "; ".join([f"seen with {versions_words(entry.versions)}", *bisected]),
         **({"GPU only": _on_gpu(entry)} if entry.gpu_only else {}),
         "Expected by": entry.spec or "not audited yet",

@@ -7,6 +7,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from seqfuzz.fuzz.report.impact import impact_of
 from seqfuzz.fuzz.report.user_model_words import call_words, source_words
 from seqfuzz.fuzz.store.entry import Bisection, Entry, Status
 from seqfuzz.fuzz.store.failure import Failure
@@ -35,6 +36,7 @@ def facts_of(entry: Entry) -> Facts:
         "Diagnosis": [*_diagnosis(entry)],
         "Needs": [*_needs(entry)],
         "Blamed": [*_blamed(entry)],
+        "Impact": [impact_of(entry).words],
         "Fails on": _routes(entry, [r for r, v in entry.routes.items() if v.is_failure]),
         "Agrees on": _routes(entry, [r for r, v in entry.routes.items() if v is Verdict.AGREE]),
         "Seen with": [f"{versions_words(entry.versions)}, on {device_words(entry)}"],

@@ -7,6 +7,7 @@ from typing import Any
 
 import attrs
 
+from seqfuzz.fuzz.report.impact import Impact, impact_of
 from seqfuzz.fuzz.store.entry import Entry, Kind, Status, device_json
 from seqfuzz.oracles.stages.stage import Device
 from seqfuzz.strategies.features import Features, ordered
@@ -37,9 +38,10 @@ class Filter:
 
 
 def worst_first(entries: Mapping[Path, Entry]) -> list[tuple[Path, Entry]]:
-    def rank(item: tuple[Path, Entry]) -> tuple[int, int, str, str]:
+    def rank(item: tuple[Path, Entry]) -> tuple[Impact, int, int, str, str]:
         entry = item[1]
-        return _KINDS.index(entry.kind), _STATUSES.index(entry.status), entry.stage, entry.id
+        kind, status = _KINDS.index(entry.kind), _STATUSES.index(entry.status)
+        return impact_of(entry), kind, status, entry.stage, entry.id
 
     return sorted(entries.items(), key=rank)
 
@@ -55,6 +57,14 @@ def counts_words(entries: Iterable[Entry]) -> str:
     return counted(sum(counts.values()), "entry", "entries") + (f": {parts}" if parts else "")
 
 
+def impact_words(entries: Iterable[Entry]) -> str:
+    """Of those that are new or open."""
+    alive = [entry for entry in entries if entry.status in (Status.NEW, Status.OPEN)]
+    corners = sum(impact_of(entry).is_corner_case for entry in alive)
+    shipped = counted(len(alive) - corners, "new or open bug")
+    return f"{shipped} can hit a shipped model, beside {counted(corners, 'corner case')}"
+
+
 def summary_json(path: Path, entry: Entry) -> dict[str, Any]:
     return {
         "id": entry.id,
@@ -62,6 +72,7 @@ def summary_json(path: Path, entry: Entry) -> dict[str, Any]:
         "title": entry.title,
         "status": entry.status.value,
         "kind": entry.kind.name.lower(),
+        "impact": attrs.asdict(impact_of(entry)),
         "verdict": entry.failure.verdict.value,
         "stage": entry.stage,
         "route": entry.route,

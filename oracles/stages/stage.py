@@ -54,7 +54,8 @@ class Stage:
     environment: tuple[tuple[str, str], ...] = ()  # Set before any import.
     versions: tuple[str, ...] = ()  # Requirements, where other versions are another system.
     programs: tuple[str, ...] = ()  # What it needs on the path.
-    legacy: bool = False  # Whether it needs the legacy environment.
+    legacy: bool = False  # Whether it is abandoned, and so needs the legacy environment.
+    is_reference: bool = False  # Whether it defines a format, and is not meant to serve models.
     cpu_only: bool = False
     slowness: int = 1  # How many times the timeout its work may take.
     sources: tuple[str, ...] = ()  # The files from which its code is pasted into programs.

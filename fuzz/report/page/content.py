@@ -10,7 +10,7 @@ import attrs
 from seqfuzz.fuzz.bookkeeping.counts import Counts
 from seqfuzz.fuzz.bookkeeping.coverage import Coverage
 from seqfuzz.fuzz.findings.ledger import Finding
-from seqfuzz.fuzz.report.listing import counts_words, worst_first
+from seqfuzz.fuzz.report.listing import counts_words, impact_words, worst_first
 from seqfuzz.fuzz.report.page.finding import finding_content
 from seqfuzz.fuzz.store.corpus import Corpus
 from seqfuzz.fuzz.store.entry import Entry, Kind, Status
@@ -71,7 +71,7 @@ def corpus_content(corpus: Corpus) -> dict[str, Any]:
     alive = collections.Counter(e.kind for e in entries if e.status in (Status.NEW, Status.OPEN))
     return {
         "title": "seqfuzz corpus",
-        "subtitle": f"{counts_words(entries)}. The figures count those that are new or open.",
+        "subtitle": f"{counts_words(entries)}. {impact_words(entries)}. The figures count both.",
         "figures": [
             [alive[Kind.VALUES], "wrong values"],
             [sum(alive[kind] for kind in _OTHER_SILENT), "other silent faults"],

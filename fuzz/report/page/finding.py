@@ -10,6 +10,7 @@ import numpy as np
 from seqfuzz.fuzz.errors import BadInput
 from seqfuzz.fuzz.findings.diagnose import wrong_tensor
 from seqfuzz.fuzz.report.facts import facts_of, status_words
+from seqfuzz.fuzz.report.impact import impact_of
 from seqfuzz.fuzz.reproducers.script import reproducer
 from seqfuzz.fuzz.store.entry import Entry, Kind
 from seqfuzz.oracles.backends.named_routes import route_named
@@ -37,6 +38,7 @@ def finding_content(path: Path, entry: Entry, hit_on: Iterable[str]) -> dict[str
         "statusWords": status_words(entry),
         "kind": entry.kind.value,
         "severity": list(Kind).index(entry.kind),
+        "impact": impact_of(entry).group,
         "stage": one_line(entry.stage),
         "routes": list(dict.fromkeys(map(one_line, [entry.route, *failing, *hit_on]))),
         "features": ordered(closure(entry.features)),

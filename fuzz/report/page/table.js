@@ -3,11 +3,14 @@
 class FindingsTable {
   constructor(findings) {
     const statuses = ["new", "open", "fixed", "ignored", "duplicate"];
+    const places = new Map(findings.map((finding, place) => [finding, place]));
     this.columns = [
       { name: "Id", kind: "id", key: (f) => f.id },
       { name: "Kind", kind: "kind", key: (f) => f.severity, cell: kindBadge },
       { name: "Status", kind: "status", key: (f) => statuses.indexOf(f.status), cell: statusBadge },
       { name: "Title", kind: "title", key: (f) => f.title, cell: (f) => html("a", { href: `#${f.anchor}`, tabindex: -1 }, f.title) },
+      // The findings come worst first.
+      { name: "Impact", kind: "named", key: (f) => places.get(f), cell: (f) => f.impact },
       { name: "Stage", kind: "stage", key: (f) => f.stage },
       { name: "Needs", kind: "named", key: (f) => f.named.join(", ") },
       ...(findings.some((f) => f.hits) ? [{ name: "Hits", kind: "hits", key: (f) => -f.hits, cell: (f) => number(f.hits) }] : []),
@@ -19,7 +22,7 @@ class FindingsTable {
       const told = f.facts.filter(([label]) => ["Diagnosis", "Failure"].includes(label)).map(([, lines]) => lines);
       return [f, [...parts, ...told].flat().join(" ").toLowerCase()];
     }));
-    this.order = { column: this.columns[1], sign: 1 };
+    this.order = { column: this.columns.find(({ name }) => name === "Impact"), sign: 1 };
     this.cell = null;
     this.addHeadings();
     this.addFilters();

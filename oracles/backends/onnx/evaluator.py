@@ -36,6 +36,7 @@ RUNTIME = Runtime(
         ),
         switches=(F.STANDARD_OPERATOR,),
         cpu_only=True,
+        is_reference=True,
     ),
     open=lambda *_: "session = Session(model)",
 )

@@ -158,4 +158,4 @@ def test_a_replay_skips_what_is_missing_but_not_everything_and_not_when_required
     both = ["replay", "corpus/keras", ON_ORT, "--python", python]
     assert seqfuzz(*both).returncode == 0
     assert seqfuzz(*both, "--require").returncode == 1
-    assert seqfuzz("replay", "corpus/keras", "--python", python).returncode == 3
+    assert seqfuzz("replay", "--corpus", "corpus/keras", "--python", python).returncode == 3

@@ -150,7 +150,7 @@ def test_a_run_folder_repeats_its_campaign_after_the_corpus_has_changed(tmp_path
     coverage = first["pairs"]["onnx/onnxruntime"]
     missing = sum(map(len, coverage["holes"].values()))
     assert 0 < coverage["judged"] == coverage["possible"] - missing
-    assert f"of {coverage['possible']:,}" in done.stderr and "largest holes" in done.stderr
+    assert f"of {coverage['possible']:,}" in done.stderr and "least tested" in done.stderr
 
 
 def test_a_run_folder_without_a_checkpoint_or_triggers_can_be_repeated(tmp_path):

@@ -73,6 +73,22 @@ def test_the_list_has_the_worst_first_and_filters(corpus):
     assert as_json["counts"]["new"] == 2
 
 
+def test_what_a_shipped_model_can_hit_comes_before_any_corner_case(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    store(
+        tmp_path / "corpus",
+        wrong_entry(id="aa01", stage="reference"),
+        wrong_entry(id="aa02", stage="caffe2"),
+        wrong_entry(id="aa03", features=closure([F.ZERO_TIME])),
+        entry_of(id="bb01", features=closure([F.LSTM])),
+        wrong_entry(id="cc01", features=closure([F.U4_CACHE])),
+        wrong_entry(id="cc02", features=closure([F.DEFAULT_CACHE])),
+    )
+    assert listed() == ["cc02", "cc01", "bb01", "aa02", "aa03", "aa01"]
+    assert "3 new or open bugs can hit a shipped model, beside 3" in in_process("list").stderr
+    assert "A corner case: it needs an empty axis." in in_process("show", "aa03").stdout
+
+
 def test_show_answers_each_question(corpus):
     shown = " ".join(in_process("show", "D").stdout.split())
     for part in (
