@@ -33,9 +33,12 @@ _DECLARED = {
     "UNSUPPORTED": dict,
     "ENVIRONMENT": dict,
 }
-_NAMES_ARE_THE_PLUGINS = lacks(
-    "it is the plugin that passes inputs by name, and not the runtime",
-    *(F.EXTRA_INPUT, F.MISSING_INPUT, F.MISNAMED_INPUT),
+_OF_ANY_PLUGIN = (
+    *lacks(
+        "it is the plugin that passes inputs by name, and not the runtime",
+        *(F.EXTRA_INPUT, F.MISSING_INPUT, F.MISNAMED_INPUT),
+    ),
+    *lacks("a plugin's session has no way to read or reset a buffer", F.IN_BUFFERS),
 )
 
 
@@ -77,7 +80,7 @@ def plugin_route(source: str) -> Route:
     stage = Stage(
         name,
         modules=tuple(dict.fromkeys(_packages(tree.body))),
-        limits=(*_limits(declared.get("UNSUPPORTED", {})), *_NAMES_ARE_THE_PLUGINS, *absent),
+        limits=(*_limits(declared.get("UNSUPPORTED", {})), *_OF_ANY_PLUGIN, *absent),
         environment=_environment(declared.get("ENVIRONMENT", {})),
         cpu_only=Device.GPU not in devices,
         sources=(onnx_file.__file__,),

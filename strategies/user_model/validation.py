@@ -67,7 +67,7 @@ def _validate_streams(case: UserCase) -> None:
         start = call if first else start
         if call.trim and not (0 < call.trim < before.shape[1] and before[:, -call.trim :].all()):
             raise ValueError("script: a trim takes back some tokens, and no padding")
-        if not tokens[:, : tokens.shape[1] if first else -1].any(axis=1).all():
+        if (first or call.trim) and not tokens[:, : None if first else -1].any(axis=1).all():
             raise ValueError("script: each row begins with a token in its first call")
         if (call.beams or case.relation is F.REORDERED) and not _rows_alike(interface, start):
             raise ValueError("script: only rows with the same steady inputs can be reordered")
