@@ -47,6 +47,7 @@ def follow(name, folder):
 
 
 @pytest.mark.slow
+@pytest.mark.long
 def test_checking_a_model(tmp_path, target):
     target("torch/jit-trace")
     _, printed = follow("check.md", tmp_path)
@@ -56,6 +57,7 @@ def test_checking_a_model(tmp_path, target):
 
 
 @pytest.mark.slow
+@pytest.mark.long
 def test_adding_a_runtime(tmp_path, target):
     pytest.importorskip("tract")
     target("onnx/polygraphy-onnxrt")

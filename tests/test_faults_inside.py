@@ -18,6 +18,7 @@ from tests.support import wrong_entry
 MOST_CASES = 150
 
 
+@pytest.mark.long
 def test_a_failure_is_the_planted_one_only_if_the_clean_runtime_does_something_else():
     entry = wrong_entry()
     wrong = Observation(entry.case, entry.failure, [{"y": np.array([1, np.nan])}])
@@ -32,6 +33,7 @@ def test_a_failure_is_the_planted_one_only_if_the_clean_runtime_does_something_e
     "subject",
     [pytest.param(s, id=s.planted, marks=pytest.mark.route(s.route)) for s in SUBJECTS if s.inside],
 )
+@pytest.mark.long
 def test_a_drawn_case_with_the_entrys_trigger_shows_the_fault(runner, target, subject):
     [entry] = Index(BUNDLED).copies(subject.inside).values()
     assert (entry.status, entry.route, entry.gpu_only) == (Status.OPEN, subject.route, False)

@@ -103,8 +103,9 @@ def test_what_shows_only_when_drawing_is_refused_then(strategy, words):
         sample(strategy, 1)
 
 
-@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize("seed", [0, *(pytest.param(n, marks=pytest.mark.slow) for n in (1, 2))])
 @pytest.mark.parametrize(("strategy", "layers"), [(sq.cases(), 1), (seqfuzz.cases("torch"), 2)])
+@pytest.mark.long
 def test_hypothesis_shrinks_to_the_smallest_case_and_simple_weights(strategy, layers, seed):
     def fails(case):
         return any({F.LSTM, F.BIDIRECTIONAL} <= {*block.features()} for block in case.model.blocks)

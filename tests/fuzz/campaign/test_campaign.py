@@ -77,7 +77,10 @@ def test_the_deadline_ends_a_campaign_whose_worker_hangs(tmp_path):
     assert (code, summary["cases"]) == (3, 0)
 
 
-@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
+@pytest.mark.parametrize(
+    "number", [signal.SIGINT, pytest.param(signal.SIGTERM, marks=pytest.mark.slow)]
+)
+@pytest.mark.long
 def test_an_interrupt_ends_it_with_a_summary(tmp_path, number):
     with running(tmp_path, "--seed=3", "--python", planted(tmp_path, "wrong")) as process:
         wait_until(lambda: list(tmp_path.glob("corpus/*/*.json")))

@@ -104,6 +104,7 @@ def jobs_in(folder):
     return sorted(path.read_text().splitlines()) if path.exists() else []
 
 
+@pytest.mark.long
 def test_a_cluster_that_loses_one_worker_and_gains_another_finds_what_one_machine_does(
     tmp_path, cluster
 ):
@@ -128,6 +129,7 @@ def test_a_cluster_that_loses_one_worker_and_gains_another_finds_what_one_machin
     wait_until(lambda: not alive(family) and not started_by(second))
 
 
+@pytest.mark.long
 def test_a_failure_waits_for_a_machine_of_its_kind(tmp_path, cluster):
     # The other worker has another release of ONNX, by its metadata, and is free of the fault.
     (record := tmp_path / "other/onnx-0.1.dist-info").mkdir(parents=True)
@@ -146,6 +148,7 @@ def test_a_failure_waits_for_a_machine_of_its_kind(tmp_path, cluster):
     assert summary["machines"] == {"first": 1} and summary["findings"][0]["machine"] == "twin"
 
 
+@pytest.mark.long
 def test_each_worker_gets_the_routes_that_it_can_run(tmp_path, cluster):
     for name, module in (("ort", "openvino"), ("vino", "onnxruntime")):
         (tmp_path / name).mkdir()
@@ -177,6 +180,7 @@ def test_a_worker_with_another_seqfuzz_is_refused(tmp_path, cluster):
     assert process.returncode == 2 and "stale  it has seqfuzz 0.0.1" in err
 
 
+@pytest.mark.long
 def test_an_interrupted_run_on_a_cluster_is_resumed_there(tmp_path, cluster):
     cluster.add("only")
     process = cluster.run(*ON_ORT, "--cases=300")
@@ -187,6 +191,7 @@ def test_an_interrupted_run_on_a_cluster_is_resumed_there(tmp_path, cluster):
     assert json.loads(done.stdout)["machines"] == {"only": 300}
 
 
+@pytest.mark.long
 def test_a_scheduler_that_dies_fails_the_run(tmp_path, cluster):
     cluster.add("only")
     process = cluster.run(*ON_ORT, "--duration=1h")

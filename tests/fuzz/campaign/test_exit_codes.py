@@ -93,6 +93,8 @@ def test_a_named_route_that_has_no_such_cases_is_refused(tmp_path):
     assert (done.returncode, "torch" in done.stderr) == (2, True)
 
 
+@pytest.mark.slow
+@pytest.mark.long
 def test_the_same_cases_raise_nothing_on_the_corpus_that_they_made(tmp_path):
     python = ["--python", planted(tmp_path, "reworded")]
     first = run(tmp_path, *BOTH_WAYS, *python)

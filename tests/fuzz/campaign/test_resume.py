@@ -70,8 +70,13 @@ def whole(tmp_path_factory):
 
 
 @pytest.mark.parametrize(
-    "number", [signal.SIGINT, pytest.param(signal.SIGTERM, marks=pytest.mark.slow), signal.SIGKILL]
+    "number",
+    [
+        *(pytest.param(n, marks=pytest.mark.slow) for n in (signal.SIGINT, signal.SIGTERM)),
+        signal.SIGKILL,
+    ],
 )
+@pytest.mark.long
 def test_a_resumed_run_ends_as_if_nothing_had_stopped_it(tmp_path, whole, number):
     folder, arguments, expected = whole
     with running(tmp_path, *arguments) as process:
@@ -90,6 +95,8 @@ def test_a_resumed_run_ends_as_if_nothing_had_stopped_it(tmp_path, whole, number
     assert jobs_in(tmp_path) == jobs_in(folder)
 
 
+@pytest.mark.slow
+@pytest.mark.long
 def test_a_failure_that_a_kill_left_unshrunk_is_shrunk_on_resuming(tmp_path):
     python = planted(tmp_path, "hang")
     arguments = ["--cases=1", "--with=gru,bidirectional", "--python", python, "--timeout=2s"]
@@ -106,6 +113,7 @@ def test_a_failure_that_a_kill_left_unshrunk_is_shrunk_on_resuming(tmp_path):
 
 
 @pytest.mark.slow
+@pytest.mark.long
 def test_a_duration_on_resuming_is_further_time_and_one_campaign_has_the_folder(tmp_path):
     with running(tmp_path, "--duration=1h", "--workers=1") as process:
         wait_until(lambda: len(jobs_in(tmp_path)) > 5)
@@ -182,6 +190,7 @@ def fill(disk):
 
 @pytest.mark.slow
 @pytest.mark.parametrize("full", ["corpus and run folder", "temporary folder"])
+@pytest.mark.long
 def test_a_full_disk_ends_the_run_which_goes_on_once_there_is_room(
     tmp_path, small_disk, whole, monkeypatch, full
 ):
@@ -202,6 +211,7 @@ def test_a_full_disk_ends_the_run_which_goes_on_once_there_is_room(
 
 
 @pytest.mark.slow
+@pytest.mark.long
 def test_a_lane_that_is_killed_is_replaced_and_its_cases_are_run(tmp_path, whole):
     _, arguments, expected = whole
     with running(tmp_path, "--json", *arguments) as process:
@@ -214,6 +224,7 @@ def test_a_lane_that_is_killed_is_replaced_and_its_cases_are_run(tmp_path, whole
 
 
 @pytest.mark.slow
+@pytest.mark.long
 def test_the_run_folder_keeps_only_a_few_of_each_failure(tmp_path, whole):
     assert whole[2]["findings"][0]["hits"] > 20
     assert len(list(whole[0].glob("run/failures/*.json"))) == 1

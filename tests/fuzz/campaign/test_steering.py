@@ -56,6 +56,8 @@ def test_holes_are_the_pairs_that_no_case_had():
     assert {F.BIAS, F.WIDE} in holes and {F.BIAS, F.LONG} not in holes
 
 
+@pytest.mark.slow
+@pytest.mark.long
 def test_steering_leaves_far_fewer_holes():
     def holes(*ways):
         scope = scope_of("flatbuffer/litert")
@@ -93,6 +95,8 @@ def test_recipes_do_not_depend_on_when_verdicts_arrive():
     assert recipes(0) == recipes(LAG) == recipes(5, resumed_at=200) and len(set(recipes(0))) > 50
 
 
+@pytest.mark.slow
+@pytest.mark.long
 def test_most_cases_keep_off_a_known_trigger_but_only_if_it_mostly_fails():
     scope, fatal, broad = scope_of("torch"), closure([F.GRU]), closure([F.BIAS])
     starting, drawn = StartingCorpus(triggers=(fatal, broad)), []
@@ -120,6 +124,8 @@ def test_a_case_waits_for_the_one_that_it_depends_on():
     assert steering.is_ready(LAG + 2) and not steering.is_ready(LAG + 3)
 
 
+@pytest.mark.slow
+@pytest.mark.long
 def test_mutants_are_valid_in_scope_and_near_their_parents():
     scope, kept, made = scope_of("onnx/openvino"), [], set()
     parents = [e.case for e in load_corpus([ROOT / "corpus/openvino"]).entries.values()]
@@ -135,6 +141,7 @@ def test_mutants_are_valid_in_scope_and_near_their_parents():
 
 
 @pytest.mark.slow
+@pytest.mark.long
 def test_a_run_folder_repeats_its_campaign_after_the_corpus_has_changed(tmp_path):
     shutil.copytree(ROOT / "corpus", tmp_path / "a/corpus")
     narrow = ["--routes=onnx/onnxruntime", "--without=empty,activations,half,inferred_size"]

@@ -26,6 +26,7 @@ RELU_LEAKS = 'node.op_type = {"Relu": "LeakyRelu"}.get(node.op_type, node.op_typ
         pytest.param("lengths", "RNN", "383f9a27", 6, marks=pytest.mark.slow),
     ],
 )
+@pytest.mark.long
 def test_a_real_fault_in_one_layer_is_named_blamed_and_cut_out(
     tmp_path, trigger, cell, known, cases
 ):
@@ -45,6 +46,8 @@ def test_a_real_fault_in_one_layer_is_named_blamed_and_cut_out(
     assert replayed(tmp_path)[0] == "expected_failure"
 
 
+@pytest.mark.slow
+@pytest.mark.long
 def test_the_same_model_without_the_trigger_passes(tmp_path):
     code, summary, _ = check(tmp_path, models.layered(tmp_path / "m.onnx"), "--cases=40")
     assert (code, summary["routes"]["onnx/openvino"]["agree"]) == (0, 40)
@@ -57,6 +60,7 @@ def test_noise_and_float64_reach_into_an_onnx_model_and_leave_its_masks_alone(tm
     assert assert_noise_gets_in(models.decoder(tmp_path / "m.onnx"))
 
 
+@pytest.mark.slow
 def test_a_decoders_inputs_are_worked_out_and_get_valid_values(tmp_path):
     code, summary, said = check(tmp_path, models.decoder(tmp_path / "m.onnx"), "--cases=60")
     assert (code, summary["cases"], summary["refused"], summary["not_holding"]) == (0, 60, 0, [])
@@ -68,6 +72,7 @@ def test_a_decoders_inputs_are_worked_out_and_get_valid_values(tmp_path):
 
 
 @pytest.mark.slow
+@pytest.mark.long
 def test_a_model_that_cannot_stream_is_a_finding_only_if_streaming_was_asked_for(tmp_path):
     model = models.decoder(tmp_path / "m.onnx", causal=False)
     code, summary, _ = check(tmp_path, model, "--cases=60")
@@ -81,6 +86,7 @@ def test_a_model_that_cannot_stream_is_a_finding_only_if_streaming_was_asked_for
 
 
 @pytest.mark.slow
+@pytest.mark.long
 def test_a_difference_within_a_branch_is_located_but_nobody_is_blamed(tmp_path):
     model, fault = models.detector(tmp_path / "m.onnx"), with_fault(tmp_path, RELU_LEAKS)
     code, summary, _ = check(tmp_path, model, *VAD, *fault, "--cases=3")
@@ -99,6 +105,7 @@ def test_a_difference_within_a_branch_is_located_but_nobody_is_blamed(tmp_path):
 
 
 @pytest.mark.slow
+@pytest.mark.long
 def test_a_large_model_is_referred_to_by_path_and_hash(tmp_path):
     model = models.detector(tmp_path / "m.onnx")
     fault = with_fault(
@@ -158,6 +165,7 @@ def test_anonymising_leaves_no_name_or_weight_and_keeps_the_fault(tmp_path, larg
     ],
 )
 @pytest.mark.slow
+@pytest.mark.long
 def test_other_failures_are_blamed_or_reported_and_reproduce(tmp_path, fault, flags, verdict):
     model = models.from_text(
         tmp_path / "m.onnx", "g (float[n, 3] x) => (float[n, 3] y) {y = Exp(x)}"

@@ -27,6 +27,7 @@ def against(folder, made, name, *flags):
 @pytest.mark.parametrize(
     "name", ["int8", pytest.param("healthy", marks=slow), pytest.param("float16", marks=slow)]
 )
+@pytest.mark.long
 def test_a_healthy_artifact_passes_and_says_how_close_it_is(tmp_path, made, name):
     code, summary, said = against(tmp_path, made, name, TOUR)
     assert (code, summary["routes"]["openvino"]["agree"], summary["not_tested"]) == (0, 11, {})
@@ -60,6 +61,7 @@ def test_a_healthy_artifact_passes_and_says_how_close_it_is(tmp_path, made, name
         pytest.param("short", "a long stream", "at 72 positions", marks=slow),
     ],
 )
+@pytest.mark.long
 def test_a_mistake_is_found_with_what_it_needs(tmp_path, made, name, needs, evidence):
     code, summary, said = against(
         tmp_path, made, name, "--cases=3" if name == "unordered" else TOUR
@@ -85,6 +87,7 @@ def test_a_reproducer_passes_once_the_compressed_artifact_is_mended(tmp_path, ma
 @pytest.mark.parametrize(
     ("name", "relation"), [("unmasked", "padding"), ("unordered", "reordered")]
 )
+@pytest.mark.long
 def test_two_mistakes_need_no_source(tmp_path, made, name, relation):
     code, summary, _ = check(tmp_path, made / f"{name}.xml", TOUR)
     assert (code, {tuple(f["features"]) for f in summary["findings"]}) == (1, {(relation,)})
@@ -124,6 +127,7 @@ def test_what_cannot_be_matched_is_refused(tmp_path, made, flags, words):
 
 
 @pytest.mark.route("torch/jit-trace")
+@pytest.mark.long
 def test_a_torchscript_source_is_matched_by_order_and_runs_again_only_when_named(tmp_path, target):
     target("torch")
     make(
@@ -144,6 +148,7 @@ torch.onnx.export(cell, example, "wrong.onnx", **ports)""",
 
 
 @pytest.mark.route("torch/jit-script")
+@pytest.mark.long
 def test_a_state_that_the_artifact_keeps_inside_reaches_the_sources_optional_argument(
     tmp_path, target
 ):

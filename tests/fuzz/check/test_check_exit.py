@@ -27,6 +27,8 @@ def checked(folder, graph, fault, *flags):
     return check(folder, models.from_text(folder / "m.onnx", graph), *plugin, *flags)
 
 
+@pytest.mark.slow
+@pytest.mark.long
 def test_a_fault_that_needs_earlier_calls_is_a_finding_that_replays(tmp_path):
     late = ("pass", "results['y'] += self.calls > 60")
     code, summary, _ = checked(tmp_path, EXP, late, "--cases=20")
@@ -60,6 +62,7 @@ def test_a_single_abort_fails_the_check_and_leaves_its_evidence(tmp_path):
 
 
 @pytest.mark.slow
+@pytest.mark.long
 def test_a_route_that_always_hangs_fails_even_when_that_is_known(tmp_path):
     hang = ("pass", "__import__('time').sleep(60)")
     code, summary, _ = checked(tmp_path, EXP, hang, "--cases=1", "--timeout=0.15")
@@ -75,6 +78,8 @@ def test_a_sensitive_value_does_not_excuse_the_others(tmp_path, graph):
     assert (code, [f["verdict"] for f in summary["findings"]]) == (1, ["mismatch"])
 
 
+@pytest.mark.slow
+@pytest.mark.long
 def test_other_rounding_passes_though_a_state_carries_chaos_on(tmp_path):
     flags = ("--routes=onnx/openvino", "--range=x=0.5..1", "--cases=20")
     code, summary, said = checked(tmp_path, CARRIED, ROUNDS, *flags)

@@ -27,6 +27,8 @@ def triage(finding, **fields):
     path.write_text(json.dumps(json.loads(path.read_text()) | fields))
 
 
+@pytest.mark.slow
+@pytest.mark.long
 def test_a_fault_at_an_early_node_does_not_hide_one_downstream(tmp_path):
     swaps = 'node.op_type = {"Relu": "Softplus", "Tanh": "Sigmoid"}.get(node.op_type, node.op_type)'
     model, fault = models.from_text(tmp_path / "m.onnx", CHAIN), with_fault(tmp_path, swaps)
@@ -47,6 +49,7 @@ def test_a_fault_that_a_setting_causes_does_not_hide_another_of_its_node(tmp_pat
 
 
 @pytest.mark.slow
+@pytest.mark.long
 def test_two_faults_of_one_node_keep_two_ids_and_are_triaged_apart(tmp_path):
     model = models.from_text(tmp_path / "m.onnx", ONE_NODE)
     fault = with_fault(tmp_path, on_y(ROWS, STEPS))

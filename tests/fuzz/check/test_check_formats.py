@@ -11,6 +11,7 @@ from tests.support import folders, seqfuzz
 
 
 @pytest.mark.slow
+@pytest.mark.long
 def test_openvino_is_blamed_for_disagreeing_with_itself_and_its_variables_are_found(tmp_path):
     models.layered(tmp_path / "padded.onnx", "RNN", lengths=True)
     models.layered(tmp_path / "plain.onnx", "RNN")
@@ -36,6 +37,7 @@ ov.save_model(model, "held.xml")""",
 
 
 @pytest.mark.route("torch/jit-trace")
+@pytest.mark.long
 def test_a_factorys_finding_blames_the_converter_and_runs_only_when_named(tmp_path, target):
     target("torch/jit-trace")
     make(tmp_path, "")
@@ -49,6 +51,7 @@ def test_a_factorys_finding_blames_the_converter_and_runs_only_when_named(tmp_pa
 
 
 @pytest.mark.route("torch/jit-trace")
+@pytest.mark.long
 def test_a_modules_hidden_state_and_randomness_are_told_apart(tmp_path, target):
     target("torch")
     make(tmp_path, "")
@@ -65,6 +68,7 @@ class Payload:
 
 
 @pytest.mark.route("torch/export")
+@pytest.mark.long
 def test_a_pt2_file_is_checked_and_its_pickles_run_only_by_flag(tmp_path, target):
     target("torch/export")
     make(
@@ -95,6 +99,7 @@ torch.export.save(torch.export.export(nets.cell(), example, dynamic_shapes=axes)
 
 
 @pytest.mark.route("keras/tflite/litert")
+@pytest.mark.long
 def test_keras_and_tflite_files(tmp_path, target):
     target("keras/tflite/litert")
     make(

@@ -86,6 +86,7 @@ def factories(tmp_path):
 
 
 @pytest.mark.route("torch/ov-convert/openvino")
+@pytest.mark.long
 def test_left_padding_shows_a_converters_nan(tmp_path, target, factories):
     target(route := "torch/ov-convert/openvino")
     code, summary, said = check(tmp_path, "served:padded", f"--routes={route}", "--cases=2")
@@ -95,6 +96,7 @@ def test_left_padding_shows_a_converters_nan(tmp_path, target, factories):
 
 
 @pytest.mark.route("torch/export")
+@pytest.mark.long
 def test_state_in_buffers_is_kept_by_export_and_lost_by_onnx(tmp_path, target, factories):
     target("torch/export")
     lossy = "torch/onnx-torchscript/onnxruntime"
@@ -106,6 +108,7 @@ def test_state_in_buffers_is_kept_by_export_and_lost_by_onnx(tmp_path, target, f
 
 
 @pytest.mark.route("keras/tflite/litert")
+@pytest.mark.long
 def test_a_tflite_model_is_reset_and_its_other_signature_is_named(tmp_path, target):
     target("keras/tflite/litert")
     make(tmp_path, served_models.TWO_SIGNATURES)
@@ -118,6 +121,7 @@ def test_a_tflite_model_is_reset_and_its_other_signature_is_named(tmp_path, targ
 
 
 @pytest.mark.route("torch/export")
+@pytest.mark.long
 def test_a_nested_cache_is_paired_and_compared_with_a_hugging_face_folder(tmp_path, factories):
     if not importlib.util.find_spec("transformers"):
         pytest.skip("transformers is not installed")

@@ -50,6 +50,7 @@ PLAINER += ",feedforward,misuse,batched,half,dynamic_axes,fed_weights,sequence_o
         pytest.param("memory", "crash", "runs out of memory", marks=pytest.mark.slow),
     ],
 )
+@pytest.mark.long
 def test_a_planted_fault_is_caught_shrunk_and_replayed(tmp_path, fault, verdict, what):
     python = planted(tmp_path, fault)
     limits = ["--memory-limit=300", *(["--timeout=0.3s"] if fault == "hang" else [])]
@@ -108,6 +109,8 @@ def test_a_state_leak_keeps_the_earlier_case_that_it_needs(tmp_path):
     assert run_script(tmp_path, reproducer(entry)).returncode == 0
 
 
+@pytest.mark.slow
+@pytest.mark.long
 def test_a_bug_that_words_its_error_anew_once_it_was_hit_is_one_entry_without_history(tmp_path):
     arguments = [*ON_ORT, "--cases=6", "--python", planted(tmp_path, "reworded")]
     [first] = campaign(tmp_path, *arguments)[1]["findings"]
@@ -128,10 +131,16 @@ def test_an_error_in_our_own_program_fails_the_run_and_is_no_finding(tmp_path):
 @pytest.mark.parametrize(
     ("fault", "features", "needs"),
     [
-        ("padding_is_masked_by_multiplying", "nan_padding", "NaN in the padding"),
+        pytest.param(
+            "padding_is_masked_by_multiplying",
+            "nan_padding",
+            "NaN in the padding",
+            marks=pytest.mark.slow,
+        ),
         ("output_buffers_are_reused", "convolution,results_kept", "its results read again"),
     ],
 )
+@pytest.mark.long
 def test_what_only_a_metamorphic_oracle_sees_goes_all_the_way(tmp_path, fault, features, needs):
     python = interpreter(tmp_path / "python", PLANT=fault, PYTHONPATH=ROOT / "benchmarks/planted")
     plain = "--without=activations,half,inferred_size,mixed,stacked,state_only,fused_convolution"

@@ -29,6 +29,7 @@ def register(home, name):
 
 
 @pytest.mark.slow
+@pytest.mark.long
 def test_an_old_release_is_created_fuzzed_by_name_listed_and_removed(tmp_path, home):
     old = wheel(tmp_path, "onnxruntime", "raise OSError('the old release')")
     assert [seqfuzz("env", "create", "old", old).returncode for _ in range(2)] == [0, 0]

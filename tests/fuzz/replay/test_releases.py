@@ -67,6 +67,7 @@ def test_the_package_is_the_blamed_stages_and_never_one_that_an_entry_names():
 
 
 @pytest.mark.slow
+@pytest.mark.long
 def test_bisect_names_both_ends_says_what_it_skipped_and_stores_it(tmp_path, monkeypatch):
     monkeypatch.setenv("SEQFUZZ_ENVIRONMENTS", str(tmp_path / "environments"))
     monkeypatch.setenv("PIP_NO_INDEX", "1")

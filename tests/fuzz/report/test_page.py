@@ -153,6 +153,7 @@ def test_text_stays_text(visit, tmp_path):
 
 
 @pytest.mark.slow
+@pytest.mark.long
 def test_a_thousand_findings_and_none(visit, tmp_path):
     (corpus := tmp_path / "corpus").mkdir()
     expect(visit(report_of(corpus, tmp_path)).locator("#count")).to_have_text("0 findings")

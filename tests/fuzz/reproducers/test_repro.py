@@ -36,6 +36,7 @@ def sample():
 
 
 @pytest.mark.parametrize("path", list(sample()))
+@pytest.mark.long
 def test_a_reproducer_from_the_corpus_fails_as_its_entry_says(runner, target, tmp_path, path):
     entry = ENTRIES[path]
     where = target(entry.route, entry.device)

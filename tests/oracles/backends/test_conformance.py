@@ -29,6 +29,7 @@ PLACES = [
 
 
 @pytest.mark.parametrize(("name", "device"), PLACES)
+@pytest.mark.long
 def test_drawn_cases_agree_or_hit_a_known_bug(runner, target, name, device):
     suite = Suite(runner, target(name, device), KNOWN)
     results = list(suite.drawn())
