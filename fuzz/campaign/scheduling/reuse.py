@@ -7,8 +7,9 @@ import attrs
 
 from seqfuzz.fuzz.campaign.scheduling.events import Trial
 
-# A new model reaches more than a new script. So these get only a part of the time that they save.
-SHARE = 0.5
+# A new model reaches more than a new script. So one that costs less than so many scripts gets no
+# more, and a dearer one spends on them a part of what it costs beyond that.
+WORTH_OF_A_MODEL, SHARE = 5, 0.5
 MOST_SCRIPTS = 63
 _TRUST = 3  # So many more for each that was timed: on some routes every script compiles anew.
 
@@ -27,7 +28,7 @@ class _Mean:
 
 @attrs.define
 class Reuse:
-    _first: _Mean = attrs.field(factory=lambda: _Mean(0.2))
+    _first: _Mean = attrs.field(factory=lambda: _Mean(0.1))
     _further: _Mean = attrs.field(factory=lambda: _Mean(0.02))
 
     def count(self, trials: Iterable[Trial]) -> None:
@@ -38,6 +39,6 @@ class Reuse:
                 mean.count += 1
 
     def more_scripts(self, key: str) -> int:
-        worth = SHARE * (self._first.seconds / self._further.seconds - 1)
+        worth = SHARE * (self._first.seconds / self._further.seconds - WORTH_OF_A_MODEL)
         rounded = int(max(0, worth) + random.Random(f"{key}/scripts").random())
         return min(rounded, _TRUST * self._further.count, MOST_SCRIPTS)

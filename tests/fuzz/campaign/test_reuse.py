@@ -22,7 +22,7 @@ def sharing(*script, options=()):
 
 @pytest.mark.parametrize(
     ("first", "further", "least", "most"),
-    [(0.01, 0.01, 0, 0), (2, 2, 0, 0), (0.1, 0.02, 1, 3), (5, 0.01, MOST_SCRIPTS, MOST_SCRIPTS)],
+    [(0.04, 0.01, 0, 0), (2, 2, 0, 0), (0.2, 0.02, 2, 3), (5, 0.01, MOST_SCRIPTS, MOST_SCRIPTS)],
 )
 def test_a_model_gets_the_more_scripts_the_more_they_save(first, further, least, most):
     reuse = Reuse()

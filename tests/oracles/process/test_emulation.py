@@ -65,7 +65,8 @@ def test_a_transpose_through_local_memory_is_right(runner, target, shape):
 import numpy as np, openvino as ov, openvino.opset13 as ops
 x = np.arange({np.prod(shape)}, dtype="f").reshape(1, *{shape})
 given = ops.parameter(x.shape, np.float32)
-compiled = on_gpu(ov.Model([ops.transpose(given, [0, 2, 1, 3])], [given]), {{}})
+model = ov.Model([ops.transpose(given, [0, 2, 1, 3])], [given])
+compiled = on_gpu(model, {{"INFERENCE_PRECISION_HINT": "f32"}})
 seen = {{"right": compiled(x)[0] == x.transpose(0, 2, 1, 3)}}"""
     execution = runner.ask(where, code)
     assert execution.results[0]["right"].all(), execution.message
