@@ -38,5 +38,8 @@ class Allowance:
     def begin(self, lane: str, seconds: float) -> None:
         self._granted[lane] = (time.monotonic(), seconds)
 
-    def end(self, lane: str) -> None:
-        self.spent += time.monotonic() - self._granted.pop(lane)[0]
+    def end(self, lane: str) -> float:
+        """Return the seconds that it took."""
+        seconds = time.monotonic() - self._granted.pop(lane)[0]
+        self.spent += seconds
+        return seconds

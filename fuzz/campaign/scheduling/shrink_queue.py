@@ -8,6 +8,7 @@ from seqfuzz.fuzz.installation.machine import Machine
 from seqfuzz.fuzz.store.failure import Failure
 from seqfuzz.fuzz.store.signature import Symptom
 from seqfuzz.oracles.backends.routes import ROUTES
+from seqfuzz.oracles.verdict import Verdict
 
 MOST_WAITING = 50  # Failures of one look.
 
@@ -19,6 +20,10 @@ def _look(route: str, failure: Failure) -> _Look:
     return ROUTES[route].runtime.stage.name, failure.symptom
 
 
+def _is_silent(look: _Look) -> bool:
+    return look[1].verdict is Verdict.MISMATCH
+
+
 class ShrinkQueue:
     """A lane gets its own failures, for which its workers are warm, unless they have to wait."""
 
@@ -28,6 +33,7 @@ class ShrinkQueue:
         self._looks: dict[Waiting, _Look] = {}
         self._in_hand: dict[str, Waiting] = {}
         self._turns: collections.Counter[_Look] = collections.Counter()
+        self._seconds = {True: 0.0, False: 0.0}  # For failures that are silent, and for the others.
         self._stored: set[_Look] = set()  # Those that have an unfinished entry.
         for item in backlog.waiting:
             self.add(item)
@@ -56,7 +62,7 @@ class ShrinkQueue:
     def begin(
         self, lane: str, machine: Machine, lanes: int, elapsed: float, is_over: bool
     ) -> tuple[Waiting, float] | None:
-        """A failure with its seconds. The look that has had the fewest turns comes first."""
+        """A failure with its seconds."""
         seconds = self._allowance.offer(elapsed, lanes)
         ready = [
             item
@@ -73,17 +79,22 @@ class ShrinkQueue:
         ready = [item for item in ready if self._looks[item] not in barred]
         if not ready:
             return None
-        item = min(ready, key=lambda item: self._turns[self._looks[item]])
+        item = min(ready, key=lambda item: self._had(self._looks[item]))
         del self._lanes[item]
         self._in_hand[lane] = item
         self._turns[self._looks[item]] += 1
         self._allowance.begin(lane, seconds)
         return item, seconds
 
+    def _had(self, look: _Look) -> tuple[float, int]:
+        """Each error has a look of its own, and all wrong values share one. So these get half."""
+        seconds = self._seconds[_is_silent(look)] if self._allowance.duration else 0
+        return seconds, self._turns[look]
+
     def end(self, lane: str) -> None:
-        self._allowance.end(lane)
         item = self._in_hand.pop(lane)
         look = self._looks.pop(item)
+        self._seconds[_is_silent(look)] += self._allowance.end(lane)
         if item.finishes:
             self._stored.discard(look)
 
