@@ -41,6 +41,12 @@ def noise(level: float, weights: float, activations: bool) -> Any:
             step = (x.max().clamp(min=0) - x.min().clamp(max=0)) / 255 * activations
             typical = rms(w[:, :: w.shape[1] // 64 + 1].flatten()) * len(w) ** 0.5
             return spread + typical * ((weights * rms(x)) ** 2 + step**2 / 12).sqrt()
+        if name.endswith("convolution") and weights:
+            # A filter that cancels its input, as an STFT's does a tone, does not cancel its error.
+            x, squares = args[0], args[1].square()
+            squares = squares.maximum(squares.flatten(1).mean(1).view(-1, *[1] * (x.dim() - 1)))
+            terms = torch.convolution(x.square(), squares, None, *args[3:9]).clamp(min=0).sqrt()
+            return spread + terms * weights + rms(y) * 0.02 * activations
         weighs = re.search("conv|rnn|lstm|gru|embedding", name)
         return spread + rms(y) * (weights + 0.02 * activations) * bool(weighs)
 

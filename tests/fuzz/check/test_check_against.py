@@ -174,3 +174,22 @@ ov.save_model(model, "step.xml", compress_to_fp16=False)""",
     )
     code, summary, _ = check(tmp_path, "step.xml", "--against=step.pt", "--cases=4")
     assert (code, len(summary["matched"]["states"])) == (0, 1)
+
+
+@pytest.mark.long
+@pytest.mark.route("torch/jit-trace")
+def test_float16_weights_pass_in_a_filter_that_cancels_most_of_its_input(tmp_path, target):
+    target("torch")
+    make(
+        tmp_path,
+        """import openvino as ov, torch
+torch.manual_seed(0)
+taps, example = torch.nn.Conv1d(1, 4, 64, bias=False), (torch.ones(1, 1, 70),)
+taps.weight.data -= taps.weight.data.mean(-1, keepdim=True)
+torch.jit.trace(taps, example).save("taps.pt")
+torch.onnx.export(taps, example, "taps.onnx", input_names=["x"], dynamo=False)
+ov.save_model(ov.Core().read_model("taps.onnx"), "taps.xml", compress_to_fp16=True)""",
+    )
+    flags = ("--against=taps.pt", "--range=x=99..101", "--cases=4")
+    code, summary, _ = check(tmp_path, "taps.xml", *flags)
+    assert (code, summary["routes"]["openvino"]["agree"]) == (0, 4)
