@@ -71,8 +71,9 @@ class Cache:
 
 def room_for(case: Case) -> int:
     """Positions enough for any session of the case. Now and then they are all filled."""
-    # A converter's example is one step longer on a dynamic axis.
+    # A converter's example follows the initial cache, and is one step longer on a dynamic axis.
     example = case.model.input_shape[TIME] + (F.DYNAMIC_TIME in case.options)
+    example += max((len(cache.initial) for cache in case.model.caches), default=0)
     longest = max(longest_cache(case), example)
     if F.METAMORPHIC in features_of(case):  # A neighbour runs each inference twice, with no reset.
         longest += 2 * sum(len(infer.x) for infer in case.infers)

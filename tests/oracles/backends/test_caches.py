@@ -127,3 +127,10 @@ def test_many_equal_values_that_all_round_one_way_are_no_finding(runner, target)
     block = Attention(np.zeros((1, 8, 1)), np.zeros((1, 8, 1)), almost_half_a_step)
     options = [F.STATEFUL, F.GROUP_QUERY, F.INT8_CACHE]
     agrees(runner, target(ORT), case_of([block], *[infer(1)] * 60, options=options), "cache_scale")
+
+
+@pytest.mark.route("torch/jit-trace")
+def test_a_converters_longer_example_fits_behind_the_initial_cache(runner, target):
+    block = attention(initial_k=values(3, 2, 64))
+    options = [F.STATEFUL, F.DYNAMIC_TIME, F.PREALLOCATED]
+    agrees(runner, target("torch/jit-trace"), case_of([block], *steps(1), options=options))
