@@ -33,7 +33,7 @@ class Impact:
     def words(self) -> str:
         if self.is_corner_case:
             return f"A corner case: {self.why_corner_case}."
-        how = "a setting that is not the default" if self.needs_setting else "no special setting"
+        how = "a special setting" if self.needs_setting else "no special setting"
         how += ", on extreme values" * self.needs_extreme_values
         return f"It can hit a shipped model{' silently' * (not self.is_loud)}, with {how}."
 

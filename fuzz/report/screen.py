@@ -39,11 +39,13 @@ def show_lines(path: Path, entry: Entry, alike: Mapping[str, str]) -> Iterator[s
     width = max(40, min(shutil.get_terminal_size((100, 0)).columns, WIDEST))
     for line in textwrap.wrap(clipped(one_line(entry.title), LONGEST_LINE), width):
         yield click.style(line, bold=True)
-    yield f"{entry.id}  {entry.kind}  {_status(entry, clipped(status_words(entry), LONGEST_LINE))}"
+    status, facts = _status(entry, clipped(status_words(entry), LONGEST_LINE)), facts_of(entry)
+    [impact] = facts.pop("Impact")  # Up here, so that an entry fits on a screen.
+    yield f"{entry.id}  {entry.kind}  {status}  {click.style(impact, dim=True)}"
     yield from textwrap.wrap(clipped(one_line(entry.note), 2 * LONGEST_LINE), width)
     yield ""
     more = {"Alike": [" ".join(item) for item in alike.items()], "File": [one_line(str(path))]}
-    for label, lines in (facts_of(entry) | more).items():
+    for label, lines in (facts | more).items():
         wrapped = (
             part
             for line in lines
