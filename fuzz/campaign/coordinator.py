@@ -30,8 +30,6 @@ MOST_LOSSES = 3  # Of lanes that had one job or failure in hand. It may be what 
 KERNEL_WORTH = 0.1  # Of a bug, for the route that first reaches it.
 CROWDED = f"over {MOST_WAITING} failures that look alike waited, so further ones stay unconfirmed"
 
-_NO_CASE = (None, Verdict.UNSUPPORTED)
-
 
 class Observer(Protocol):
     def started(self, tally: Tally) -> None: ...
@@ -259,7 +257,7 @@ class Coordinator:
             elif trial is own:
                 tally.refused[route] += 1
                 self._note_fruitless(route)
-        cases = sum(t.route == own.route and t.verdict not in _NO_CASE for t in trials)
+        cases = sum(t.route == own.route and t.is_judged for t in trials)
         tally.cases += cases
         tally.models += bool(cases)
         if cases and seat.machine.name:

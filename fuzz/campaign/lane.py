@@ -31,8 +31,8 @@ from seqfuzz.fuzz.store.signature import Signature
 from seqfuzz.oracles.contrast import ContrastRunner
 from seqfuzz.oracles.differential import Runner
 from seqfuzz.oracles.errors import HarnessFault
+from seqfuzz.oracles.process.memory import MIB
 from seqfuzz.oracles.process.meter import Work
-from seqfuzz.oracles.process.pool import MIB
 from seqfuzz.oracles.process.shortage import is_disk_full, require_temporary_space
 from seqfuzz.oracles.process.worker import die_with_parent
 from seqfuzz.oracles.process.zygote import OutOfTime

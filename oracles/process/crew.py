@@ -4,9 +4,9 @@ from collections.abc import Callable, Sequence
 from typing import Self
 
 from seqfuzz.oracles.process.footprint import footprint, lane_memory
-from seqfuzz.oracles.process.memory import memory
+from seqfuzz.oracles.process.memory import MIB, memory
 from seqfuzz.oracles.process.meter import Meter
-from seqfuzz.oracles.process.pool import MIB, Worker, WorkerSettings
+from seqfuzz.oracles.process.pool import Worker, WorkerSettings
 from seqfuzz.oracles.process.zygote import Imports, Zygote
 from seqfuzz.oracles.stages.target import Target
 

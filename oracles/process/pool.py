@@ -14,6 +14,7 @@ from seqfuzz.oracles.errors import HarnessFault
 from seqfuzz.oracles.process import emulation, worker
 from seqfuzz.oracles.process.child import Child
 from seqfuzz.oracles.process.hangs import HangClock
+from seqfuzz.oracles.process.memory import MIB
 from seqfuzz.oracles.process.meter import Meter, Work
 from seqfuzz.oracles.process.zygote import IMPORT_SECONDS, POLL_SECONDS, Imports, OutOfTime, Zygote
 from seqfuzz.oracles.reference.interpreter import Tensors
@@ -22,7 +23,6 @@ from seqfuzz.oracles.stages.route import Route
 from seqfuzz.oracles.stages.stage import Device
 from seqfuzz.oracles.stages.target import Target
 
-MIB = 2**20
 RECYCLE_AFTER_GROWTH = 384 * MIB
 
 # glibc fills new memory from this byte. A runtime that returns memory which it never wrote then
@@ -85,8 +85,8 @@ class Worker:
         self._settings, self._out_of_time = settings, out_of_time
         self.zygote, self._meter = zygote, meter or Meter()
         self.poison = POISON
-        # On a GPU, a new process has a context to make and every kernel to compile.
-        self.most_growth = RECYCLE_AFTER_GROWTH if target.device is Device.CPU else math.inf
+        # A new process would have every kernel to compile again.
+        self.most_growth = math.inf if target.reuses_models else RECYCLE_AFTER_GROWTH
         self._child: Child | None = None
         self._warm_size: int | None = None
 

@@ -15,7 +15,6 @@ from seqfuzz.fuzz.campaign.steering.recipes import SavedSteering, StartingCorpus
 from seqfuzz.fuzz.installation.machine import Machine
 from seqfuzz.oracles.backends.routes import ROUTES
 from seqfuzz.oracles.process.footprint import teams
-from seqfuzz.oracles.verdict import Verdict
 
 LARGEST_ORDER = 48
 
@@ -86,8 +85,7 @@ class Dispatcher:
         for trial in trials:
             seconds[trial.route] += trial.seconds
         own = [trial for trial in trials if trial.route == job.route]
-        is_judged = any(trial.verdict not in (None, Verdict.UNSUPPORTED) for trial in own)
-        self.schedule.charge(lane, job.route, seconds, is_judged)
+        self.schedule.charge(lane, job.route, seconds, any(trial.is_judged for trial in own))
         self._reuse[job.route].count(own)
         if not self._recorded:
             verdict = trials[0].verdict if trials else None

@@ -64,6 +64,10 @@ class Trial:
     kernels: frozenset[str] = frozenset()  # Of its compiled model, if the runtime was asked.
     sequel: Hit | Failure | Fault | None = None  # A Failure is one that no known bug explains.
 
+    @property
+    def is_judged(self) -> bool:
+        return self.verdict not in (None, Verdict.UNSUPPORTED)
+
 
 @attrs.frozen
 class Fuzzed:

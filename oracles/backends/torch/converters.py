@@ -44,9 +44,9 @@ def reloaded(model: Any, library: Any) -> Any:
 
 
 def with_inductor(model: Any) -> Any:
+    torch._dynamo.config.cache_size_limit = 256  # Past it, another shape would be an error.
     # Without these two settings, recurrent modules run eagerly and nothing says so.
     torch._dynamo.config.allow_rnn = True
-    torch._dynamo.config.cache_size_limit = 256  # Past it, another shape would be an error.
     torch._dynamo.reset()
     torch._dynamo.utils.counters.clear()
     model.compile(fullgraph=True)
