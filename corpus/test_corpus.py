@@ -56,9 +56,8 @@ def test_entry(places, runner, surprises, path):
     if replayed.result is Result.POSSIBLY_FIXED:
         warnings.warn(f"possibly fixed: {replayed.reason}", stacklevel=1)
         entry = replayed.entry
-        by_chance = entry.flaky or entry.uninitialised
         of_some = entry.id in OF_SOME_PROCESSORS or F.LOWER_PRECISION in entry.features
-        if not (by_chance or entry.gpu_only or of_some):
+        if not (entry.is_by_chance or entry.gpu_only or of_some):
             surprises.append(entry.id)
             assert len(surprises) <= MOST_SURPRISES, f"all of these agree: {', '.join(surprises)}"
     assert replayed.result in (Result.PASSED, Result.POSSIBLY_FIXED), replayed.reason

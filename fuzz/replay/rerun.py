@@ -8,6 +8,7 @@ from pathlib import Path
 import attrs
 
 from seqfuzz.fuzz.errors import BrokenEntry, CannotRun, NotAsked
+from seqfuzz.fuzz.findings.confirm import FRESH_TRIES
 from seqfuzz.fuzz.findings.diagnose import contradicts
 from seqfuzz.fuzz.installation.parallel import map_by_route
 from seqfuzz.fuzz.installation.places import Places
@@ -112,6 +113,8 @@ def decide(
     if bug is Bug.PRESENT:
         return Result.EXPECTED_FAILURE, what
     if bug is Bug.DIFFERENT:
+        if entry.is_by_chance and entry.recorded_on(versions):
+            return Result.EXPECTED_FAILURE, f"chance decides how it ends ({what})"
         return Result.FAILED, f"it fails in another way ({what})"
     if not entry.recorded_on(versions) or hardware != entry.hardware:
         return Result.POSSIBLY_FIXED, "it agrees on these versions and this hardware"
@@ -137,8 +140,11 @@ class Replayer:
         counts = entry.status is not Status.IGNORED
         required = self.require and counts
         try:
-            rerun = run_again(entry, self.places, runner)
-            bug, gpu = bug_in(entry, rerun.outcome), rerun.gpu
+            for _ in range(FRESH_TRIES if entry.is_by_chance else 1):
+                rerun = run_again(entry, self.places, runner)
+                bug, gpu = bug_in(entry, rerun.outcome), rerun.gpu
+                if bug is not Bug.DIFFERENT:
+                    break
             hardware = this_hardware(gpu, rerun.architecture)
             result, reason = decide(entry, rerun.outcome, rerun.versions, hardware)
         except BrokenEntry as broken:

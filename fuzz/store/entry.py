@@ -173,6 +173,11 @@ class Entry:
         return self.case
 
     @property
+    def is_by_chance(self) -> bool:
+        """A race, or memory that was never written, need not end the same way twice."""
+        return self.flaky or self.uninitialised
+
+    @property
     def expected_dtype(self) -> str:
         return self.failure.expected_dtype or self.drawn.model.carrier(self.failure.tensor)
 
