@@ -19,8 +19,10 @@ class ContrastRunner(Runner):
         self._baseline = Runner(baseline, out_of_time)
         self._baseline.meter = self.meter
 
-    def check(self, case: Case, target: Target, timeout: float | None = None) -> Outcome:
-        outcome = super().check(case, target, timeout)
+    def check(
+        self, case: Case, target: Target, timeout: float | None = None, with_kernels: bool = False
+    ) -> Outcome:
+        outcome = super().check(case, target, timeout, with_kernels)
         if not outcome.verdict.is_failure:
             return outcome
         if self._baseline.check(case, target, timeout).verdict is Verdict.AGREE:

@@ -140,8 +140,6 @@ class Runner(Crew):
     ) -> None:
         super().__init__(settings, out_of_time)
         self.latest: Observation | None = None  # Of the last case that ran.
-        self.wants_kernels = False  # Whether to ask which the next case was compiled to.
-        self.kernels: frozenset[str] = frozenset()  # The answer.
         self._compiled: dict[Target, _Compiled] = {}
         self._history: dict[Target, collections.deque[Case]] = collections.defaultdict(
             lambda: collections.deque(maxlen=HISTORY_LENGTH + 1)
@@ -157,13 +155,17 @@ class Runner(Crew):
             program = _written(case, target.route, target.device)[0]
         return program.can_follow(self._compiled[target].program)
 
-    def check(self, case: Case, target: Target, timeout: float | None = None) -> Outcome:
-        return self.observe(case, target, timeout).outcome
+    def check(
+        self, case: Case, target: Target, timeout: float | None = None, with_kernels: bool = False
+    ) -> Outcome:
+        return self.observe(case, target, timeout, with_kernels).outcome
 
-    def observe(self, case: Case, target: Target, timeout: float | None = None) -> Observation:
+    def observe(
+        self, case: Case, target: Target, timeout: float | None = None, with_kernels: bool = False
+    ) -> Observation:
         if reason := target.route.refusal(features_of(case), target.device):
             return Observation(case, Outcome(Verdict.UNSUPPORTED, message=reason))
-        observation = self._observe(case, target, timeout)
+        observation = self._observe(case, target, timeout, with_kernels)
         may_use_gpu = target.device is not Device.CPU or target.route.runtime.presence
         if not (may_use_gpu and lacks_gpu_memory(observation.outcome.message)):
             return observation
@@ -183,37 +185,46 @@ class Runner(Crew):
             "the GPU's memory is full. Use fewer --workers, or end what else uses it."
         )
 
-    def _observe(self, case: Case, target: Target, timeout: float | None) -> Observation:
+    def _observe(
+        self, case: Case, target: Target, timeout: float | None, with_kernels: bool = False
+    ) -> Observation:
         worker, history = self.worker(target), self._history[target]
         if worker.is_fresh:
             history.clear()
         history.append(case)
         with self.meter.on(Work.BUILD):
             program, builder = _written(case, target.route, target.device)
-        execution = self._execute(program, target, timeout)
+        asking = target.route.runtime.kernels_used.get(target.device) if with_kernels else None
+        execution = self._execute(program, target, timeout, stays=bool(asking))
+        kernels: list[str] = []
+        if asking and not execution.failed and not worker.is_fresh:
+            code = f'seen = {{"kernels": np.array({asking})}}'
+            told = worker.call(code, lasting=bool(program.reopen), continues=True).results
+            kernels = told[0]["kernels"].tolist() if told else []
         if target.device is not Device.CPU and F.MISUSE in features_of(case):
             worker.discard_process()  # A refused call is an error, though the program goes on.
         if execution.failed:
             require_temporary_space()
         with self.meter.on(Work.REFERENCE):
-            self.latest = judge(program, builder, target, execution)
+            self.latest = attrs.evolve(
+                judge(program, builder, target, execution), kernels=frozenset(kernels)
+            )
         if execution.doubtful and _may_be_a_kernels(self.latest.outcome):
             doubt = Outcome(Verdict.INCONCLUSIVE, message=DOUBT)
             self.latest = attrs.evolve(self.latest, outcome=doubt)
         return self.latest
 
-    def _execute(self, program: Program, target: Target, timeout: float | None) -> Execution:
+    def _execute(
+        self, program: Program, target: Target, timeout: float | None, stays: bool
+    ) -> Execution:
+        """`stays` keeps the program's variables for a question."""
         worker, earlier = self.worker(target), self._compiled.pop(target, None)
         continues = bool(earlier and not worker.is_fresh and program.can_follow(earlier.program))
         segments = (program.continued if continues else program).segments
         lasting, shared = bool(program.reopen), len(program.head)
-        asking = self.wants_kernels and target.route.runtime.kernels_used.get(target.device)
-        self.wants_kernels, stays = False, lasting or bool(asking)
-        execution = worker.run(segments, program.arrays, timeout, stays, shared, continues)
-        if asking and not execution.failed and not worker.is_fresh:
-            code = f'seen = {{"kernels": np.array({asking})}}'
-            told = worker.call(code, lasting=lasting, continues=True).results
-            self.kernels = frozenset(told[0]["kernels"].tolist() if told else ())
+        execution = worker.run(
+            segments, program.arrays, timeout, lasting or stays, shared, continues
+        )
         stages = len(target.route.stages)
         if earlier and continues and len(execution.results) >= stages:
             execution.results[:stages] = earlier.remarks

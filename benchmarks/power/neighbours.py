@@ -1,14 +1,17 @@
-"""Does mutating one entry lead to other bugs? `python -m benchmarks.power.neighbours [CASES]`
+"""What is each way of steering worth? `python -m benchmarks.power.neighbours [CASES]`
 
-Each route judges as many ordinary, aimed and mutated cases. A mutant's hit counts only if its
-parent does not show that bug on the route, so each bug is met as if it were unknown.
+Each route judges as many cases of each kind. A mutant's hit counts only if its parent does not show
+that bug on the route, so each bug is met as if it were unknown.
 """
 
-import collections
 import itertools
+import random
 import sys
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 
+import attrs
+
+from benchmarks.speed.campaigns import cells, header
 from seqfuzz.fuzz.campaign.steering.pair_counts import pack
 from seqfuzz.fuzz.campaign.steering.recipes import Recipe, StartingCorpus, Steer, Steering
 from seqfuzz.fuzz.conformance.suite import Suite
@@ -19,54 +22,85 @@ from seqfuzz.oracles.differential import Runner
 from seqfuzz.oracles.process.pool import WorkerSettings
 from seqfuzz.oracles.stages.stage import Device
 from seqfuzz.oracles.stages.target import Target
+from seqfuzz.strategies.data.case import Case
 from seqfuzz.strategies.drawing.keyed import CaseSource
 from seqfuzz.strategies.rules.scope import Scope
 
-MEASURED = ("onnx/onnxruntime", "onnx/openvino", "openvino", "torch", "flatbuffer/litert")
-KINDS = ("Ordinary", "Aimed", "Mutated")
+MEASURED = ("onnx/onnxruntime", "onnx/openvino", "openvino")  # Those that report their kernels.
+# Half of the varied ones are ordinary, and half are near a case that reached a new kernel.
+KINDS = ("Ordinary", "Aimed", "Mutated", "Varied")
 
 
-def recipes(scope: Scope, entries: Mapping[str, Entry], kind: str) -> Iterator[Recipe]:
-    steering = Steering(
-        scope, frozenset(Steer), StartingCorpus({i: e.drawn for i, e in entries.items()})
-    )
+@attrs.define
+class Met:
+    bugs: set[str] = attrs.field(factory=set)
+    kernels: set[str] = attrs.field(factory=set)
+
+    @staticmethod
+    def by_any(parts: Iterable["Met"]) -> "Met":
+        whole = Met()
+        for part in parts:
+            whole.bugs |= part.bugs
+            whole.kernels |= part.kernels
+        return whole
+
+    def without(self, other: "Met") -> "Met":
+        return Met(self.bugs - other.bugs, self.kernels - other.kernels)
+
+    def __str__(self) -> str:
+        return f"{len(self.bugs)}, {len(self.kernels)}"
+
+
+def recipes(scope: Scope, starting: StartingCorpus, kind: str) -> Iterator[Recipe]:
+    steering = Steering(scope, frozenset(Steer), starting)
     for index in itertools.count():
         recipe = steering.recipe(index, f"neighbours/{index}")
         steering.settle(index, recipe.aim, pack(recipe.aim))
-        if kind == ("Mutated" if recipe.parent else "Aimed" if recipe.aim else "Ordinary"):
+        plain = kind if kind == "Varied" else "Ordinary"
+        if kind == ("Mutated" if recipe.parent else "Aimed" if recipe.aim else plain):
             yield recipe
 
 
-def bugs_met(suite: Suite, entries: Mapping[str, Entry], kind: str, cases: int) -> Iterator[str]:
+def met_by(suite: Suite, entries: Mapping[str, Entry], kind: str, cases: int) -> Met:
     source = CaseSource(suite.target.route.scope(Device.CPU, frozenset(), frozenset()))
     starting, shown_by = StartingCorpus({i: entry.drawn for i, entry in entries.items()}), {"": ""}
+    met, kept, chance = Met(), list[Case](), random.Random(0)
 
     def original(identifier: str) -> str:
         return identifier and (entries[identifier].duplicate_of or identifier)
 
-    for index, recipe in enumerate(itertools.islice(recipes(source.scope, entries, kind), cases)):
+    for index, recipe in enumerate(itertools.islice(recipes(source.scope, starting, kind), cases)):
         if recipe.parent not in shown_by:
             shown_by[recipe.parent] = original(suite.check(starting.parents[recipe.parent]).known)
-        case = recipe.draw(source, f"{kind}/{index}", starting)
-        bug = original(suite.check(case).known) if case else ""
+        key, varies = f"{kind}/{index}", kind == "Varied" and kept and index % 2
+        case = (
+            source.near(key, chance.choice(kept)) if varies else recipe.draw(source, key, starting)
+        )
+        if case is None:
+            continue
+        seen = suite.runner.observe(case, suite.target, with_kernels=True)
+        if not seen.kernels <= met.kernels:
+            met.kernels |= seen.kernels
+            kept.append(case)
+        bug = original(suite.check(case).known) if seen.outcome.verdict.is_failure else ""
         if bug and bug not in (original(recipe.parent), shown_by[recipe.parent]):
-            yield bug
+            met.bugs.add(bug)
+    return met
 
 
 def main(cases: int = 400) -> None:
     entries = {entry.id: entry for entry in load_corpus([BUNDLED]).entries.values()}
-    met: dict[str, set[str]] = collections.defaultdict(set)
-    print(f"| Distinct bugs in {cases} cases | {' | '.join(KINDS)} |\n|{'---|' * 4}")
+    rows: list[list[Met]] = []
+    print(header(f"Distinct bugs and kernels in {cases} cases", *KINDS))
     for name in MEASURED:
         with Runner(WorkerSettings()) as runner:
             suite = Suite(runner, Target(ROUTES[name]), known_bugs([BUNDLED]))
-            found = {kind: set(bugs_met(suite, entries, kind, cases)) for kind in KINDS}
-        for kind, bugs in found.items():
-            met[kind] |= bugs
-        print(f"| `{name}` | {' | '.join(str(len(found[kind])) for kind in KINDS)} |", flush=True)
-    alone = (met[kind].difference(*(met[k] for k in KINDS if k != kind)) for kind in KINDS)
-    print(f"| **On any of them** | {' | '.join(str(len(met[kind])) for kind in KINDS)} |")
-    print(f"| **By this kind alone** | {' | '.join(str(len(bugs)) for bugs in alone)} |")
+            rows.append([met_by(suite, entries, kind, cases) for kind in KINDS])
+        print(cells(f"`{name}`", *rows[-1]), flush=True)
+    met = [Met.by_any(column) for column in zip(*rows, strict=True)]
+    alone = (each.without(Met.by_any(m for m in met if m is not each)) for each in met)
+    print(cells("**On any of them**", *met))
+    print(cells("**By this kind alone**", *alone))
 
 
 if __name__ == "__main__":

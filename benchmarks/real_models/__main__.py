@@ -16,6 +16,7 @@ from typing import Any
 
 import psutil
 
+from benchmarks.memory import held_by
 from benchmarks.real_models.files import MODELS, Model, prepare
 
 FINDING_SECONDS = 120
@@ -34,8 +35,7 @@ def check(model: Model, artifact: Path, duration: str, until_found: bool = False
             while process.poll() is None:
                 time.sleep(LOOK_EVERY)
                 with contextlib.suppress(psutil.Error):
-                    family = (process, *process.children(recursive=True))
-                    peak = max(peak, sum(member.memory_full_info().pss for member in family))
+                    peak = max(peak, held_by(process))
                 if reported is None and "Narrowing it down" in Path(said.name).read_text():
                     reported = time.monotonic() - started
                 if found is None and any(Path(folder).glob("corpus/*/*.json")):

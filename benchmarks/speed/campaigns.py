@@ -12,6 +12,7 @@ from typing import Any
 
 import psutil
 
+from benchmarks.memory import held_by
 from seqfuzz.fuzz.errors import ExitCode
 from seqfuzz.fuzz.store.corpus import BUNDLED
 from seqfuzz.oracles.process.meter import Work
@@ -69,8 +70,7 @@ def campaign(
 def _memory_until_the_end(process: psutil.Popen) -> Iterator[int]:
     while not psutil.wait_procs([process], timeout=LOOK_EVERY)[0]:
         with contextlib.suppress(psutil.Error):
-            family = (process, *process.children(recursive=True))
-            yield sum(member.memory_full_info().pss for member in family) // 2**20
+            yield held_by(process) // 2**20
 
 
 def rate(summary: Summary, what: str = "cases") -> float:

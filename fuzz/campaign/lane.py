@@ -107,8 +107,7 @@ class _Lane:
             self.runner: Runner = ContrastRunner(settings, request.baseline, self._out_of_time)
         else:
             self.runner = Runner(settings, self._out_of_time)
-        # With a number of cases, each team has one turn.
-        self.runner.keeps_imports = request.cases is None and not (request.quotas or request.repeat)
+        self.runner.keeps_imports = not request.is_counted  # Or each team has only one turn.
         self._meter = self.runner.meter
 
     def _out_of_time(self) -> bool:
@@ -152,8 +151,7 @@ class _Lane:
         # Each is drawn once, and only when some route asks for it.
         for_each = itertools.tee(draw(job, seed, source, self._starting), len(targets))
         for target, cases in zip(targets, for_each, strict=True):
-            self.runner.wants_kernels = job.index % KERNELS_EVERY == 0
-            if (trial := self._trial(target, cases)) is None:
+            if (trial := self._trial(target, cases, job.index % KERNELS_EVERY == 0)) is None:
                 break
             trials.append(trial)
             goes_on = job.more_scripts and (target.route.name == job.route or target.reuses_models)
@@ -165,7 +163,9 @@ class _Lane:
                 trials.append(trial)
         return trials
 
-    def _trial(self, target: Target, cases: Iterator[Case]) -> events.Trial | None:
+    def _trial(
+        self, target: Target, cases: Iterator[Case], with_kernels: bool = False
+    ) -> events.Trial | None:
         """Of the next case. None if there is none, or if the time is up."""
         self._grace, self._may_overrun = 0.0, False
         if self._out_of_time():
@@ -178,15 +178,13 @@ class _Lane:
                     return None
             if not target.route.refusal(features_of(case), target.device):
                 started += self._import(target)
-            self._examine(case, target, trial)
+            self._examine(case, target, trial, with_kernels)
         except OutOfTime:
             if trial.verdict is None:
                 return None
         except Exception as error:
             trial.sequel = _fault(error, case)
         trial.seconds = time.monotonic() - started
-        trial.kernels, self.runner.kernels = self.runner.kernels, frozenset()
-        self.runner.wants_kernels = False
         return trial
 
     def _import(self, target: Target) -> float:
@@ -195,17 +193,16 @@ class _Lane:
         self.runner.worker(target).versions()
         return time.monotonic() - started
 
-    def _examine(self, case: Case, target: Target, trial: events.Trial) -> None:
+    def _examine(self, case: Case, target: Target, trial: events.Trial, with_kernels: bool) -> None:
         """Fill in the trial as far as the time allows."""
         started = time.monotonic()
-        for result in examine(case, self._investigator(target, self._known)):
+        for result in examine(case, self._investigator(target, self._known), with_kernels):
             if isinstance(result, Outcome):
                 self._audits.earn(target.route.name, time.monotonic() - started)
-                outcome, trial.verdict, trial.features = (
-                    result,
-                    result.verdict,
-                    pack(features_of(case)),
-                )
+                outcome = result
+                trial.verdict, trial.features = outcome.verdict, pack(features_of(case))
+                if self.runner.latest and outcome.verdict is not Verdict.UNSUPPORTED:
+                    trial.kernels = self.runner.latest.kernels
             elif isinstance(result, Match):
                 trial.sequel = self._hit(result, outcome, target)
             else:

@@ -47,6 +47,11 @@ class Request(CampaignOptions):
     launch: Launch = attrs.field(factory=Launch)
     pinned: tuple[str, ...] = ()  # The user's settings.
 
+    @property
+    def is_counted(self) -> bool:
+        """Whether each route has a number of cases, in place of a share of the time."""
+        return self.cases is not None or bool(self.quotas or self.repeat)
+
     def source(self, route: Route) -> CaseSource:
         return CaseSource(self.scope(route), self.pinned_on(route))
 

@@ -35,10 +35,12 @@ def draw(job: Job, seed: int, source: CaseSource, starting: StartingCorpus) -> I
         yield attrs.evolve(each, settings=source.settings, shares_model=job.more_scripts > 0)
 
 
-def examine(case: Case, investigator: Investigator) -> Iterator[Outcome | Failure | Match]:
+def examine(
+    case: Case, investigator: Investigator, with_kernels: bool = False
+) -> Iterator[Outcome | Failure | Match]:
     """Run the case and judge it. Each result is yielded at once, since the time may run out."""
     runner, target = investigator.runner, investigator.target
-    yield (outcome := runner.check(case, target))
+    yield (outcome := runner.check(case, target, with_kernels=with_kernels))
     if outcome.verdict.is_failure:
         yield (failure := Probe(runner, target).latest(case, outcome))
         with runner.meter.on(Work.ATTRIBUTE):

@@ -22,6 +22,7 @@ class Observation:
     outcome: Outcome
     results: Sequence[Tensors] = ()
     present: Present = dict
+    kernels: frozenset[str] = frozenset()  # What its model was compiled to, if that was asked.
 
     @staticmethod
     def of_failure(case: Case, outcome: Outcome, present: Present) -> "Observation":
