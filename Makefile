@@ -52,12 +52,8 @@ bench-power: setup
 bench-check: setup
 	@$(RUN) -m benchmarks.real_models $(call option,duration,DURATION) $(call option,only,ONLY)
 
-# A page is replaced only once it has been made, so that a damaged entry does not empty it.
-generate = page=$$($(RUN) -m seqfuzz.fuzz.$(1)) && printf '%s\n' "$$page" >docs/$(2).md
-
 docs: setup
-	@$(call generate,conformance.route_table,route-table)
-	@$(call generate,report.bug_list,bugs)
+	@$(RUN) -m seqfuzz.fuzz.manual
 
 lint: setup
 	@$(RUN) -m ruff check .

@@ -1,4 +1,7 @@
-"""Replays every entry in this folder, by the table in docs/ci.md."""
+"""Replays every entry in this folder, by the table in docs/campaigns.md.
+
+It is stricter in one way: only a few entries that do not depend on the machine may agree.
+"""
 
 import warnings
 from pathlib import Path

@@ -44,18 +44,21 @@ class Wrong(StrEnum):
 class Outcome:
     """A verdict with its evidence. Tensors have the names and layout of the route."""
 
-    verdict: Verdict
+    verdict: Verdict  #: `mismatch`, `error`, `crash` or `timeout`, in an entry
+    #: `values`, `shape`, `dtype`, `names`, `accepted` for a misuse, `inconsistent` for a second
+    #: pass, or `memory`
     wrong: Wrong | None = None
-    step: int | None = None  # None while the model is being built or compiled.
-    message: str = ""
-    tensor: str = ""
-    expected_names: tuple[str, ...] = ()
-    expected: Array | None = None
-    actual: Array | None = None
-    budget: Array | None = None
-    during: str = ""  # The stage that was building or converting the model when it failed.
-    details: tuple[str, ...] = ()  # Lines for the reader, such as what a converter made.
-    expected_dtype: str = ""  # Of a user's model's output. A drawn model says it itself.
+    step: int | None = None  #: None while the model is being built or compiled
+    message: str = ""  #: In words
+    tensor: str = ""  #: The wrong one's name
+    expected_names: tuple[str, ...] = ()  #: Where the names are wrong
+    expected: Array | None = None  #: In the route's layout. For `check`, the other route's result.
+    actual: Array | None = None  #: In the same layout
+    budget: Array | None = None  #: Infinite for an element that is not compared
+    during: str = ""  #: The stage that was building or converting the model when it failed
+    #: The precision in effect, a converter's operators, or a quantised LSTM's gates
+    details: tuple[str, ...] = ()
+    expected_dtype: str = ""  #: Of a user's model's output. A drawn model says it itself.
 
 
 def digits(budget: Array | float, expected: Array | float) -> int:

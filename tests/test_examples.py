@@ -61,7 +61,7 @@ def test_checking_a_model(tmp_path, target):
 def test_adding_a_runtime(tmp_path, target):
     pytest.importorskip("tract")
     target("onnx/polygraphy-onnxrt")
-    files, printed = follow("plugins.md", tmp_path)
+    files, printed = follow("extending.md", tmp_path)
     assert len(files["tract_plugin.py"].splitlines()) < 50
     assert "FAILED with clip" in printed
     assert list((tmp_path / "corpus/tract").glob("*input-forget*.json"))
@@ -87,10 +87,12 @@ def test_the_python_api(tmp_path):
 def test_each_other_command_in_the_docs_has_flags_that_exist():
     """Those need a network, an hour or a person, and have tests of their own."""
     pages = [ROOT / "README.md", *(ROOT / "docs").glob("*.md")]
-    shown = (block for page in pages for kind, block in blocks(page) if kind in ("sh", "console"))
+    shown = (
+        block for page in pages for kind, block in blocks(page) if kind in ("sh", "bash", "console")
+    )
     found = (re.match(r"(?:\$ )?\S*seqfuzz (.*)", line) for b in shown for line in lines_of(b))
     typed = [
-        shlex.split(re.split(r" [>|]", match[1])[0], comments=True) for match in found if match
+        shlex.split(re.split(r" [>|&]", match[1])[0], comments=True) for match in found if match
     ]
     assert len(typed) > 15
     for arguments in typed:

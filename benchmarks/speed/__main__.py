@@ -1,4 +1,4 @@
-"""`make bench [DURATION=30s] [ROUTES=...] [ONLY=PART,...] [BASELINE=REVISION]`: docs/speed.md."""
+"""`make bench [DURATION=30s] [ROUTES=...] [ONLY=PART,...] [BASELINE=REVISION]`."""
 
 import argparse
 import contextlib

@@ -88,6 +88,11 @@ class Counts(abc.ABC):
         """The device of each route that does not run on the CPU."""
 
     @property
+    @abc.abstractmethod
+    def packages(self) -> Mapping[str, Mapping[str, str]]:
+        """The versions on each route."""
+
+    @property
     def where(self) -> str:
         request, names = self.plan.request, dict.fromkeys(self.gpus.values())
         if request.device is Device.CPU:

@@ -1,4 +1,9 @@
-"""The coordinator: it gives orders, counts verdicts and stores findings. It runs no model."""
+"""The coordinator: it gives orders, counts verdicts and stores findings. It runs no model.
+
+An idle lane gets one order and gives one answer: about 0.15 s of jobs, or one failure to shrink. So
+the coordinator knows all that is in hand anywhere. That is what a checkpoint saves, and what it
+hands out again when a lane dies.
+"""
 
 import collections
 import time

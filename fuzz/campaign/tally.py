@@ -171,6 +171,12 @@ class Tally(Counts):
             self.notice(f"the hits of {listed(gone)} are left out, as the corpus has no such entry")
 
     @property
+    def packages(self) -> dict[str, dict[str, str]]:
+        return {
+            route: each for route, each in self.plan.versions.items() if self.verdicts.get(route)
+        }
+
+    @property
     def gpus(self) -> dict[str, str]:
         return {route.name: gpu for route, gpu in self.plan.routes.items() if gpu}
 

@@ -74,6 +74,10 @@ class CheckTally(Counts):
         return self.verdicts.keys() <= {own, f"{own}-default"}
 
     @property
+    def packages(self) -> dict[str, dict[str, str]]:
+        return self.versions
+
+    @property
     def gpus(self) -> dict[str, str]:
         return {host.route.name: gpu for host, gpu in self.plan.gpus.items() if gpu}
 

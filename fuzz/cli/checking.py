@@ -8,7 +8,7 @@ from seqfuzz.fuzz.check.interface.hints import GIVEN_ROLES, read_hints
 from seqfuzz.fuzz.check.loop import run_check
 from seqfuzz.fuzz.check.request import CheckRequest
 from seqfuzz.fuzz.check.summary import CheckProgress, print_check_summary
-from seqfuzz.fuzz.cli import options, run_options
+from seqfuzz.fuzz.cli import json_keys, options, run_options
 from seqfuzz.fuzz.errors import ExitCode
 from seqfuzz.fuzz.installation.inputs import parse_settings
 from seqfuzz.fuzz.installation.model_files import find_source
@@ -25,7 +25,7 @@ _HINTS = {
 }
 
 
-@click.command()
+@click.command(epilog=json_keys.CHECK)
 @click.argument("model")
 @click.option("--against", metavar="SOURCE", help="The model that it was made from.")
 @options.together(
@@ -45,7 +45,13 @@ def check(**given: Any) -> ExitCode:
     """Does MODEL behave as its source, and the same on each runtime?
 
     MODEL and SOURCE are an .onnx, OpenVINO .xml, .tflite, .keras, .pt2 or TorchScript file, a
-    Hugging Face model's folder, or package.module:factory.
+    Hugging Face model's folder, or package.module:factory. PATH::PART names a TFLite signature [the
+    one with the most operators], a TorchScript submodule, or the encoder or decoder of a Hugging
+    Face model. --duration starts once the model is loaded, and a finding in hand gets up to five
+    minutes more. A call counts as a hang after four times --timeout.
+
+    Refused are a tensor of over 16,777,216 numbers, an input of over 5 axes, --inputs of over
+    33,554,432 numbers or 65,536 calls, and a --config of over 1 MiB or 16 levels.
     """
     request = CheckRequest(
         hints=read_hints(given, given["config"], given["inputs"]),

@@ -7,6 +7,7 @@ import tempfile
 
 import click
 
+from seqfuzz.fuzz.cli import json_keys
 from seqfuzz.fuzz.errors import BadInput
 from seqfuzz.fuzz.installation import environments
 from seqfuzz.fuzz.installation.selection import parse_interpreter, require_emulator
@@ -28,6 +29,11 @@ def create(name: str, packages: tuple[str, ...], python: str | None) -> None:
 
     Three names need no packages. `emulated` is the software GPUs for --emulate. `legacy` is the
     Python 3.8 for Caffe2 and pytorch-to-returnn. `tensorflow-cuda` is TensorFlow's own CUDA.
+
+    Environments live in `~/.local/share/seqfuzz/environments`, or in `$SEQFUZZ_ENVIRONMENTS`. One
+    gets its name only when it is complete, and creating it again changes nothing. `legacy` takes
+    3 GB, finds its Python on the path or from pyenv or uv, and needs g++ for a kernel that it keeps
+    in `~/.cache/returnn-kernels`.
     """
     made = environments.create(name, packages, python and os.path.expanduser(python))
     use = f"Next: seqfuzz run --python {name}"
@@ -53,7 +59,7 @@ def emulate(command: tuple[str, ...]) -> int:
     return code if code >= 0 else 128 - code
 
 
-@env.command(name="list")
+@env.command(name="list", epilog=json_keys.ENVIRONMENTS)
 @click.option("--json", "as_json", is_flag=True, help="Print one JSON object.")
 def list_environments(as_json: bool) -> None:
     """List the environments, with the packages that each was asked for."""

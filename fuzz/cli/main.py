@@ -63,8 +63,23 @@ def load_command(name: str) -> click.Command:
 def commands() -> None:
     """A differential fuzzer for recurrent and stateful neural models.
 
-    Exit codes: 0 nothing new; 1 a new finding or a failed replay; 2 bad input or no such device;
-    3 a harness fault, or nothing was judged.
+    The commands, flags, exit codes and JSON keys are public, and so are the Python API and what a
+    plugin declares. Every module is private. `python -m seqfuzz` is the same as `seqfuzz`.
+
+    \b
+    Exit codes:
+    - 0: all that you asked for was tested, and every failure is a known bug's
+    - 1: a new finding, a fixed bug that is back, an unconfirmed failure, or a failed replay
+    - 2: bad usage or input, no such device, or a full disk
+    - 3: a fault of seqfuzz's own, or nothing was decided: at all, or on a route that you named,
+      that took 10 cases, or that refused 25 of its own
+
+    --json prints one object on stdout, with `"format": 1`, and everything else on stderr. Later
+    versions may add keys. The verdicts are agree, mismatch, error, crash, timeout, inconclusive and
+    unsupported.
+
+    Only `bisect`, `env create` and `diff` with a pinned release reach the network, through pip or
+    conda-forge, and `run` reaches the --scheduler that you name.
     """
 
 

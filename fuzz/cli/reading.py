@@ -7,7 +7,7 @@ from typing import Any
 
 import click
 
-from seqfuzz.fuzz.cli import options
+from seqfuzz.fuzz.cli import json_keys, options
 from seqfuzz.fuzz.errors import ExitCode
 from seqfuzz.fuzz.installation import inputs
 from seqfuzz.fuzz.report.facts import facts_of
@@ -62,7 +62,7 @@ def print_list(shown: list[tuple[Path, Entry]], corpus: Corpus) -> None:
         click.echo(f"Listed: {impact_words(entry for _, entry in shown)}", err=True)
 
 
-@click.command(name="list")
+@click.command(name="list", epilog=json_keys.LIST)
 @filter_options
 @options.corpus_option
 @options.bundled_option
@@ -81,7 +81,7 @@ def list_entries(**given: Any) -> ExitCode:
     return ExitCode.BAD_INPUT if corpus.damaged else ExitCode.NOTHING_NEW
 
 
-@click.command()
+@click.command(epilog=json_keys.SHOW)
 @finding_options
 @options.json_option
 def show(**given: Any) -> None:

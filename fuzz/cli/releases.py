@@ -8,7 +8,7 @@ import click
 from packaging.version import Version
 
 from seqfuzz.fuzz.campaign.display import Progress
-from seqfuzz.fuzz.cli import options, run_options
+from seqfuzz.fuzz.cli import json_keys, options, run_options
 from seqfuzz.fuzz.errors import BadInput, ExitCode
 from seqfuzz.fuzz.installation.places import Places
 from seqfuzz.fuzz.replay.releases.bisect import Bisector, Trial, choose_package, with_earlier
@@ -22,7 +22,7 @@ from seqfuzz.fuzz.store.entry import Status
 _TRIAL_WORDS = {True: ("bad", "red"), False: ("good", "green"), None: ("skipped", "yellow")}
 
 
-@click.command()
+@click.command(epilog=json_keys.BISECT)
 @click.argument("finding")
 @click.option("--package", metavar="NAME", help="As pip calls it [that of the blamed stage].")
 @click.option("--from", "oldest", metavar="VERSION", help="The oldest release to try.")
@@ -32,8 +32,13 @@ _TRIAL_WORDS = {True: ("bad", "red"), False: ("good", "green"), None: ("skipped"
 @run_options.plugin_option
 @options.json_option
 def bisect(**given: Any) -> None:
-    """Find the releases in which FINDING began and was fixed."""
+    """Find the releases in which FINDING began and was fixed.
 
+    It searches both ways from the recorded release, assumes one run of bad ones, and stores the
+    result in the entry. A release is skipped if it has no wheel, cannot run the case or fails in
+    another way, and going back the search ends after three of those in a row. The environments are
+    kept: see `seqfuzz env`.
+    """
     path, entry = find_entry(given["finding"], given["corpus"])
     package = choose_package(entry, given["package"])
 
@@ -68,7 +73,7 @@ def _version(text: str | None) -> Version | None:
     return None if text is None else parse_version(text)
 
 
-@click.command()
+@click.command(epilog=json_keys.DIFF)
 @click.option(
     "--python",
     "pythons",
@@ -79,8 +84,14 @@ def _version(text: str | None) -> Version | None:
 @run_options.campaign_options
 @run_options.setting_option
 def diff(pythons: tuple[str, ...], **given: Any) -> ExitCode:
-    """Say what an upgrade breaks and fixes. It replays and fuzzes both sides."""
+    """Say what an upgrade breaks and fixes. It replays and fuzzes both sides.
 
+    The new side is fuzzed for half of --duration, without steering, and the old one then runs the
+    same cases. Without --routes, those are the routes whose packages differ. A failure counts only
+    if the other side gets that very case right, so a case that both get wrong hides any other
+    difference. It is stored under `broke/` or `fixed/` in the run folder, and your corpus is not
+    changed. The exit code is 1 if something broke, or if the new side lacks a route of the old.
+    """
     if len(pythons) != 2:
         raise BadInput("give --python twice: the old interpreter, then the new one")
     request = run_options.request_of(given, None)

@@ -5,7 +5,7 @@ from typing import Any
 
 import click
 
-from seqfuzz.fuzz.cli import options, run_options
+from seqfuzz.fuzz.cli import json_keys, options, run_options
 from seqfuzz.fuzz.errors import BadInput, ExitCode
 from seqfuzz.fuzz.replay.rerun import Replayer
 from seqfuzz.fuzz.replay.results import ReplayReport, bug_line, result_line
@@ -14,7 +14,7 @@ from seqfuzz.fuzz.store import atomic
 from seqfuzz.fuzz.store.corpus import BUNDLED, load_corpus
 
 
-@click.command()
+@click.command(epilog=json_keys.REPLAY)
 @click.argument("paths", nargs=-1, type=options.PATH, metavar="[FILE_OR_DIR]...")
 @click.option("--corpus", type=options.PATH, metavar="DIR", help="The same as naming that folder.")
 @options.bundled_option
@@ -31,7 +31,13 @@ from seqfuzz.fuzz.store.corpus import BUNDLED, load_corpus
 @run_options.user_model_options
 @options.json_option
 def replay(**given: Any) -> ExitCode:
-    """Run corpus entries again [all under corpus/]."""
+    """Run corpus entries again [all under corpus/].
+
+    Each runs in a fresh process: on the CPU, unless it is GPU-only or --device says otherwise. An
+    entry is any .json file that is not hidden. Links are followed, and a file that is reached twice
+    counts once. What cannot be read makes the exit code 2, after the rest has run. In JUnit, an
+    expected failure is `skipped`, as in pytest.
+    """
     device = None if given["device"] is None else run_options.device_of(given)
     paths = [*given["paths"], *filter(None, [given["corpus"]]), *[BUNDLED] * given["bundled"]]
     if not paths and not Path("corpus").exists():

@@ -5,7 +5,7 @@ from typing import Any
 import attrs
 import click
 
-from seqfuzz.fuzz.cli import options, run_options
+from seqfuzz.fuzz.cli import json_keys, options, run_options
 from seqfuzz.fuzz.conformance.suite import Suite
 from seqfuzz.fuzz.conformance.verify import verify
 from seqfuzz.fuzz.errors import BadInput, CannotRun, ExitCode
@@ -16,7 +16,7 @@ from seqfuzz.fuzz.store.corpus import BUNDLED, known_bugs
 from seqfuzz.oracles.differential import Runner
 
 
-@click.command()
+@click.command(epilog=json_keys.ROUTES)
 @click.option("--verify", metavar="NAME", help="Run the conformance suite on a route or a plugin.")
 @click.option("--device", metavar="CPU|GPU", default="CPU", help="For --verify [CPU].")
 @run_options.emulate_option

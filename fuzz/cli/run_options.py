@@ -26,7 +26,9 @@ from seqfuzz.oracles.stages.stage import Device
 DEFAULT_DURATION = "2m"
 _POSITIVE = click.IntRange(min=1)
 python_option = click.option(
-    "--python", metavar="PATH|NAME", help="The workers' interpreter, or environment."
+    "--python",
+    metavar="PATH|NAME",
+    help="The workers' interpreter or environment. It needs numpy and a runtime, but not seqfuzz.",
 )
 
 
@@ -63,14 +65,25 @@ emulate_option = click.option(
     "--emulate", is_flag=True, help="Use the software GPUs of `seqfuzz env create emulated`."
 )
 workers_option = click.option(
-    "--workers", type=click.IntRange(1, 1024), metavar="N", help="Default: one for each core."
+    "--workers",
+    type=click.IntRange(1, 1024),
+    metavar="N",
+    help="[one for each core and 2 GiB of memory; with a GPU 4 GiB, and as much on the card]",
 )
 limit_options = together(
     click.option(
-        "--timeout", metavar="TIME", default="30s", help="When one step counts as a hang [30s]."
+        "--timeout",
+        metavar="TIME",
+        default="30s",
+        help="When one step counts as a hang; a converter gets up to 20 times as long, and an "
+        "emulated GPU 6 times [30s].",
     ),
     click.option(
-        "--memory-limit", type=_POSITIVE, metavar="MIB", default=4096, help="For one worker [4096]."
+        "--memory-limit",
+        type=_POSITIVE,
+        metavar="MIB",
+        default=4096,
+        help="For one worker's resident memory [4096].",
     ),
 )
 setting_option = click.option(
@@ -78,19 +91,28 @@ setting_option = click.option(
     "pinned",
     metavar="RUNTIME:NAME=VALUE",
     multiple=True,
-    help="A setting of openvino or onnxruntime, for every case.",
+    help="For every case. For openvino it is a property. For onnxruntime it is an attribute of "
+    "SessionOptions, a configuration entry if it has a dot, or else an option of the provider.",
 )
 campaign_options = together(
     click.option(
-        "--duration", metavar="TIME", help="90s, 10m, 1h30m [2m, unless --cases is given]."
+        "--duration", metavar="TIME", help="90, 90s, 10m, 1h30m [2m, unless --cases is given]."
     ),
     click.option("--cases", type=_POSITIVE, metavar="N", help="Stop after this many cases."),
     click.option("--device", metavar="CPU|GPU", default="CPU", help="It never falls back [CPU]."),
     emulate_option,
     click.option(
-        "--routes", metavar="GLOB,...", multiple=True, help="Which routes [all that are installed]."
+        "--routes",
+        metavar="GLOB,...",
+        multiple=True,
+        help="`*` matches across `/`. One that is named in full must run [all that are installed].",
     ),
-    click.option("--seed", type=int, metavar="N", help="The same seed draws the same cases."),
+    click.option(
+        "--seed",
+        type=int,
+        metavar="N",
+        help="With the same corpus, it draws the same cases [random].",
+    ),
     workers_option,
     click.option(
         "--with", "required", metavar="FEATURE,...", multiple=True, help="Every case has these."

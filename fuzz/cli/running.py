@@ -8,12 +8,12 @@ from seqfuzz.fuzz.campaign.display import Progress, print_summary, resume_comman
 from seqfuzz.fuzz.campaign.merge import merge_runs
 from seqfuzz.fuzz.campaign.run import run_campaign
 from seqfuzz.fuzz.campaign.tally import Tally
-from seqfuzz.fuzz.cli import options, requests, run_options
+from seqfuzz.fuzz.cli import json_keys, options, requests, run_options
 from seqfuzz.fuzz.errors import BadInput, ExitCode
 from seqfuzz.fuzz.report.terminal import console
 
 
-@click.command()
+@click.command(epilog=json_keys.RUN)
 @run_options.campaign_options
 @run_options.setting_option
 @click.option("--steer", metavar="WAY,...", default="pairs,corpus", help="Or none [pairs,corpus].")
@@ -23,7 +23,15 @@ from seqfuzz.fuzz.report.terminal import console
 @click.option("--scheduler", metavar="ADDRESS", help="Run on the workers of this Dask cluster.")
 @run_options.python_option
 def run(**given: Any) -> ExitCode:
-    """Draw cases, and add each new bug to the corpus."""
+    """Draw cases, and add each new bug to the corpus.
+
+    Ctrl-C or SIGTERM ends a run early, with its summary. The run folder has `report.html` and
+    `run.json`; `checkpoint.npz` for --resume and `merge`; `drawing.json` and `tasks.jsonl` for
+    --repeat (up to 128 MiB, or over a million cases); a copy of each new entry in `findings/`;
+    failures before shrinking in `failures/` (those that wait, and five of each other kind); and up
+    to five of seqfuzz's own faults for each route in `faults/`. --out refuses a folder that holds a
+    campaign.
+    """
     request, earlier = requests.resumed(given) if given["resume"] else (requests.new(given), None)
     with Progress() as progress:
         tally = run_campaign(request, progress, earlier)
@@ -36,7 +44,7 @@ def run(**given: Any) -> ExitCode:
     return tally.exit_code
 
 
-@click.command()
+@click.command(epilog=json_keys.MERGE)
 @click.argument("folders", nargs=-1, required=True, type=options.PATH, metavar="DIR...")
 @options.corpus_option
 @click.option(

@@ -11,6 +11,7 @@ from seqfuzz.fuzz.errors import ExitCode
 from seqfuzz.fuzz.report.draft import draft as drafted
 from seqfuzz.fuzz.report.page.content import corpus_content
 from seqfuzz.fuzz.report.page.render import write_page
+from seqfuzz.fuzz.report.trackers import tracker_of
 from seqfuzz.fuzz.reproducers.script import reproducer
 from seqfuzz.fuzz.store.atomic import ensure_writable_file
 from seqfuzz.fuzz.store.corpus import find_entry, is_path, load_corpus, load_entry
@@ -19,7 +20,6 @@ from seqfuzz.strategies.text import counted
 
 
 def _named_entry(given: options.Given) -> Entry:
-
     name = given["finding"]
     if is_path(name):
         return load_entry(Path(name))
@@ -39,7 +39,12 @@ def repro(**given: Any) -> None:
 @run_options.plugin_option
 def draft(**given: Any) -> None:
     """Print a Markdown bug report for FINDING. Nothing is sent."""
-    click.echo(drafted(_named_entry(given)).encode(), nl=False)
+    entry = _named_entry(given)
+    click.echo(drafted(entry).encode(), nl=False)
+    if tracker := tracker_of(entry.stage, entry.route):
+        click.echo(
+            f"\nSearch for it, and file it, at https://github.com/{tracker}/issues", err=True
+        )
 
 
 @click.command()

@@ -98,7 +98,7 @@ def happened(outcome: Outcome) -> str:
 def decide(
     entry: Entry, outcome: Outcome, versions: dict[str, str], hardware: Hardware
 ) -> tuple[Result, str]:
-    """The table in docs/ci.md."""
+    """The table in docs/campaigns.md."""
     bug, what = bug_in(entry, outcome), happened(outcome)
     if entry.status is Status.IGNORED:
         return Result.IGNORED, f"{entry.reason} ({what})"

@@ -1,60 +1,89 @@
-"""A bug report in Markdown, to paste into a tracker."""
+"""A bug report in Markdown, with the fields of its tracker's template and in its makers' words."""
 
+import re
 from collections.abc import Iterator
 
+import attrs
 import numpy as np
 
 from seqfuzz.fuzz.report import markdown
 from seqfuzz.fuzz.report.facts import device_words, facts_of
+from seqfuzz.fuzz.report.trackers import form_of, own_name, route_words, tracker_of
 from seqfuzz.fuzz.reproducers.script import reproducer, route_of
 from seqfuzz.fuzz.store.entry import Entry
 from seqfuzz.oracles.availability import distribution_on
 from seqfuzz.oracles.stages.stage import Device
-from seqfuzz.oracles.verdict import Outcome, Verdict, Wrong, digits
-from seqfuzz.strategies.arrays import Array
+from seqfuzz.oracles.verdict import Outcome, Verdict, Wrong, beyond_budget, digits
+from seqfuzz.strategies.data.script import Misuse
 from seqfuzz.strategies.features import F
-from seqfuzz.strategies.text import one_line, printable, versions_words
+from seqfuzz.strategies.text import listed, one_line, printable, versions_words
 from seqfuzz.strategies.user_model.case import UserCase
+
+SHOWN_ELEMENTS = 8
+NAMED_RUNTIMES = 3
+
+_NAMES_AN_ENTRY = re.compile(r"\b(?=[a-f]*\d)[0-9a-f]{8}\b|\ban entry\b")
+_FRAMEWORKS = {"onnx": "ONNX", "torch": "PyTorch", "keras": "Keras", "tf-keras": "Keras"}
 
 
 def draft(entry: Entry) -> str:
-    facts = facts_of(entry)
+    hardware, facts = entry.hardware, facts_of(entry)
+    device = f"{device_words(entry)}, {hardware.architecture} {hardware.cpu_features}"
+    plain = {
+        "summary": [*_summary(entry), *facts.get("Device", []), *facts.get("Caution", [])],
+        "model": facts["Model"],
+        "packages": [_packages(entry), *facts.get("Releases", [])],
+        "platform": ["Linux"],
+        "system": [hardware.system or "Linux"],
+        "architecture": [hardware.architecture],
+        "device": [device.strip()],
+        "framework": [_FRAMEWORKS.get(entry.route.partition("/")[0], "None")],
+        "installation": [_installation(entry)],
+        "language": ["Python"],
+    }
+    parts = {name: [*map(markdown.text, filter(None, texts))] for name, texts in plain.items()}
+    parts |= {"script": _script(entry), "outcome": [*_outcome(entry)]}
+    sections = [f"# {markdown.text(_title(entry))}"]
+    for field, names in form_of(tracker_of(entry.stage, entry.route)).items():
+        sections += [f"### {field}", *(text for name in names for text in parts[name])]
+    return "\n\n".join([*sections, "Found by the fuzzer seqfuzz."]) + "\n"
 
-    def bullets(*labels: str) -> str:
-        present = (label for label in labels if label in facts)
-        return "\n".join(f"- **{n}:** {markdown.text('; '.join(facts[n]))}" for n in present)
 
-    case = entry.case
-    model = ", the model" if isinstance(case, UserCase) and case.source.path else ""
-    hardware = f"{device_words(entry)}, {entry.hardware.architecture} {entry.hardware.cpu_features}"
-    sections = [
-        f"# {markdown.text(entry.title)}",
-        "## Summary",
-        *map(markdown.text, [entry.note, *facts.get("Diagnosis", [])]),
-        bullets(
-            "Model",
-            "Found in",
-            "Script",
-            "Needs",
-            *["Blamed"] * bool(entry.origin),
-            "Fails on",
-            "Agrees on",
-            "Caution",
-        ),
-        "## Versions",
-        "\n".join(
-            f"- {markdown.text(line)}"
-            for line in (_packages(entry), hardware, *facts.get("Releases", []))
-        ),
-        "## Reproducer",
-        f"It needs only numpy{model} and the packages above, and exits 0 once the bug is fixed.",
-        markdown.fenced(reproducer(entry), "python"),
-        *_expected_and_actual(entry),
-        f"What should happen: {markdown.text(entry.spec)}" if entry.spec else "",
-        f"Related: {markdown.text(entry.upstream)}" if entry.upstream else "",
-        f"Found by seqfuzz, as finding {markdown.text(entry.id)}.",
-    ]
-    return "\n\n".join(filter(None, sections)) + "\n"
+def _title(entry: Entry) -> str:
+    """One that seqfuzz made up names stages as seqfuzz does."""
+    signature = entry.signature
+    via = own_name(entry.via, entry.route) if entry.via else ""
+    theirs = attrs.evolve(signature, stage=own_name(entry.stage, entry.route), via=via)
+    made_up = {signature.title: theirs.title, signature.short_title: theirs.short_title}
+    return made_up.get(entry.title, entry.title)
+
+
+def _summary(entry: Entry) -> Iterator[str]:
+    # A note may speak of other entries, which a maintainer cannot look up.
+    sentences = re.split(r"(?<=\.) +", one_line(entry.note))
+    yield " ".join(each for each in sentences if not _NAMES_AN_ENTRY.search(each))
+    if not entry.note:
+        yield f"The model is {facts_of(entry)['Model'][0]}."
+    if entry.diagnosis:
+        yield entry.diagnosis.finding
+    if entry.origin:
+        yield f"At the node {entry.origin.node}. " * bool(entry.origin.node) + entry.origin.evidence
+    yield from _second_opinions(entry)
+    yield entry.spec and f"Specification: {entry.spec}"
+    yield entry.upstream and f"Related: {entry.upstream}"
+
+
+def _second_opinions(entry: Entry) -> Iterator[str]:
+    agreeing = (route for route, verdict in entry.routes.items() if verdict is Verdict.AGREE)
+    # Those with the fewest stages are the easiest to try.
+    names = [*dict.fromkeys(map(route_words, sorted(agreeing, key=lambda r: r.count("/"))))]
+    ours = route_words(entry.route)
+    others = [f"{name} from another form of the model" if name == ours else name for name in names]
+    places = ["the CPU"] * entry.gpu_only + others[:NAMED_RUNTIMES]
+    if places:
+        yield f"The same model and calls give the expected result on {listed(places)}."
+    elif entry.failure.wrong is Wrong.VALUES and not entry.origin:
+        yield "The expected values are the model's equations, worked out in float64."
 
 
 def _packages(entry: Entry) -> str:
@@ -63,47 +92,67 @@ def _packages(entry: Entry) -> str:
     return versions_words({distribution_on(m, route, gpu): v for m, v in entry.versions.items()})
 
 
-def _expected_and_actual(entry: Entry) -> Iterator[str]:
+def _installation(entry: Entry) -> str:
+    is_built = any(re.search(r"dev|\+(?!cpu|cu\d)", each) for each in entry.versions.values())
+    return "A development build" if is_built else "Released package"
+
+
+def _script(entry: Entry) -> list[str]:
+    has_file = isinstance(entry.case, UserCase) and entry.case.source.path
+    needs = f"It needs only numpy{', the model' if has_file else ''} and the packages named here"
+    script = reproducer(entry, with_heading=False)
+    return [markdown.fenced(script, "python"), f"{needs}, and exits 0 once the bug is fixed."]
+
+
+def _outcome(entry: Entry) -> Iterator[str]:
     failure = entry.failure
-    tensor = markdown.text(f"{failure.tensor} at step {failure.step}")
-    yield "## Expected"
-    if failure.wrong is Wrong.VALUES and failure.expected is not None:
-        allowed = (
-            "" if failure.budget is None else f", to within {failure.budget.max(initial=0):.1g}"
-        )
-        by = "by an independent reference"
-        if isinstance(entry.case, UserCase) and entry.origin:
-            by = f"as {markdown.text(entry.origin.against)} gives it"
-        yield f"{tensor}, {by}{allowed}:"
-        yield markdown.fenced(_numbers(failure.expected, failure))
+    if failure.expected is not None and failure.actual is not None and failure.budget is not None:
+        lines = [*_values(failure)]
     else:
-        yield markdown.text(_in_words(entry))
-    yield "## Actual"
-    if failure.wrong is Wrong.VALUES and failure.actual is not None:
-        yield markdown.fenced(_numbers(failure.actual, failure))
-    ending = {Verdict.CRASH: "The process dies:", Verdict.TIMEOUT: "The call does not return:"}
-    yield ending.get(failure.verdict, "")
-    yield markdown.fenced("\n".join([one_line(failure.message), *map(printable, failure.details)]))
+        lines = [f"expected  {_expected(entry)}", f"actual    {_actual(entry)}"]
+    yield markdown.fenced("\n".join([*map(printable, [*lines, *failure.details])]))
 
 
-def _in_words(entry: Entry) -> str:
+def _values(failure: Outcome) -> Iterator[str]:
+    """A small tensor whole, and of a larger one the first elements that are wrong."""
+    expected, actual, budget = failure.expected, failure.actual, failure.budget
+    assert expected is not None and actual is not None and budget is not None
+    shown, which = np.arange(expected.size), one_line(failure.tensor)
+    if expected.size > SHOWN_ELEMENTS:
+        wrong = np.flatnonzero(beyond_budget(actual, expected, budget))
+        shown = wrong[:SHOWN_ELEMENTS]
+        which += f".flat[{shown.tolist()}], of {wrong.size} wrong elements in {expected.size}"
+    first = "first run" if failure.wrong is Wrong.INCONSISTENT else "expected"
+    second = "second" if failure.wrong is Wrong.INCONSISTENT else "actual"
+    n = digits(budget, expected)
+    rows = [[f"{value:.{n}g}" for value in values.flat[shown]] for values in (expected, actual)]
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    yield f"{which} (rounding accounts for {budget.flat[shown].max(initial=0):.1g} at most)"
+    for label, row in zip((first, second), rows, strict=True):
+        yield f"{label:10}" + "  ".join(map(str.rjust, row, widths))
+
+
+def _expected(entry: Entry) -> str:
     failure = entry.failure
     if failure.wrong is Wrong.ACCEPTED:
-        return "The call is refused with an exception."
+        return "an exception"
     if failure.wrong is Wrong.INCONSISTENT:
-        return "Both parts of the script give the same results, to within rounding."
+        return "the same results from both parts of the script"
     if failure.wrong is Wrong.NAMES:
-        return f"The names are {', '.join(failure.expected_names)}."
+        return f"the names {list(failure.expected_names)}"
     if failure.wrong is Wrong.DTYPE:
-        return f"{failure.tensor} has the type {entry.expected_dtype}."
+        return f"{one_line(failure.tensor)} has dtype {entry.expected_dtype}"
     if failure.wrong is Wrong.SHAPE and failure.expected is not None:
-        return f"{failure.tensor} has the shape {failure.expected.shape}."
-    refusal = ", or is refused with an exception" if F.EMPTY in entry.case_features else ""
-    return f"The script runs to its end{refusal}."
+        return f"{one_line(failure.tensor)} has shape {failure.expected.shape}"
+    return "it runs" + ", or is refused with an exception" * (F.EMPTY in entry.case_features)
 
 
-def _numbers(values: Array, failure: Outcome) -> str:
-    n = digits(np.inf if failure.budget is None else failure.budget, values)
-    return np.array2string(
-        values.squeeze(), 100, threshold=60, formatter={"all": f"{{:.{n}g}}".format}
-    )
+def _actual(entry: Entry) -> str:
+    failure, message = entry.failure, one_line(entry.failure.message)
+    step = entry.case.script[failure.step] if failure.wrong is Wrong.ACCEPTED else None  # type: ignore[index]
+    if isinstance(step, Misuse):
+        return f"the last call is accepted ({step.mistake.replace('_', ' ')})"
+    if failure.wrong in (Wrong.NAMES, Wrong.DTYPE, Wrong.SHAPE):
+        return message.partition(", not ")[0]
+    ending = {Verdict.CRASH: "the process dies: ", Verdict.TIMEOUT: "the call does not return: "}
+    return ending.get(failure.verdict, "") + message

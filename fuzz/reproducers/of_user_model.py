@@ -5,7 +5,8 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from seqfuzz.fuzz.reproducers.parts import Parts, assignment, no_such_route, rounded_up
+from seqfuzz.fuzz.reproducers.parts import Parts, assignment, is_a_lookup, no_such_route, rounded_up
+from seqfuzz.fuzz.reproducers.straight.source import straightened
 from seqfuzz.fuzz.store.entry import UNDECIDED, Entry
 from seqfuzz.oracles.stages.stage import Device
 from seqfuzz.oracles.user_model.levels import CENTRED
@@ -32,24 +33,35 @@ def parts_of(entry: Entry, case: UserCase) -> Parts:
     steps = "\n".join([*_history(case, names), *_steps(entry, case, script.segments)])
     environment, arrays = route.like.environment(entry.device), script.arrays
 
-    def program(on: UserRoute, device: Device) -> tuple[list[str], list[str]]:
-        setup = write_setup(
-            Loading(case.source, case.interface, settings=case.settings), on, device
-        )
+    primary = _primary_to_run(entry, case, environment)
+    ending = "\n".join(_check(entry, case, has_first=bool(primary or case.relation)))
+
+    def program(on: UserRoute, device: Device) -> tuple[list[str], list[str], list[str]]:
+        loading = Loading(case.source, case.interface, settings=case.settings)
+        setup = write_setup(loading, on, device)
         imports, definitions = preamble(case.source.format, on, [*setup.segments, steps])
         arrays.update(setup.arrays)
-        return imports, [*definitions, *setup.segments, steps]
+        return imports, definitions, [*"\n\n\n".join(setup.segments).split("\n\n\n"), steps]
 
-    imports, sections = program(route, entry.device)
-    if primary := _primary_to_run(entry, case, environment):
-        more, body = program(primary, Device.CPU)
-        inner = textwrap.indent("\n\n".join([*body, "return seen"]), "    ")
-        sections = [f"def on_other_route():\n{inner}", "first = on_other_route()", *sections]
+    imports, definitions, sections = program(route, entry.device)
+    plugin = route.like.runtime.stage.code
+    others = [plugin]
+    if primary:
+        more, its_own, body = program(primary, Device.CPU)
+        inner = textwrap.indent("\n\n".join([*its_own, *body, "return seen"]), "    ")
+        others.append(f"def on_other_route():\n{inner}")
+        sections.insert(0, "first = on_other_route()")
         imports = [*dict.fromkeys(imports + more)]
         environment = primary.like.environment(Device.CPU) | environment
+    helpers = [each for each in sections if each.startswith("def ") and "\n\n" not in each]
     inlined = "\n".join(assignment(*item) for item in arrays.items())
-    ending = "\n".join(_check(entry, case, has_first=bool(primary or case.relation)))
-    return Parts(environment, imports, [inlined, *sections, ending])
+    running = [inlined, *(each for each in sections if each not in helpers), ending]
+    code = straightened(
+        [each for each in [*definitions, *helpers] if each != plugin],
+        "\n\n".join(running).strip(),
+        "\n".join([*imports, *others]),
+    )
+    return Parts(environment, imports, [*others, *code.definitions, code.body])
 
 
 def _primary_to_run(entry: Entry, case: UserCase, environment: dict[str, str]) -> UserRoute | None:
@@ -94,7 +106,7 @@ def _steps(entry: Entry, case: UserCase, segments: list[str]) -> Iterator[str]:
 def _check(entry: Entry, case: UserCase, has_first: bool) -> Iterator[str]:
     failure, against = entry.failure, one_line(entry.origin.against if entry.origin else "")
     if failure.verdict is not Verdict.MISMATCH:
-        yield 'print("It ran to the end.")'
+        yield from ["print(seen)"] * is_a_lookup(failure)
         return
     name, same = literal(failure.tensor), "actual == expected"
     first, second = f"np.atleast_1d(first[{name}])", f"np.atleast_1d(seen[{name}])"
@@ -124,10 +136,11 @@ def _check(entry: Entry, case: UserCase, has_first: bool) -> Iterator[str]:
         if has_first and case.relation is not F.INPUTS_KEPT:
             yield f"expected = {first}.ravel()[worst].astype(np.float64)"
         else:
-            yield assignment("expected", failure.expected.ravel()[worst]) + f"  # on {against}"
-        yield assignment("budget", rounded_up(failure.budget.ravel()[worst])) + "  # for rounding"
+            yield f"# On {against}."
+            yield assignment("expected", failure.expected.ravel()[worst])
+        yield assignment("tolerance", rounded_up(failure.budget.ravel()[worst]))
         yield f"actual = {second}.ravel()[worst].astype(np.float64)"
-        same = "np.isclose(actual, expected, 0, budget, equal_nan=True).all()"
+        same = "np.isclose(actual, expected, 0, tolerance, equal_nan=True).all()"
     yield 'print("expected", expected)'
     yield 'print("actual  ", actual)'
     yield f"raise SystemExit(0 if {same} else 1)"

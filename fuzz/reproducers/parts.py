@@ -1,5 +1,6 @@
 """What every reproducer has: its heading, its guards, and arrays as code."""
 
+import ast
 import json
 import math
 import re
@@ -12,9 +13,9 @@ from seqfuzz.fuzz.errors import BadInput
 from seqfuzz.fuzz.store.entry import Entry
 from seqfuzz.oracles.process.pool import POISON, WorkerSettings
 from seqfuzz.oracles.process.worker import M_PERTURB
-from seqfuzz.oracles.verdict import Verdict, Wrong
+from seqfuzz.oracles.verdict import Outcome, Verdict, Wrong
 from seqfuzz.strategies.arrays import Array
-from seqfuzz.strategies.text import one_line, printable, versions_words
+from seqfuzz.strategies.text import one_line, versions_words
 
 WIDTH = 100
 
@@ -42,39 +43,38 @@ def no_such_route(entry: Entry) -> BadInput:
     return BadInput(f"{problem}. If it is a plugin's, give --plugin FILE.")
 
 
-def script_of(entry: Entry, parts: Parts) -> str:
-    environment, (guard_imports, guard) = parts.environment, _guard(entry)
-    preamble = [
-        *(["import os"] if environment or "os._exit" in guard else []),
-        *guard_imports,
-        *([""] if environment else []),
-        *(f'os.environ["{name}"] = {json.dumps(text)}' for name, text in environment.items()),
-    ]
-    opening = _heading(entry) + "\n".join(["", *preamble, *parts.imports])
-    return "\n\n\n".join(filter(None, [opening, guard, *parts.sections])) + "\n"
+def script_of(entry: Entry, parts: Parts, with_heading: bool) -> str:
+    guard_imports, guard = _guard(entry)
+    *definitions, body = filter(None, [guard, *parts.sections])
+    code = "\n".join([*definitions, body])
+    settings = [f'os.environ["{n}"] = {json.dumps(text)}' for n, text in parts.environment.items()]
+    first = ["import os"] if settings or "os._exit" in guard else []
+    imports = (line for line in [*guard_imports, *parts.imports] if _is_used(line, code))
+    opening = "\n".join(dict.fromkeys([*first, *settings, *imports]))
+    blocks = [_heading(entry) * with_heading + opening, *definitions, body]
+    has_functions = any(each.startswith(("def ", "class ")) for each in blocks)
+    return ("\n\n\n" if has_functions else "\n\n").join(blocks) + "\n"
+
+
+def _is_used(statement: str, code: str) -> bool:
+    names = (n.asname or n.name for n in ast.walk(ast.parse(statement)) if isinstance(n, ast.alias))
+    return any(re.search(rf"\b{name.partition('.')[0]}\b", code) for name in names)
 
 
 def _heading(entry: Entry) -> str:
-    versions = versions_words(entry.versions)
     where = entry.hardware.gpu or entry.hardware.architecture
-    varies = entry.uninitialised and not entry.diagnosis
-    paragraphs = [
+    seen = f"Seen with {versions_words(entry.versions)} on {entry.device} ({where})"
+    sentences = [
         entry.title,
-        entry.note,
         entry.origin.evidence if entry.origin else "",
-        entry.diagnosis.finding if entry.diagnosis else "",
-        f"Seen with {versions} on {entry.device} ({where}): {entry.failure.message}",
-        entry.lies_in.words(entry.hardware.emulated) if entry.lies_in else "",
+        f"{seen}: {entry.failure.message}",
         _EMULATED if entry.hardware.emulated else "",
-        "That value varies, as uninitialised memory does." if varies else "",
-        "It does not fail on every run." if entry.flaky else "",
+        "That value varies, as uninitialised memory does." * entry.uninitialised,
+        "It does not fail on every run." * entry.flaky,
     ]
-    wrapped = (textwrap.fill(one_line(text), WIDTH - 4) for text in paragraphs if text)
-    # Details are laid out in columns, so their spaces stay.
-    details = map(printable, entry.failure.details)
-    text = "\n\n".join(filter(None, [*wrapped, "\n".join(details)]))
+    text = "\n".join(textwrap.fill(one_line(each), WIDTH - 4) for each in sentences if each)
     escaped = text.replace("\\", "\\\\").replace('"', '\\"')
-    return f'"""{escaped}\n"""\n'
+    return f'"""{escaped}"""\n'
 
 
 def _guard(entry: Entry) -> tuple[list[str], str]:
@@ -86,16 +86,31 @@ def _guard(entry: Entry) -> tuple[list[str], str]:
         seconds = 2 * (limit or math.ceil(WorkerSettings().timeout))
         return ["import faulthandler"], f"faulthandler.dump_traceback_later({seconds}, exit=True)"
     if entry.uninitialised:
-        comment = "# glibc's M_PERTURB, so that memory which is never written shows on every run."
-        return ["import ctypes"], f"{comment}\nctypes.CDLL(None).mallopt({M_PERTURB}, {POISON})"
+        comment = "# M_PERTURB: unwritten memory shows on every run"
+        return ["import ctypes"], f"ctypes.CDLL(None).mallopt({M_PERTURB}, {POISON})  {comment}"
     if entry.failure.wrong is Wrong.MEMORY:
         guard = _MEMORY_GUARD.format(limit=limit or WorkerSettings().memory_limit)
         return ["import resource", "import threading", "import time"], guard
     return [], ""
 
 
+def is_a_lookup(failure: Outcome) -> bool:
+    """A reproducer looks up no result that it does not use, and that may be just what fails."""
+    return failure.step is not None and failure.message.startswith(("KeyError", "IndexError"))
+
+
 def rounded_up(budget: Array) -> Array:
     return np.array([float(f"{value * 1.05:.1e}") for value in budget.flat]).reshape(budget.shape)
+
+
+def shortened(values: Array, budget: Array) -> Array:
+    """With as few digits as leave it within the margin that `rounded_up` adds."""
+    choices = (np.array([float(f"{v:.{n}g}") for v in values.flat]) for n in range(7, 18))
+    with np.errstate(invalid="ignore"):
+        near = (
+            each for each in choices if not (abs(each - values.flat) > budget.ravel() / 50).any()
+        )
+        return next(near).reshape(values.shape)
 
 
 def assignment(name: str, values: Array) -> str:

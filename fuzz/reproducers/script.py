@@ -2,24 +2,33 @@
 
 import itertools
 import json
+import re
 import textwrap
 from collections.abc import Iterator, Sequence
 
+import attrs
 import numpy as np
 
 from seqfuzz.fuzz.errors import BadInput
 from seqfuzz.fuzz.reproducers import of_user_model
-from seqfuzz.fuzz.reproducers.parts import Parts, assignment, no_such_route, rounded_up, script_of
+from seqfuzz.fuzz.reproducers.parts import (
+    Parts,
+    assignment,
+    is_a_lookup,
+    no_such_route,
+    rounded_up,
+    script_of,
+    shortened,
+)
+from seqfuzz.fuzz.reproducers.straight.source import straightened
 from seqfuzz.fuzz.store.entry import Entry
 from seqfuzz.oracles.backends.named_routes import route_named
 from seqfuzz.oracles.program import Program, write_program
 from seqfuzz.oracles.stages.route import Route
-from seqfuzz.oracles.verdict import Outcome, Verdict, Wrong, digits
+from seqfuzz.oracles.verdict import Outcome, Verdict, Wrong, beyond_budget
 from seqfuzz.strategies.data.traits import features_of
 from seqfuzz.strategies.features import F
 from seqfuzz.strategies.user_model.case import UserCase
-
-NUMPY_DIGITS = 8
 
 
 def route_of(entry: Entry) -> Route:
@@ -31,33 +40,72 @@ def route_of(entry: Entry) -> Route:
     return route
 
 
-def reproducer(entry: Entry) -> str:
+def reproducer(entry: Entry, with_heading: bool = True) -> str:
     """The script exits non-zero while the fault is there, and 0 once it is fixed."""
-    if isinstance(entry.case, UserCase):
-        return script_of(entry, of_user_model.parts_of(entry, entry.case))
-    route, failure = route_of(entry), entry.failure
-    programs = [write_program(c, route, entry.device)[0] for c in (*entry.history, entry.case)]
+    case = entry.case
+    parts = of_user_model.parts_of(entry, case) if isinstance(case, UserCase) else _parts_of(entry)
+    return script_of(entry, parts, with_heading)
+
+
+def _parts_of(entry: Entry) -> Parts:
+    route = route_of(entry)
+    programs = [write_program(c, route, entry.device)[0] for c in (*entry.history, entry.drawn)]
     programs[1:] = [p.continued if p.can_follow(q) else p for q, p in itertools.pairwise(programs)]
-    sections = []
-    for program in programs[:-1]:
-        body = _guarded(_body(program, None), "pass")
-        sections += [*program.definitions, f"# The fault needs this to have run first.\n{body}"]
-
-    last = failure.step if failure.verdict is Verdict.MISMATCH else None
-    body = _body(programs[-1], last)
-    if failure.wrong is Wrong.INCONSISTENT:
-        body = _both_passes(programs[-1], failure)
-    if F.EMPTY in features_of(entry.case):
+    *earlier, last = programs
+    sections = [
+        "# The fault needs this to have run first.\n" + _guarded(_body(p, _all_steps(p)), "pass")
+        for p in earlier
+    ]
+    body = _up_to_the_failure(last, route, entry.failure)
+    if F.EMPTY in features_of(entry.drawn):
         body = _guarded(body, 'print("Refused cleanly, which is fine:", error)', "raise SystemExit")
-    sections += [*programs[-1].definitions, f"{body}\n\n" + "\n".join(_check(entry))]
+    sections += [body, "\n".join(_check(entry))]
     imports = [*dict.fromkeys(line for program in programs for line in program.imports)]
-    return script_of(entry, Parts(route.environment(entry.device), imports, sections))
+    # A plugin's own code is left as it is.
+    own = route.runtime.stage.code
+    ours = [each for program in programs for each in program.definitions if each != own]
+    code = straightened(_widest(ours), "\n\n".join(sections).strip(), "\n".join([*imports, own]))
+    sections = [*code.definitions, own, code.body]
+    return Parts(route.environment(entry.device), imports, sections)
 
 
-def _body(program: Program, last_step: int | None) -> str:
-    if last_step is None:
-        return _with_steps(program, [*program.steps, *program.second_pass])
-    return _with_steps(program, program.steps[: last_step + 1])
+def _widest(definitions: list[str]) -> list[str]:
+    """Each program has only the methods that it calls, so a class gets those of all."""
+    pieces: dict[str, dict[str, None]] = {}
+    for definition in definitions:
+        head, *methods = (
+            re.split(r"\n+(?=    def )", definition)
+            if definition.startswith("class")
+            else [definition]
+        )
+        pieces.setdefault(head, {}).update(dict.fromkeys(methods))
+    return [
+        f"{head}\n" + "\n\n".join(methods) if methods else head for head, methods in pieces.items()
+    ]
+
+
+def _all_steps(program: Program) -> list[str]:
+    return [*program.steps, *program.second_pass]
+
+
+def _up_to_the_failure(program: Program, route: Route, failure: Outcome) -> str:
+    """A crash keeps every step, since damaged memory need not show at the same one again."""
+    if failure.wrong is Wrong.INCONSISTENT:
+        return _both_passes(program, failure)
+    is_placed = failure.verdict is Verdict.ERROR and not program.relation
+    if not (is_placed or failure.verdict is Verdict.MISMATCH):
+        return _body(program, _all_steps(program))
+    if failure.step is not None:
+        *before, last = program.steps[: failure.step + 1]
+        if failure.wrong is Wrong.ACCEPTED:
+            refused = r"with np.testing.assert_raises(Exception):\n    \1(\2)"
+            last = re.sub(r"seen = attempt\(([\w.]+), (.*)\)", refused, last)
+        return _body(program, [*before, last])
+    stages = [stage.name for stage in route.stages]
+    if failure.during in stages:
+        conversions = program.conversions[: stages.index(failure.during)]
+        program = attrs.evolve(program, conversions=conversions, open="")
+    return _body(program, ())
 
 
 def _both_passes(program: Program, failure: Outcome) -> str:
@@ -71,13 +119,16 @@ def _both_passes(program: Program, failure: Outcome) -> str:
     elif failure.tensor in given:
         steps.insert(0, f"expected = {failure.tensor}.astype(np.float64)")
     heading = f"\n# The same, {program.relation.promise}."
-    return _with_steps(program, [*steps, heading, *program.second_pass[: failure.step + 2]])
+    return _body(program, [*steps, heading, *program.second_pass[: failure.step + 2]])
 
 
-def _with_steps(program: Program, steps: Sequence[str]) -> str:
-    arrays = [assignment(name, values) for name, values in program.arrays.items()]
-    running = "\n".join(filter(None, [*program.conversions, program.open, *steps]))
-    return "\n\n".join(filter(None, ["\n".join(arrays), program.build, running]))
+def _body(program: Program, steps: Sequence[str]) -> str:
+    # What the stages bind to `seen` are remarks for the finding, and no part of the fault.
+    opening = re.sub(r"(?m)^seen = .*", "", "\n".join([*program.conversions, program.open]))
+    running = "\n".join(filter(None, [*opening.split("\n"), *steps]))
+    used = set(re.findall(r"\w+", f"{program.build} {running}"))
+    arrays = [assignment(name, values) for name, values in program.arrays.items() if name in used]
+    return "\n\n".join(filter(None, ["\n".join([*arrays, program.build]).strip(), running]))
 
 
 def _guarded(body: str, *handler: str) -> str:
@@ -87,34 +138,34 @@ def _guarded(body: str, *handler: str) -> str:
 
 def _check(entry: Entry) -> Iterator[str]:
     failure = entry.failure
-    if failure.verdict is not Verdict.MISMATCH:
-        yield 'print("It ran to the end.")'
-        return
     actual = f"seen[{json.dumps(failure.tensor)}]"
-    same = "actual == expected"
-    if failure.wrong is Wrong.ACCEPTED:
-        yield 'expected, actual = "refused", "accepted" if seen else "refused"'
+    if failure.verdict is not Verdict.MISMATCH:
+        yield from ["print(seen)"] * is_a_lookup(failure)
+    elif failure.wrong is Wrong.ACCEPTED:
+        return  # The step itself asserts it.
     elif failure.wrong is Wrong.NAMES:
-        yield f"expected, actual = {sorted(failure.expected_names)}, sorted(seen)"
+        yield f"np.testing.assert_equal(sorted(seen), {sorted(failure.expected_names)})"
     elif failure.wrong is Wrong.DTYPE:
-        dtype = entry.expected_dtype
-        yield f"expected, actual = {dtype!a}, {actual}.dtype.name"
-    elif failure.wrong is Wrong.SHAPE:
-        yield f"expected, actual = {np.shape(failure.expected)}, {actual}.shape"  # type: ignore[arg-type]
-    elif failure.budget is None:
-        yield f"expected, actual = expected.shape, {actual}.shape"
+        yield f"np.testing.assert_equal({actual}.dtype.name, {entry.expected_dtype!a})"
+    elif failure.wrong is Wrong.SHAPE or failure.budget is None:
+        shape = np.shape(failure.expected) if failure.wrong is Wrong.SHAPE else "expected.shape"  # type: ignore[arg-type]
+        yield f"actual = {actual}"
+        yield f"assert actual.shape == {shape}, actual.shape"
     else:
-        assert failure.expected is not None
-        if failure.wrong is Wrong.VALUES:
-            yield assignment("expected", failure.expected)
-        yield assignment("budget", rounded_up(failure.budget)) + "  # for rounding"
-        yield f"actual = {actual}.astype(np.float64)"
-        if (precision := digits(failure.budget, failure.expected)) > NUMPY_DIGITS:
-            yield f"np.set_printoptions(precision={precision})"
-        same = "(abs(actual - expected) <= budget).all()"
-        if np.isinf(failure.budget).any():
-            same = "(abs(actual - expected) <= budget)[np.isfinite(budget)].all()"
-    shown = "" if failure.budget is None else ".ravel()"
-    yield f'print("expected", expected{shown})'
-    yield f'print("actual  ", actual{shown})'
-    yield f"raise SystemExit(0 if {same} else 1)"
+        yield from _closeness(failure, actual)
+
+
+def _closeness(failure: Outcome, actual: str) -> Iterator[str]:
+    assert failure.expected is not None and failure.budget is not None
+    budget = rounded_up(failure.budget)
+    if failure.wrong is Wrong.VALUES:
+        yield assignment("expected", shortened(failure.expected, budget))
+    one = budget.max(initial=0)
+    # One tolerance for all elements reads better, if the fault is well beyond it.
+    seen = failure.actual
+    if seen is not None and beyond_budget(seen, failure.expected, np.asarray(2 * one)).any():
+        yield f"np.testing.assert_allclose({actual}, expected, rtol=0, atol={one:g})"
+        return
+    yield assignment("tolerance", budget)
+    yield f"actual = {actual}"
+    yield "assert ((abs(actual - expected) <= tolerance) | np.isinf(tolerance)).all(), actual"

@@ -1,5 +1,6 @@
 """A corpus entry: one bug, its smallest case and the evidence."""
 
+import contextlib
 import functools
 import platform
 import re
@@ -96,6 +97,7 @@ class Hardware:
     cpu_features: str
     cpu: str = ""
     gpu: str | None = None
+    system: str = attrs.field(default="", eq=False)  # Only for bug reports.
 
     @property
     def emulated(self) -> bool:
@@ -106,15 +108,15 @@ class Hardware:
 class Origin:
     """The user's model in which `check` met the bug."""
 
-    model: str = ""
-    sha256: str = ""
-    differing: str  # The route that differed from the primary route, which is `against`.
-    against: str
-    source: str = ""  # What the primary route ran, if that was another model.
-    node: str = ""
-    evidence: str
-    known_as: str = ""
-    anonymised: bool = False
+    model: str = ""  #: Its file
+    sha256: str = ""  #: Its hash
+    differing: str  #: The route that differed
+    against: str  #: The primary route
+    source: str = ""  #: What the primary route ran, if that was another model
+    node: str = ""  #: The first node at which they part
+    evidence: str  #: Why the stage is blamed
+    known_as: str = ""  #: The same bug's id in seqfuzz's own corpus
+    anonymised: bool = False  #: Whether names and weights were replaced
 
 
 @functools.cache
@@ -126,45 +128,66 @@ def this_hardware(gpu: str | None, architecture: str = "") -> Hardware:
     text = cpuinfo.read_text() if cpuinfo.exists() else ""
     flags = " ".join(flag for flag in _KERNEL_FLAGS if flag in text.split())
     name = re.search(r"model name\s*: (.+)", text)
-    return Hardware(platform.machine(), flags, name[1] if name else "", gpu)
+    system = platform.system()
+    with contextlib.suppress(OSError):
+        system = platform.freedesktop_os_release()["PRETTY_NAME"]
+    return Hardware(platform.machine(), flags, name[1] if name else "", gpu, system)
 
 
 @attrs.frozen(eq=False, kw_only=True)
 class Entry:
-    """docs/corpus.md describes each field."""
+    """One bug.
 
-    id: str
-    title: str
-    status: Status
-    note: str = ""
-    reason: str = ""
-    spec: str = ""
-    upstream: str = ""
-    duplicate_of: str = ""
-    stage: str
-    via: str = ""
-    route: str
-    device: Device
-    gpu_only: bool = False
-    lies_in: LiesIn | None = None
-    flaky: bool = False
+    An entry is the file `corpus/STAGE/SLUG-ID.json`, with `"format": 1`. A higher one is refused,
+    and fields at their default are left out. An array is a nested list, `{"empty": [0, 1, 1]}` for
+    a shape without elements, or from 513 elements on `{"npz": "name"}`, in the `.npz` file beside.
+
+    The JSON may have 8 MiB, the `.npz` 256 MiB unpacked, an array 2^24 elements and 5 axes, and a
+    sequence 65,536 steps. A byte order mark, CRLF, the order of keys and the letter case of a
+    status change nothing. Any other slip is refused with the file, the field and the fix. To stay
+    quick, `list` checks a case's shapes only in the 100 files that were changed last.
+    """
+
+    id: str  #: Eight hex digits, from the stage, the symptom, and the features or the message
+    title: str  #: Free text
+    status: Status  #: `new` (unread), `open` (a real bug), `fixed`, `ignored` or `duplicate`
+    note: str = ""  #: Free text, which opens a draft
+    reason: str = ""  #: Why it has that status
+    spec: str = ""  #: Where a specification or manual says what should happen
+    upstream: str = ""  #: A link to the report
+    duplicate_of: str = ""  #: The id of the entry that it repeats
+    stage: str  #: What is blamed
+    via: str = ""  #: The converter on whose output alone the blamed runtime fails
+    route: str  #: Where the case ran
+    device: Device  #: `CPU`, `GPU`, or `OTHER` for such as an NPU
+    gpu_only: bool = False  #: The same runtime does not fail on the CPU
+    lies_in: LiesIn | None = None  #: Of those: `compiling`, `shapes`, `state` or `kernel`
+    flaky: bool = False  #: It did not fail in every fresh process
+    #: `error`, `crash` or `timeout`, if the bug corrupts something and can end that way too
     also: frozenset[Verdict] = frozenset()
-    uninitialised: bool = False
-    shrunk: bool = True
-    features: Features
-    spared_by: Features = frozenset()
+    uninitialised: bool = False  #: The wrong value varies with what memory held before
+    shrunk: bool = True  #: False if time ran out. `reduce` or the next campaign finishes it.
+    features: Features  #: What the bug needs. The case may have more.
+    spared_by: Features = frozenset()  #: Features with which another operator gets the case right
+    #: Its `name` (several are joined by `+`), the `finding` in words, and on how many
+    #: `fresh_inputs` it held
     diagnosis: Diagnosis | None = None
-    routes: dict[str, Verdict]
-    versions: dict[str, str]
+    routes: dict[str, Verdict]  #: The verdict on each route that ran the case or hit the bug
+    versions: dict[str, str]  #: Of the packages
+    #: By package: `first_bad`, `last_bad`, `last_good`, `first_fixed` and `skipped`
     releases: dict[str, Bisection] | None = None
+    #: `architecture`, `cpu_features`, `cpu`, `system`, and `gpu`, which begins with `emulated:` if
+    #: it was
     hardware: Hardware
-    machine: str = ""
-    found: str = ""
-    failure: Outcome
+    machine: str = ""  #: In a cluster, the worker's name
+    found: str = ""  #: When it was stored
+    failure: Outcome  #: See below
+    #: Up to 128 rows of step, time step (-1 for a state), error and budget, each of the element
+    #: that is furthest out
     trace: Array | None = None
-    origin: Origin | None = None
-    case: Case | UserCase
-    history: tuple[Case, ...] = ()
+    origin: Origin | None = None  #: Of a finding of `check`; see below
+    case: Case | UserCase  #: See below
+    history: tuple[Case, ...] = ()  #: Cases that must run first in the same process
 
     @property
     def drawn(self) -> Case:

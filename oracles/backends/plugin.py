@@ -1,4 +1,4 @@
-"""A user's own runtime, from one file. docs/plugins.md describes it.
+"""A user's own runtime, from one file. docs/extending.md describes it.
 
 Here only the lines that its declarations depend on are run, so only workers import its runtime.
 """

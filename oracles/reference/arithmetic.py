@@ -1,6 +1,25 @@
 """The operations that the reference is written in: exact, or with noise where a runtime rounds.
 
-Every value has a leading axis of runs, so that all noisy runs go through numpy at once.
+Every value has a leading axis of runs, so that all noisy runs go through numpy at once. With u as
+the type's relative rounding error, the noise is a standard normal number times:
+
+- for a product p = W v + b of length n: u (|W| |v| + |b| + 0.5 sqrt(n) |p|);
+- for a convolution, also u times half the call's largest input times the taps' norm, since FFT and
+  Winograd kernels spread their rounding past an output's own window;
+- for an activation's result s: u |s| + 2^-23, for fast approximations; plus u times its largest
+  parameter, or u for softplus, since exp(x) - 1 and the like cancel; and for a sigmoid 1 / the
+  type's largest value, below which 1 / (1 + exp(-x)) is 0;
+- for a sum, or a blend such as the GRU's: u times the sum of both sides' magnitudes;
+- in attention, also u times each query and key, for scaling them first, and u p (2 + max - score)
+  on each weight p of the softmax;
+- in a norm, also 2 u times the mean square on the variance, which runtimes compute in one pass.
+
+A third of its variance is fresh, a third repeats at each time step, and a third is also shared by a
+gate's units, because constant inputs make real rounding errors line up.
+
+The runs that confirm an excess add n/16 |W| |v| to each product, and take n/8 for sqrt(n) where
+that is more, since equal terms that are added to a large bias all round one way. In them, a value
+that lies just past a clip or a corner keeps the part of its noise that could bring it back.
 """
 
 import functools

@@ -1,7 +1,9 @@
 """One time step of the full-integer LSTM, by TFLite's quantisation specification.
 
 Values travel as real numbers that lie on their grids. Rescaling is by the real ratio, and tanh and
-sigmoid are exact: how runtimes approximate those is what the budget allows for.
+sigmoid are exact: how runtimes approximate those is what the budget allows for. Its noisy runs
+replace each rounding by noise of that size, and eight times as much for functions from tables. A
+step whose recurrent product passes 8 is inconclusive, since runtimes saturate it at other places.
 """
 
 import attrs

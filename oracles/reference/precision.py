@@ -1,4 +1,15 @@
-"""How much a correct runtime may round: by the model's type, and by the settings in effect."""
+"""How much a correct runtime may round: by the model's type, and by the settings in effect.
+
+A float16 or bfloat16 cache adds u times each key and value in noise. A u8 or u4 cache adds half a
+step, which is the range of a head or group over 255 or 15. For keys the range is at least their
+channel's over time, since runtimes may quantise either way. That noise is as large as the error can
+be, so its factor is lower. Part of it is shared by all positions, since equal values round alike.
+
+Dynamic int8 is judged against the float model, so that no runtime's own quantiser is trusted. Each
+product gets the noise of rounding both its sides to 7 bits.
+
+CUDA and WebGPU may sum in a half type, so there the noisy runs round each sum to it.
+"""
 
 import functools
 from collections.abc import Iterable
@@ -28,7 +39,7 @@ class CacheFormat:
 
 @attrs.frozen
 class Precision:
-    """How much a correct runtime may round in one type. docs/tolerance.md explains the rule."""
+    """How much a correct runtime may round in one type."""
 
     unit: float  # Relative error of one rounding.
     tiny: float  # What underflow may lose.

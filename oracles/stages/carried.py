@@ -34,10 +34,10 @@ class Carried:
         return dict(self.state)
 
     def set(self, name: str, value: Array) -> None:
-        self.state[name] = value
+        self.state = {**self.state, name: value}
 
     def reset(self, name: str) -> None:
-        self.state[name] = self.initial[name]
+        self.state = {**self.state, name: self.initial[name]}
 
     def reset_all(self) -> None:
         self.state = dict(self.initial)

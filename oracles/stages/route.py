@@ -26,6 +26,7 @@ class Route:
     converters: tuple[Converter, ...]
     runtime: Runtime
     label: str = ""  # Its name, where the stages' names do not spell it.
+    about: str = attrs.field(default="", eq=False)
 
     @functools.cached_property
     def stages(self) -> tuple[Stage, ...]:

@@ -8,7 +8,8 @@ a finding keeps as remarks. Those that `Arithmetic` reads say what precision is 
 seqfuzz never calls these stages' functions and classes. It pastes their text into programs, so
 their files keep to Python 3.8, and import the runtime under TYPE_CHECKING, from where the import is
 pasted too. In pasted code, a failed `assert` is a harness fault, NotImplementedError says that the
-model is beyond a documented limit, and RuntimeError is a finding.
+model is beyond a documented limit, and RuntimeError is a finding. A reproducer inlines that code,
+and leaves out the statements that call a function named `guard_…`, which check the harness.
 """
 
 from collections.abc import Callable, Mapping

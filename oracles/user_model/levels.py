@@ -1,4 +1,4 @@
-"""How much noise stands for each kind of arithmetic. docs/check.md gives the measurements."""
+"""How much noise stands for each kind of arithmetic."""
 
 import math
 from collections.abc import Mapping, Sequence

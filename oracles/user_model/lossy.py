@@ -1,7 +1,14 @@
 """Compare results that compression or a lower precision sets apart, a row at a time.
 
-A single element of such a result says little. A row's error, such as that of one token's logits,
-does. docs/check.md gives the rule and its measurements.
+A single element of such a result says little. A row's error, such as that of one token's logits
+without their mean, does. The weights' error is read from the file, and the primary route runs with
+noise of that size, and of the arithmetic and the cache in effect. A row's budget is 4 times the RMS
+by which noise moves it, or moves the mean row if that is more, and 8 times for a row of under 64
+numbers. The metamorphic oracles leave the weights' share out, so that they still see a fault in the
+state of a heavily compressed model.
+
+Against a source, an error of 100 float32 budgets needs no second measurement, nor does a wide row
+at 5 budgets. A case is inconclusive if most rows are within budget and yet off by half their size.
 """
 
 from collections.abc import Sequence

@@ -1,4 +1,16 @@
-"""How far two correct runtimes may be apart on a user's model, measured for each case."""
+"""How far two correct runtimes may be apart on a user's model, measured for each case.
+
+A twin of the model gets noise on its inputs, and where a runtime would round: on the operations'
+results for ONNX, IR and torch, and on the weights for Keras and TFLite. The noise is 16 roundings
+of float32, or one of a smaller type. The budget is 8 standard deviations of 4 such runs (6 in
+bfloat16 and int8), plus twice the last operation's noise. An excess is confirmed with 32 runs. For
+torch, and ONNX up to 128 MiB, the budget is then at least 4 times what float32 and float64 differ.
+
+An element is not judged if its budget exceeds 1% of its tensor's largest value (25% in a lower
+precision), or if it is an integer that noise changes. If the twin cannot run, that 1% is the
+budget. A difference near such elements, or near NaN, may be luck: it counts only if the element
+stays wrong on six copies of the inputs that are a few roundings off.
+"""
 
 import functools
 from collections.abc import Iterator

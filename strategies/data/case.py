@@ -115,13 +115,24 @@ class Model:
 
 @attrs.frozen(eq=False, repr=False)
 class Case:
-    """Unless it is `stateful`, each inference starts from the initial state."""
+    """Unless it is `stateful`, each inference starts from the initial state.
 
-    model: Model
-    script: tuple[Step, ...]
-    options: Features = frozenset()
-    settings: tuple[str, ...] = ()  # A user's own, each as RUNTIME:NAME=VALUE.
-    shares_model: bool = False  # Whether it is compiled once, with the cases before and after it.
+    A state is named by its kind and its block's index: `h0`, `c0`, `m1`, `k2`, `r3`, `s4`. An
+    inference returns `y` and each recurrent layer's final state, such as `h0_out`, and unless it is
+    stateful the other blocks' too.
+
+    Sequences are [time, batch, features], recurrent states [direction, batch, width], and weights
+    [gate, hidden, input]. The gates are input, forget, candidate and output for an LSTM, and
+    update, reset and candidate for a GRU. Another block's state is [position or mode, batch,
+    width], and a cache's width holds the keys and then the values. Each block's class names the
+    axes of its arrays.
+    """
+
+    model: Model  #: `input_shape`, `blocks`, `dtype` and `quantisation`
+    script: tuple[Step, ...]  #: Steps: infer, query, set, reset, reset all, trim, misuse
+    options: Features = frozenset()  #: Features that the model and the script do not show
+    settings: tuple[str, ...] = ()  #: A user's own, each as RUNTIME:NAME=VALUE
+    shares_model: bool = False  #: Whether it is compiled once, with its neighbours
 
     def __str__(self) -> str:
         steps = (step_words(step) for step in self.script[:SHOWN_STEPS])

@@ -52,13 +52,13 @@ class Earlier:
 
 @attrs.frozen(eq=False)
 class UserCase:
-    source: Source
-    interface: Interface
-    script: tuple[Call, ...]
-    relation: Feature | None = None
-    history: tuple[Earlier, ...] = ()  # If there is any, it is all that the process has run.
-    against: Counterpart | None = None
-    settings: tuple[str, ...] = ()
+    source: Source  #: `format`, and `path` with `sha256`, or the ONNX `text`
+    interface: Interface  #: What `check` understood
+    script: tuple[Call, ...]  #: Each call's `sizes`, `inputs`, `restart`, `states`, `trim`, `beams`
+    relation: Feature | None = None  #: The way in which the script runs again
+    history: tuple[Earlier, ...] = ()  #: If there is any, it is all that the process has run
+    against: Counterpart | None = None  #: The source, its interface and what was matched
+    settings: tuple[str, ...] = ()  #: A user's own, each as RUNTIME:NAME=VALUE
 
     @property
     def sides(self) -> tuple[Interface, ...]:

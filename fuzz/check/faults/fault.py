@@ -1,4 +1,12 @@
-"""What tells two faults of one model apart: the symptom, the place, and what each needs."""
+"""What tells two faults of one model apart: the symptom, the place, and what each needs.
+
+For ONNX, the place is a node's operator, attributes, weight shapes and wrong result, so that one
+entry covers that node in each layer. Elsewhere it is the first wrong output. A fault needs the
+attributes without which that node is right, and what it cannot be shrunk below: several rows or
+steps, a larger axis, padding, a past, a move of a serving loop, or a used process.
+
+An entry from before faults were told apart keeps its id, and is run to see which one it holds.
+"""
 
 import hashlib
 

@@ -2,7 +2,7 @@
 
 import collections
 import datetime
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 import attrs
@@ -15,9 +15,9 @@ from seqfuzz.fuzz.report.page.finding import finding_content
 from seqfuzz.fuzz.store.corpus import Corpus
 from seqfuzz.fuzz.store.entry import Entry, Kind, Status
 from seqfuzz.oracles.backends.routes import ROUTES
-from seqfuzz.strategies.features import ordered
+from seqfuzz.strategies.features import TOPICS, ordered
 from seqfuzz.strategies.rules.table import closure
-from seqfuzz.strategies.text import clock, counted, one_line
+from seqfuzz.strategies.text import clock, counted, one_line, versions_words
 
 _OTHER_SILENT = (Kind.INCONSISTENT, Kind.SHAPE, Kind.DTYPE, Kind.NAMES, Kind.ACCEPTED)
 
@@ -32,6 +32,7 @@ def run_content(tally: Counts) -> dict[str, Any]:
     return {
         "title": one_line(tally.title),
         "subtitle": f"{ending} {clock(tally.seconds)} on {tally.where}, seed {request.seed}",
+        "versions": _versions_words(tally.packages.values()),
         "figures": [
             [tally.now.new, "new findings"],
             [tally.now.known, "known ones" + (f", {ignored} ignored" if ignored else "")],
@@ -72,6 +73,7 @@ def corpus_content(corpus: Corpus) -> dict[str, Any]:
     return {
         "title": "seqfuzz corpus",
         "subtitle": f"{counts_words(entries)}. {impact_words(entries)}. The figures count both.",
+        "versions": _versions_words(e.versions for e in entries if e.status is not Status.FIXED),
         "figures": [
             [alive[Kind.VALUES], "wrong values"],
             [sum(alive[kind] for kind in _OTHER_SILENT), "other silent faults"],
@@ -92,7 +94,21 @@ def _grid_content(routes: Iterable[str], coverage: Coverage, unit: str) -> dict[
         [one_line(route), [[tried[route, f], failed[route, f]] for f in features]]
         for route in routes
     ]
-    return {"features": features, "rows": rows, "unit": unit}
+    topics = [
+        [topic, some]
+        for topic, all_of in TOPICS.items()
+        if (some := [f for f in all_of if f in features])
+    ]
+    return {"features": features, "topics": topics, "rows": rows, "unit": unit}
+
+
+def _versions_words(versions: Iterable[Mapping[str, str]]) -> str:
+    seen: dict[str, dict[str, None]] = collections.defaultdict(dict)
+    for package, version in (item for each in versions for item in each.items()):
+        seen[package][version] = None
+    return one_line(
+        versions_words({package: " and ".join(all_of) for package, all_of in seen.items()})
+    )
 
 
 def _arrivals(entries: list[Entry]) -> list[dict[str, float]]:

@@ -12,6 +12,7 @@ for (const [index, finding] of content.findings.entries()) {
 
 document.title = byId("title").textContent = content.title;
 byId("subtitle").textContent = content.subtitle;
+byId("versions").textContent = content.versions;
 byId("figures").append(...content.figures.map(([count, words]) => html("li", {}, html("strong", {}, number(count)), words)));
 byId("notices").append(...content.notices.map((notice) => html("li", {}, notice)));
 for (const [route, kernels] of content.kernels ?? []) {

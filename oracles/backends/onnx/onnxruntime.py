@@ -82,8 +82,7 @@ class Proven:
     """A session whose first run shows that the provider does the computing."""
 
     def __init__(self, source: Any, options: Any, provider: str, providers: Any = None) -> None:
-        options.enable_profiling = True
-        options.profile_file_prefix = os.path.join(tempfile.gettempdir(), f"ort-{os.getpid()}")
+        guard_by_profile(options)
         # Unless forbidden, both loading and running retry on the CPU without a word.
         self.loaded = ort.InferenceSession(source, options, providers, enable_fallback=0)
         assert self.loaded.get_providers()[0] == provider, f"{provider} did not load"
@@ -95,14 +94,22 @@ class Proven:
 
     def run(self, names: list[str], feeds: Tensors) -> Any:
         results = self.loaded.run(names, feeds)
+        self.guard_placement()
+        return results
+
+    def guard_placement(self) -> None:
         if self.left is None:
             self.left = computed_elsewhere(self.loaded.end_profiling(), self.provider)
         if self.left:
             raise NotImplementedError(f"{self.provider} leaves to the CPU: {', '.join(self.left)}")
-        return results
 
     def run_async(self, *arguments: Any) -> None:
         self.loaded.run_async(*arguments)
+
+
+def guard_by_profile(options: Any) -> None:
+    options.enable_profiling = True
+    options.profile_file_prefix = os.path.join(tempfile.gettempdir(), f"ort-{os.getpid()}")
 
 
 def computed_elsewhere(profile: str, provider: str) -> list[str]:

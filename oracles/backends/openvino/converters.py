@@ -55,7 +55,9 @@ class Streamed:
     def infer(self, feeds: Tensors) -> Tensors:
         if not self.stateful:
             self.session.reset_all()
-        steps = [self.session.infer({**feeds, "x": frame[None]}) for frame in feeds["x"]]
+        steps = []
+        for frame in feeds["x"]:
+            steps.append(self.session.infer({**feeds, "x": frame[None]}))
         sequence = [step["y"] for step in steps if "y" in step]
         return {**steps[-1], "y": np.concatenate(sequence)} if sequence else steps[-1]
 

@@ -30,15 +30,24 @@ def on_cpu(model: Any, config: dict[str, Any]) -> Any:
 
 
 def on_gpu(model: Any, config: dict[str, Any]) -> Any:
-    core, in_float32 = ov.Core(), config.get("INFERENCE_PRECISION_HINT") == "f32"
+    core = ov.Core()
+    guard_arithmetic(core, config)
+    compiled = core.compile_model(model, "GPU", config)
+    guard_device(compiled, config)
+    return compiled
+
+
+def guard_arithmetic(core: Any, config: dict[str, Any]) -> None:
+    in_float32 = config.get("INFERENCE_PRECISION_HINT") == "f32"
     if not in_float32 and core.get_property("GPU", "FULL_DEVICE_NAME").startswith("emulated"):
         raise NotImplementedError("the emulated GPU has no arithmetic in float16")
-    compiled = core.compile_model(model, "GPU", config)
+
+
+def guard_device(compiled: Any, config: dict[str, Any]) -> None:
     devices = compiled.get_property("EXECUTION_DEVICES")
     assert "GPU" in str(devices) and "CPU" not in str(devices), f"it would run on {devices}"
-    if in_float32:
+    if config.get("INFERENCE_PRECISION_HINT") == "f32":
         assert compiled.get_property("INFERENCE_PRECISION_HINT") == ov.Type.f32, "not in float32"
-    return compiled
 
 
 def in_effect(compiled: Any) -> dict[str, list[Any]]:
@@ -114,9 +123,9 @@ class Session:
         return {name: results[name] for name in self.outputs}
 
     def query(self, *unread: str) -> Tensors:
-        states = (state for state in self.request.query_state() if state.name not in unread)
+        states = self.request.query_state()
         # The tensor aliases the live state, which the next inference overwrites.
-        return {state.name: state.state.data.copy() for state in states}
+        return {state.name: state.state.data.copy() for state in states if state.name not in unread}
 
     def find(self, name: str) -> Any:
         for state in self.request.query_state():

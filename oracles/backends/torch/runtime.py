@@ -26,8 +26,12 @@ class Session:
         inputs = {name: torch.from_numpy(value).to(self.device) for name, value in feeds.items()}
         with torch.no_grad():
             results = self.model(**inputs)
-        assert all(result.device.type == self.device for result in results.values())
+        guard_device(results, self.device)
         return {name: result.cpu().numpy() for name, result in results.items()}
+
+
+def guard_device(results: Any, device: str) -> None:
+    assert all(result.device.type == device for result in results.values())
 
 
 class Copying:

@@ -85,12 +85,25 @@ def test_the_keyboard_alone_finds_opens_copies_and_closes(visit, report):
     page.keyboard.press("Escape")
     expect(page.locator(f"{ROWS} a")).to_be_focused()
 
-    page.keyboard.press("Tab")
+    for key in ("Tab", "Tab"):
+        page.keyboard.press(key)
     expect(page.locator("#grid-readout")).to_contain_text("onnx/onnxruntime with recurrent")
     for key in ("ArrowDown", "Enter"):
         page.keyboard.press(key)
     expect(page.locator("#count")).to_contain_text("on openvino with recurrent")
     assert 0 < page.locator(ROWS).count() < len(ENTRIES)
+
+
+def test_the_versions_are_on_the_first_screen_and_each_topic_of_the_grid_fits_it(visit, report):
+    page = visit(report, viewport={"width": 1024, "height": 700})
+    expect(page.locator("#versions")).to_be_in_viewport()
+    expect(page.locator("#versions")).to_contain_text(ENTRIES["320f5f6e"].versions["openvino"])
+    shown = []
+    for topic in page.locator("#topics input").all():
+        topic.check()
+        assert page.locator("#grid-box").evaluate("box => box.scrollWidth <= box.clientWidth")
+        shown += page.locator("#grid thead span").all_text_contents()
+    assert set(shown) >= {feature for entry in ENTRIES.values() for feature in entry.features}
 
 
 def test_the_table_filters_and_sorts(visit, report):

@@ -1,8 +1,10 @@
 import ast
+import re
 
 import numpy as np
 import pytest
 
+from seqfuzz.fuzz.reproducers.parts import assignment
 from seqfuzz.fuzz.reproducers.script import reproducer
 from seqfuzz.fuzz.store.corpus import load_corpus
 from seqfuzz.fuzz.store.entry import Status, this_hardware
@@ -51,7 +53,7 @@ def test_a_reproducer_from_the_corpus_fails_as_its_entry_says(runner, target, tm
     if entry.also and (here := runner.check(entry.case, where)).verdict in entry.also:
         failure = here  # How it ends depends on the processor.
     if failure.verdict is Verdict.MISMATCH:
-        assert done.returncode == 1 and "\nactual  " in done.stdout, done.stderr
+        assert done.returncode == 1 and "AssertionError" in done.stderr, done.stderr
     elif failure.verdict is Verdict.ERROR:
         assert failure.message.partition(": ")[2][:20] in done.stderr
     else:
@@ -64,10 +66,8 @@ def test_inlined_arrays_are_exactly_those_that_the_worker_got(dtype):
     case = CaseSource(route.scope(Device.CPU, frozenset({dtype}), frozenset({F.EMPTY}))).draw("a")
     arrays = write_program(case, route, Device.CPU)[0].arrays
     inlined = {"np": np}
-    for node in ast.parse(reproducer(entry_of(route="torch", case=case))).body:
-        if isinstance(node, ast.Assign) and ast.unparse(node.targets[0]) in arrays:
-            exec(ast.unparse(node), inlined)
     for name, values in arrays.items():
+        exec(assignment(name, values), inlined)
         assert inlined[name].dtype == values.dtype and np.array_equal(inlined[name], values)
 
 
@@ -77,6 +77,17 @@ def test_text_from_an_entry_stays_text():
     spoiled, clean = (ast.parse(reproducer(e)).body for e in (entry, entry_of()))
     assert "raise SystemExit(7)" in spoiled[0].value.value
     assert list(map(ast.dump, spoiled[1:])) == list(map(ast.dump, clean[1:]))
+
+
+def test_a_simple_finding_has_no_helper_and_ends_at_what_fails():
+    by_id = {entry.id: entry for entry in ENTRIES.values()}
+    for finding, last in (
+        ("320f5f6e", "np.testing.assert_allclose("),
+        ("b5d02896", "request.infer("),
+    ):
+        script = reproducer(by_id[finding])
+        assert not re.search(r"^(def|class) ", script, re.MULTILINE)
+        assert last in script.splitlines()[-1]
 
 
 def test_the_command_prints_the_script():

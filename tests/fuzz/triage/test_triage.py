@@ -12,7 +12,6 @@ import termios
 import pytest
 from markdown_it import MarkdownIt
 
-from seqfuzz.fuzz.reproducers.script import reproducer
 from seqfuzz.fuzz.store.corpus import find_entry, load_corpus, load_entry
 from seqfuzz.fuzz.store.entry import Diagnosis, Status
 from seqfuzz.oracles.backends.routes import ROUTES
@@ -163,15 +162,6 @@ def test_a_bad_mark_changes_nothing(corpus, arguments, problem):
     assert (done.returncode, problem in done.stderr, path.read_text()) == (2, True, before)
 
 
-def test_a_draft_has_its_sections_and_the_whole_reproducer():
-    entry = find_entry("320f5f6e", ROOT / "corpus")[1]
-    tokens = MarkdownIt().parse(in_process("draft", "320f5f6e", "--bundled").stdout)
-    headings = [tokens[i + 1].content for i, t in enumerate(tokens) if t.type == "heading_open"]
-    assert headings == [entry.title, "Summary", "Versions", "Reproducer", "Expected", "Actual"]
-    script, expected, actual, *_ = (token.content for token in tokens if token.type == "fence")
-    assert (script, expected, actual) == (reproducer(entry), "0.4175506\n", "0.3696064\n")
-
-
 def test_text_stays_text_in_the_terminal_and_in_a_draft(tmp_path):
     failure = Outcome(Verdict.ERROR, step=0, message=HOSTILE, details=(HOSTILE,), during=HOSTILE)
     texts = dict.fromkeys(("title", "note", "reason", "via", "duplicate_of"), HOSTILE)
@@ -189,8 +179,8 @@ def test_text_stays_text_in_the_terminal_and_in_a_draft(tmp_path):
     )
     inline = {child.type for token in tokens for child in token.children or ()}
     assert inline <= {"text", "text_special", "strong_open", "strong_close"}
-    assert sum(token.type == "heading_open" for token in tokens) == 6
-    script, _ = (token.content for token in tokens if token.type == "fence")
+    assert sum(token.type == "heading_open" for token in tokens) == 10
+    _, script = (token.content for token in tokens if token.type == "fence")
     assert ast.parse(script)
 
 

@@ -148,4 +148,4 @@ def test_a_finding_says_that_it_was_emulated_and_its_reproducer_does_not_depend_
     assert not any(name in script for name in emulation.variables(tmp_path))
     (tmp_path / "repro.py").write_text(script)
     done = seqfuzz("env", "emulate", sys.executable, tmp_path / "repro.py", "--help")
-    assert (done.returncode, done.stdout.split()[0]) == (1, "expected")
+    assert (done.returncode, "AssertionError" in done.stderr) == (1, True)

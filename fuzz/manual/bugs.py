@@ -1,4 +1,4 @@
-"""The docs page that lists a corpus's bugs. `make docs` writes it."""
+"""The page that lists the corpus's bugs."""
 
 import collections
 from collections.abc import Iterator, Mapping
@@ -25,7 +25,7 @@ _INTRODUCTION = """# Bugs
 
 `make docs` generates this page from `corpus/`. It leaves out duplicates, and entries that were
 found to be no bug. Each is filed under the stage that is blamed, in the order of their
-[impact](triage.md#impact).
+[impact](../triage.md#impact).
 
 The audit is model-labelled: a model ran each reproducer without seqfuzz, read the passage that is
 named, and searched a stored copy of the tracker. We have reported none of these, and no maintainer
@@ -69,7 +69,7 @@ def _on_gpu(entry: Entry) -> str:
 
 
 def _lines(path: Path, entry: Entry) -> Iterator[str]:
-    link = quote(f"../corpus/{path.relative_to(BUNDLED).as_posix()}")
+    link = quote(f"../../corpus/{path.relative_to(BUNDLED).as_posix()}")
     yield f"### {markdown.text(entry.title)}\n"
     if entry.note:
         yield f"{markdown.text(entry.note)}\n"
@@ -85,7 +85,3 @@ def _lines(path: Path, entry: Entry) -> Iterator[str]:
     if entry.upstream or entry.spec:
         yield f"- Upstream: {f'<{entry.upstream}>' if entry.upstream else 'no report found'}"
     yield f"- Reproducer: `seqfuzz repro {entry.id} --bundled`, from [this entry]({link})"
-
-
-if __name__ == "__main__":
-    print(page(), end="")

@@ -1,14 +1,16 @@
-"""Writes docs/route-table.md from the stages' declarations: `make docs`."""
+"""The page of routes: what each runs, and which features it takes."""
 
 from collections.abc import Iterator
 
-from seqfuzz.oracles.backends.routes import ROUTES
+from seqfuzz.fuzz.manual.writing import page_of, table
+from seqfuzz.oracles.backends.routes import BUILT_IN
 from seqfuzz.oracles.stages.route import Route
 from seqfuzz.oracles.stages.stage import Device, Stage
 from seqfuzz.strategies.blocks.kinds import KINDS
 from seqfuzz.strategies.features import CELLS, MISTAKES, RELATIONS, F, Feature, ordered
 from seqfuzz.strategies.rules.table import IMPLIES, SPECIALITIES, closure
 
+_EMPTY_CELLS = "An empty cell is a [feature](features.md) that the route never draws."
 _COLUMNS = {
     "Models": (
         *(F.RNN, F.GRU, F.LSTM, F.MEMORY, F.LINEAR_LAYER, F.EMBEDDING, F.RESHAPING, F.STACKED),
@@ -48,48 +50,34 @@ def support(route: Route, feature: Feature) -> str:
     return "yes" if all(allowed) else "some" if any(allowed) else ""
 
 
-def _row(cells: list[str]) -> str:
-    return f"| {' | '.join(cells)} |"
-
-
-def _limits(stage: Stage) -> Iterator[str]:
+def _limits(stage: Stage) -> Iterator[tuple[str, ...]]:
     by_reason: dict[str, list[str]] = {}
     for limit in stage.limits:
         reason = limit.reason + (f" (on a {limit.device})" if limit.device else "")
         by_reason.setdefault(reason, []).append(" + ".join(ordered(limit.features)))
     for reason, features in by_reason.items():
-        yield _row([f"`{stage.name}`", ", ".join(sorted(features)), reason])
+        yield f"`{stage.name}`", ", ".join(sorted(features)), reason
+
+
+def _kernels() -> Iterator[list[str]]:
+    for route in BUILT_IN:
+        for kernels in () if route.converters else route.runtime.kernels:
+            variables = ", ".join(
+                f"`{name}={value}`" for name, value in kernels.environment.items()
+            )
+            yield [f"`{route.name}@{kernels.name}`", variables, ", ".join(kernels.versions)]
 
 
 def page() -> str:
-    lines = [
-        "# Routes and features",
-        "",
-        "`make docs` generates this page from what each stage declares. An empty cell is a",
-        "[feature](cases.md) that the route never draws.",
-        "[Routes](routes.md) says what each one runs.",
+    parts = [
+        "A route is named by its stages: a builder, any converters, and a runtime.",
+        table(["Route", "What runs"], ([f"`{route.name}`", route.about] for route in BUILT_IN)),
+        "## Other kernels",
+        table(["Route", "Sets", "Needs"], _kernels()),
     ]
     for title, features in _COLUMNS.items():
-        lines += [
-            "",
-            f"## {title}",
-            "",
-            _row(["Route", *features]),
-            _row(["---"] * (len(features) + 1)),
-        ]
-        lines += [_row([f"`{n}`", *(support(r, f) for f in features)]) for n, r in ROUTES.items()]
-    stages = (stage for route in ROUTES.values() for stage in route.stages)
-    rows = dict.fromkeys(row for stage in stages for row in _limits(stage))
-    lines += [
-        "",
-        "## Limits",
-        "",
-        _row(["Stage", "Does not take", "Because"]),
-        _row(["---"] * 3),
-        *rows,
-    ]
-    return "\n".join(lines) + "\n"
-
-
-if __name__ == "__main__":
-    print(page(), end="")
+        rows = ([f"`{route.name}`", *(support(route, f) for f in features)] for route in BUILT_IN)
+        parts += [f"## {title}", _EMPTY_CELLS, table(["Route", *features], rows)]
+    limits = (row for route in BUILT_IN for stage in route.stages for row in _limits(stage))
+    parts += ["## Limits", table(["Stage", "Does not take", "Because"], dict.fromkeys(limits))]
+    return page_of("Routes", "what each stage declares", *parts)

@@ -1,0 +1,1 @@
+"""The reference pages under docs/reference/, which `make docs` generates from the code."""
