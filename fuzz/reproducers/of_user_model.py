@@ -143,7 +143,7 @@ def _check(entry: Entry, case: UserCase, has_first: bool) -> Iterator[str]:
         same = "np.isclose(actual, expected, 0, tolerance, equal_nan=True).all()"
     yield 'print("expected", expected)'
     yield 'print("actual  ", actual)'
-    yield f"raise SystemExit(0 if {same} else 1)"
+    yield f"assert {same}"
 
 
 def _index(part: tuple[slice, ...]) -> str:

@@ -7,7 +7,8 @@ import ast
 import collections
 import contextlib
 import itertools
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
+from typing import Any
 
 from seqfuzz.fuzz.reproducers.straight.folding import folded, items_of, truth
 from seqfuzz.fuzz.reproducers.straight.functions import (
@@ -164,13 +165,25 @@ class Inliner:
     def _parts(self, node: N) -> N:
         def visited(value: object) -> object:
             if isinstance(value, list):
-                return [visited(item) for item in value]
+                return self._in_turn(value, visited)
             if isinstance(value, ast.expr):
                 return self._value(value)
             return self._parts(value) if isinstance(value, ast.AST) else value
 
         fields = {field: visited(value) for field, value in ast.iter_fields(node)}
         return ast.copy_location(type(node)(**fields), node)
+
+    def _in_turn(self, items: list[Any], visited: Callable[[Any], Any]) -> list[Any]:
+        """The statements of an inlined call must not overtake the calls to the left of it."""
+        done: list[Any] = []
+        for item in items:
+            start, result = len(self._out), visited(item)
+            for position, earlier in reversed([*enumerate(done)] if self._out[start:] else []):
+                if isinstance(earlier, ast.Call):
+                    done[position] = name(temporary := self._fresh("value"))
+                    self._out.insert(start, assign(temporary, earlier))
+            done.append(result)
+        return done
 
     def _value(self, node: ast.expr, into: str = "") -> ast.expr:
         """What is left of an expression. A call that is inlined puts its result `into` that."""

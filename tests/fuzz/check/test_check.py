@@ -41,7 +41,7 @@ def test_a_real_fault_in_one_layer_is_named_blamed_and_cut_out(
     for file in tmp_path.glob("m.onnx*"):
         file.unlink()
     script, done = reproduced(tmp_path, finding)
-    assert (done.returncode, "expected" in done.stdout) == (1, True)
+    assert (done.returncode, "AssertionError" in done.stderr) == (1, True)
     assert len(script.splitlines()) < 80
     assert replayed(tmp_path)[0] == "expected_failure"
 
@@ -96,7 +96,7 @@ def test_a_difference_within_a_branch_is_located_but_nobody_is_blamed(tmp_path):
     assert check(tmp_path, model, *VAD, *fault, "--cases=1")[0] == 0
     model.unlink()
     script, done = reproduced(tmp_path, finding, *fault[:2])
-    assert (done.returncode, "expected" in done.stdout) == (1, True)
+    assert (done.returncode, "AssertionError" in done.stderr) == (1, True)
     assert run_script(tmp_path, script.replace('"LeakyRelu"', '"Relu"')).returncode == 0
     assert replayed(tmp_path, *fault[:2])[0] == "expected_failure"
     assert "rectify" in in_process("show", finding["path"]).stdout
@@ -144,7 +144,7 @@ def test_anonymising_leaves_no_name_or_weight_and_keeps_the_fault(tmp_path, larg
     ]
     model.unlink()
     script, done = reproduced(tmp_path, finding, *fault[:2])
-    assert (done.returncode, "expected" in done.stdout) == (1, True)
+    assert (done.returncode, "AssertionError" in done.stderr) == (1, True)
     shared = [*(tmp_path / "corpus").rglob("*.*"), *(tmp_path / "run").glob("*.onnx")]
     content = b"".join(
         [script.encode(), *(bytes(f.name, "ascii") + f.read_bytes() for f in shared)]

@@ -70,7 +70,7 @@ def test_a_mistake_is_found_with_what_it_needs(tmp_path, made, name, needs, evid
     assert (code, finding["stage"]) == (1, "artifact")
     assert needs in finding["title"].partition(", with ")[2] and evidence in said
     done = reproduced(tmp_path, finding)[1]
-    assert (done.returncode, "expected" in done.stdout) == (1, True)
+    assert (done.returncode, "AssertionError" in done.stderr) == (1, True)
     assert "source.onnx" in in_process("show", finding["path"]).stdout
     replay = seqfuzz("replay", finding["path"], "--json", cwd=tmp_path)
     assert json.loads(replay.stdout)["entries"][0]["result"] == "expected_failure"

@@ -37,7 +37,11 @@ def test_a_fault_that_needs_earlier_calls_is_a_finding_that_replays(tmp_path):
     assert finding["stage"] == "faulty"
     plugin = with_fault(tmp_path, late)[:2]
     script, done = reproduced(tmp_path, finding, *plugin)
-    assert (done.returncode, "range(60)" in script, "expected" in done.stdout) == (1, True, True)
+    assert (done.returncode, "range(60)" in script, "AssertionError" in done.stderr) == (
+        1,
+        True,
+        True,
+    )
     assert replayed(tmp_path, *plugin)[0] == "expected_failure"
 
 

@@ -36,7 +36,7 @@ def test_a_fault_at_an_early_node_does_not_hide_one_downstream(tmp_path):
     first, second = summary["findings"]
     assert (code, first["nodes"], second["nodes"]) == (1, ["Relu 'a'", "Relu 'c'"], ["Tanh 'b'"])
     done = reproduced(tmp_path, second, *fault[:2])[1]
-    assert (done.returncode, "expected" in done.stdout) == (1, True)
+    assert (done.returncode, "AssertionError" in done.stderr) == (1, True)
 
 
 @pytest.mark.slow

@@ -80,10 +80,11 @@ def test_guards_and_unused_results_go_and_comments_stay():
 @pytest.mark.parametrize(
     "route",
     [
-        pytest.param(name, marks=pytest.mark.route(name))
+        pytest.param(name, marks=[pytest.mark.route(name), *[pytest.mark.slow] * (name == "torch")])
         for name in ("onnx/onnxruntime", "openvino", "torch", "onnx/make-stateful/openvino")
     ],
 )
+@pytest.mark.long
 def test_a_straight_program_returns_what_the_worker_returned(runner, target, route):
     where, compared = target(route), 0
     without = frozenset({F.METAMORPHIC, F.EMPTY})
