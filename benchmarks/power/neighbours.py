@@ -4,6 +4,7 @@ Each route judges as many cases of each kind. A mutant's hit counts only if its 
 that bug on the route, so each bug is met as if it were unknown.
 """
 
+import functools
 import itertools
 import random
 import sys
@@ -11,6 +12,7 @@ from collections.abc import Iterable, Iterator, Mapping
 
 import attrs
 
+from benchmarks.power.mutants import cases_near
 from benchmarks.speed.campaigns import cells, header
 from seqfuzz.fuzz.campaign.steering.pair_counts import pack
 from seqfuzz.fuzz.campaign.steering.recipes import Recipe, StartingCorpus, Steer, Steering
@@ -23,8 +25,10 @@ from seqfuzz.oracles.process.pool import WorkerSettings
 from seqfuzz.oracles.stages.stage import Device
 from seqfuzz.oracles.stages.target import Target
 from seqfuzz.strategies.data.case import Case
-from seqfuzz.strategies.drawing.keyed import CaseSource
+from seqfuzz.strategies.drawing.keyed import CaseSource, draw_by_key
+from seqfuzz.strategies.features import Features
 from seqfuzz.strategies.rules.scope import Scope
+from seqfuzz.strategies.rules.table import SWITCHES
 
 MEASURED = ("onnx/onnxruntime", "onnx/openvino", "openvino")  # Those that report their kernels.
 # Half of the varied ones are ordinary, and half are near a case that reached a new kernel.
@@ -51,31 +55,37 @@ class Met:
         return f"{len(self.bugs)}, {len(self.kernels)}"
 
 
-def recipes(scope: Scope, starting: StartingCorpus, kind: str) -> Iterator[Recipe]:
-    steering = Steering(scope, frozenset(Steer), starting)
+def aims(scope: Scope) -> Iterator[Features]:
+    steering = Steering(scope, frozenset({Steer.PAIRS}), StartingCorpus())
     for index in itertools.count():
-        recipe = steering.recipe(index, f"neighbours/{index}")
-        steering.settle(index, recipe.aim, pack(recipe.aim))
-        plain = kind if kind == "Varied" else "Ordinary"
-        if kind == ("Mutated" if recipe.parent else "Aimed" if recipe.aim else plain):
-            yield recipe
+        aim = steering.recipe(index, f"neighbours/{index}").aim
+        steering.settle(index, aim, pack(aim))
+        yield from filter(None, [aim])
 
 
 def met_by(suite: Suite, entries: Mapping[str, Entry], kind: str, cases: int) -> Met:
-    source = CaseSource(suite.target.route.scope(Device.CPU, frozenset(), frozenset()))
-    starting, shown_by = StartingCorpus({i: entry.drawn for i, entry in entries.items()}), {"": ""}
+    scope = suite.target.route.scope(Device.CPU, frozenset(), frozenset())
+    source, aimed, ignored = CaseSource(scope), aims(scope), SWITCHES - scope.switches
+    parents = [i for i, e in sorted(entries.items()) if scope.allows(e.case_features - ignored)]
     met, kept, chance = Met(), list[Case](), random.Random(0)
 
     def original(identifier: str) -> str:
         return identifier and (entries[identifier].duplicate_of or identifier)
 
-    for index, recipe in enumerate(itertools.islice(recipes(source.scope, starting, kind), cases)):
-        if recipe.parent not in shown_by:
-            shown_by[recipe.parent] = original(suite.check(starting.parents[recipe.parent]).known)
-        key, varies = f"{kind}/{index}", kind == "Varied" and kept and index % 2
-        case = (
-            source.near(key, chance.choice(kept)) if varies else recipe.draw(source, key, starting)
-        )
+    @functools.cache
+    def shown_by(parent: str) -> set[str]:
+        return {original(parent), original(suite.check(entries[parent].drawn).known)}
+
+    for index in range(cases):
+        key, inherited = f"{kind}/{index}", set[str]()
+        if kind == "Mutated":
+            inherited = shown_by(parent := chance.choice(parents))
+            case = draw_by_key(cases_near(entries[parent].drawn, scope), key)
+        elif kind == "Varied" and kept and index % 2:
+            case = draw_by_key(cases_near(chance.choice(kept), scope), key)
+        else:
+            recipe = Recipe(next(aimed)) if kind == "Aimed" else Recipe()
+            case = recipe.draw(source, key, StartingCorpus())
         if case is None:
             continue
         seen = suite.runner.observe(case, suite.target, with_kernels=True)
@@ -83,8 +93,7 @@ def met_by(suite: Suite, entries: Mapping[str, Entry], kind: str, cases: int) ->
             met.kernels |= seen.kernels
             kept.append(case)
         bug = original(suite.check(case).known) if seen.outcome.verdict.is_failure else ""
-        if bug and bug not in (original(recipe.parent), shown_by[recipe.parent]):
-            met.bugs.add(bug)
+        met.bugs |= {bug} - inherited - {""}
     return met
 
 

@@ -2,7 +2,7 @@
 
 import re
 import zlib
-from typing import Self
+from typing import ClassVar, Self
 
 import attrs
 
@@ -13,11 +13,12 @@ from seqfuzz.strategies.features import Features
 
 @attrs.frozen
 class Job:
+    RETIRED: ClassVar = ("parent",)
+
     route: str
     index: int
     also_on: tuple[str, ...] = attrs.field(default=(), metadata={STORED_AS: "guests"})
     aim: Features = frozenset()
-    parent: str = ""
     avoid: tuple[int, ...] = ()
     more_scripts: int = 0  # For its model, on each route that has then compiled it already.
 

@@ -5,7 +5,7 @@ import functools
 import json
 import os
 from pathlib import Path
-from typing import Self
+from typing import ClassVar, Self
 
 import attrs
 import hypothesis
@@ -15,13 +15,11 @@ from seqfuzz import __version__
 from seqfuzz.fuzz.campaign.job import Job
 from seqfuzz.fuzz.campaign.steering.recipes import StartingCorpus
 from seqfuzz.fuzz.errors import BadInput
-from seqfuzz.fuzz.store.documents import FORMAT, MIB, read_arrays, read_fields, write_document
+from seqfuzz.fuzz.store.documents import FORMAT, MIB, read_fields, write_document
 from seqfuzz.oracles.backends.named_routes import route_named
 from seqfuzz.oracles.backends.routes import ROUTES
 from seqfuzz.oracles.stages.stage import Device
-from seqfuzz.strategies.data.case import Case
 from seqfuzz.strategies.data.decoding import decode
-from seqfuzz.strategies.data.validate import validate
 from seqfuzz.strategies.features import Features
 
 TASKS, DRAWING = "tasks.jsonl", "drawing.json"
@@ -33,11 +31,12 @@ _FULL = '{"full":true}'  # The last line, if later jobs were left out.
 class Drawing:
     """What a job's case depends on, besides the job."""
 
+    RETIRED: ClassVar = ("parents",)
+
     seed: int
     device: Device
     required: Features
     unwanted: Features
-    parents: dict[str, Case]
     triggers: tuple[Features, ...] = ()
     emulated: bool = False
     drawn_with: dict[str, str] | None = None  # Versions. Other ones may draw other cases.
@@ -45,7 +44,7 @@ class Drawing:
 
     @property
     def starting(self) -> StartingCorpus:
-        return StartingCorpus(self.parents, self.triggers)
+        return StartingCorpus(self.triggers)
 
 
 def drawing_versions() -> dict[str, str]:
@@ -80,7 +79,6 @@ class Journal:
         optional = {
             "guests": job.also_on,
             "aim": sorted(job.aim),
-            "parent": job.parent,
             "avoid": job.avoid,
             "more_scripts": job.more_scripts,
         }
@@ -125,17 +123,12 @@ class Recording:
 
 
 def read_drawing(folder: Path) -> Drawing:
-    drawing = decode(read_fields(folder / DRAWING), Drawing, read_arrays(folder / DRAWING))
-    for case in drawing.parents.values():
-        validate(case)
-    return drawing
+    return decode(read_fields(folder / DRAWING), Drawing, {})
 
 
 def check_job(job: Job, drawing: Drawing) -> None:
     if unknown := [name for name in (job.route, *job.also_on) if not route_named(name)]:
         raise ValueError(f"there is no route {min(unknown)!r}")
-    if job.parent and job.parent not in drawing.parents:
-        raise ValueError(f"{DRAWING} has no parent {job.parent!r}")
     if not all(0 <= position < len(drawing.triggers) for position in job.avoid):
         raise ValueError(f"{DRAWING} lacks a trigger that a case avoids")
 

@@ -159,12 +159,11 @@ def _drawing(request: Request, findings: Findings) -> Drawing:
         StartingCorpus.of(findings.entries) if Steer.CORPUS in request.steer else StartingCorpus()
     )
     filters = (request.required, request.unwanted)
-    steering = (starting.parents, starting.triggers)
     return Drawing(
         request.seed,
         request.device,
         *filters,
-        *steering,
+        starting.triggers,
         request.emulated,
         drawing_versions(),
         request.pinned,

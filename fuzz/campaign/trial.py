@@ -28,7 +28,7 @@ from seqfuzz.strategies.drawing.keyed import CaseSource
 def draw(job: Job, seed: int, source: CaseSource, starting: StartingCorpus) -> Iterator[Case]:
     """The job's case, and any further scripts for its model."""
     key = job.key(seed)
-    case = Recipe(job.aim, job.parent, job.avoid).draw(source, key, starting)
+    case = Recipe(job.aim, job.avoid).draw(source, key, starting)
     if case is None:
         raise HarnessFault("cases that pass --with and --without are too rare to draw")
     for each in itertools.chain([case], source.other_scripts(key, case, job.more_scripts)):

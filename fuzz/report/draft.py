@@ -9,6 +9,7 @@ import numpy as np
 from seqfuzz.fuzz.report import markdown
 from seqfuzz.fuzz.report.facts import device_words, facts_of
 from seqfuzz.fuzz.report.trackers import form_of, own_name, route_words, tracker_of
+from seqfuzz.fuzz.reproducers.parts import rounded_up
 from seqfuzz.fuzz.reproducers.script import reproducer, route_of
 from seqfuzz.fuzz.store.entry import Entry
 from seqfuzz.oracles.availability import distribution_on
@@ -28,7 +29,9 @@ _FRAMEWORKS = {"onnx": "ONNX", "torch": "PyTorch", "keras": "Keras", "tf-keras":
 
 def draft(entry: Entry) -> str:
     hardware, facts = entry.hardware, facts_of(entry)
-    device = f"{device_words(entry)}, {hardware.architecture} {hardware.cpu_features}"
+    device = (
+        f"{device_words(entry)}. The processor is {hardware.architecture} {hardware.cpu_features}"
+    )
     plain = {
         "summary": [*_summary(entry), *facts.get("Device", []), *facts.get("Caution", [])],
         "model": facts["Model"],
@@ -127,7 +130,7 @@ def _values(failure: Outcome) -> Iterator[str]:
     n = digits(budget, expected)
     rows = [[f"{value:.{n}g}" for value in values.flat[shown]] for values in (expected, actual)]
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    yield f"{which} (rounding accounts for {budget.flat[shown].max(initial=0):.1g} at most)"
+    yield f"{which} (rounding accounts for {rounded_up(budget).flat[shown].max(initial=0):g} at most)"
     for label, row in zip((first, second), rows, strict=True):
         yield f"{label:10}" + "  ".join(map(str.rjust, row, widths))
 

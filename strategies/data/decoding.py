@@ -107,7 +107,8 @@ def _record(kind: type) -> Hook:
     keys = {field.name: field.metadata.get(STORED_AS, field.name) for field in attrs.fields(kind)}
     renamed: dict[str, Any] = {name: cattrs.override(rename=key) for name, key in keys.items()}
     fields: Hook = make_dict_structure_fn(kind, _converter, **renamed)
-    names = frozenset(keys.values())
+    # Older files may have `RETIRED` fields, which are passed over.
+    names = frozenset([*keys.values(), *getattr(kind, "RETIRED", ())])
 
     def structure(value: Any, _: object) -> Any:
         if not _exactly(value, dict).keys() <= names:

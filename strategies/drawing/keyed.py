@@ -16,7 +16,6 @@ from hypothesis.strategies import SearchStrategy
 
 from seqfuzz.strategies.data.case import Case
 from seqfuzz.strategies.drawing.in_scope import cases_in, with_other_scripts
-from seqfuzz.strategies.drawing.nearby import cases_near
 from seqfuzz.strategies.features import Features
 from seqfuzz.strategies.rules.pairs import is_possible
 from seqfuzz.strategies.rules.scope import Scope
@@ -77,9 +76,6 @@ class CaseSource:
         return (
             draw_by_key(cases_in(scope), key, attempts) if is_possible(scope, frozenset()) else None
         )
-
-    def near(self, key: str, parent: Case) -> Case | None:
-        return draw_by_key(cases_near(parent, self.scope), key)
 
     def other_scripts(self, key: str, case: Case, count: int) -> Iterator[Case]:
         """Up to `count` further cases of the same model."""

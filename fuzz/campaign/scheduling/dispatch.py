@@ -140,6 +140,6 @@ class Dispatcher:
         # Counts of cases are exact, and the two sides of a comparison run the same ones.
         by_clock = self.schedule.quotas is None and not self._request.baseline
         more = self._reuse[task.route].more_scripts(key) if by_clock else 0
-        job = Job(task.route, index, task.also_on, recipe.aim, recipe.parent, recipe.avoid, more)
+        job = Job(task.route, index, task.also_on, recipe.aim, recipe.avoid, more)
         self._journal.note(job)
         return job

@@ -1,4 +1,4 @@
-"""What each case is drawn towards, and away from: seldom judged pairs, and known bugs."""
+"""Each case is drawn towards seldom judged pairs of features, and away from known bugs."""
 
 import random
 from collections.abc import Sequence
@@ -14,15 +14,12 @@ from seqfuzz.fuzz.errors import BadInput
 from seqfuzz.fuzz.store.entry import Entry, Status
 from seqfuzz.strategies.arrays import Array
 from seqfuzz.strategies.data.case import Case
-from seqfuzz.strategies.data.traits import features_of
 from seqfuzz.strategies.drawing.keyed import CaseSource
 from seqfuzz.strategies.features import Feature, Features
 from seqfuzz.strategies.rules.pairs import is_possible
 from seqfuzz.strategies.rules.scope import Scope
-from seqfuzz.strategies.rules.table import SWITCHES
 
-AIMED_SHARE = 0.4
-MUTATED_SHARE = 0.1
+AIMED_SHARE = 0.5
 AVOIDING_SHARE = 0.85
 AIMED_ATTEMPTS = 4
 HOLES_TRIED = 8
@@ -47,25 +44,21 @@ def parse_steering(text: str) -> frozenset[Steer]:
 class StartingCorpus:
     """What steering takes from the corpus, as that was when the campaign began."""
 
-    parents: dict[str, Case] = attrs.field(factory=dict)
     triggers: tuple[Features, ...] = ()
 
     @classmethod
     def of(cls, entries: Sequence[Entry]) -> Self:
         alive = (e.features for e in entries if e.shrunk and e.status is not Status.FIXED)
-        return cls({e.id: e.drawn for e in entries}, tuple(dict.fromkeys(filter(None, alive))))
+        return cls(tuple(dict.fromkeys(filter(None, alive))))
 
 
 @attrs.frozen
 class Recipe:
     aim: Features = frozenset()
-    parent: str = ""  # The id of the entry to mutate.
     avoid: tuple[int, ...] = ()  # The positions of triggers.
 
     def draw(self, source: CaseSource, key: str, starting: StartingCorpus) -> Case | None:
         """The aim counts for more than what is avoided. Failing both, it is an ordinary case."""
-        if self.parent:
-            return source.near(key, starting.parents[self.parent])
         case = None
         if self.avoid:
             excluded = (*source.scope.excluded, *(starting.triggers[i] for i in self.avoid))
@@ -114,11 +107,6 @@ class Steering:
         self._ground = KnownGround(starting.triggers)
         self._aims = Steer.PAIRS in ways
         self._learns = self._aims or bool(starting.triggers)
-        self._parents = [
-            identifier
-            for identifier, case in sorted(starting.parents.items())
-            if scope.allows(features_of(case) - (SWITCHES - scope.switches))
-        ]
         self._ended: dict[int, tuple[Packed, Packed]] = {}  # The aim, and what was judged.
         self._failed: set[int] = set()
         self._failing: tuple[int, ...] = ()
@@ -142,10 +130,7 @@ class Steering:
         """Positions must come in order, each once it is ready."""
         self._count_up_to(horizon(position))
         chance = random.Random(key)
-        lot = chance.random()
-        if lot < MUTATED_SHARE and self._parents:
-            return Recipe(parent=chance.choice(self._parents))
-        is_aimed = lot > 1 - AIMED_SHARE and self._aims and self._pairs.possible
+        is_aimed = chance.random() < AIMED_SHARE and self._aims and self._pairs.possible
         aim = self._aim(chance) if is_aimed else frozenset()
         return Recipe(aim, avoid=self._failing if chance.random() < AVOIDING_SHARE else ())
 

@@ -5,12 +5,9 @@ import pytest
 
 from seqfuzz.fuzz.campaign.steering.pair_counts import PairCounts, pack
 from seqfuzz.fuzz.campaign.steering.recipes import LAG, StartingCorpus, Steer, Steering
-from seqfuzz.fuzz.store.corpus import load_corpus
 from seqfuzz.oracles.backends.routes import ROUTES
 from seqfuzz.oracles.stages.stage import Device
-from seqfuzz.strategies.data.codec import digest
 from seqfuzz.strategies.data.traits import features_of
-from seqfuzz.strategies.data.validate import validate
 from seqfuzz.strategies.drawing.keyed import CaseSource
 from seqfuzz.strategies.features import F
 from seqfuzz.strategies.rules.pairs import possible_pairs
@@ -126,29 +123,13 @@ def test_a_case_waits_for_the_one_that_it_depends_on():
 
 @pytest.mark.slow
 @pytest.mark.long
-def test_mutants_are_valid_in_scope_and_near_their_parents():
-    scope, kept, made = scope_of("onnx/openvino"), [], set()
-    parents = [e.case for e in load_corpus([ROOT / "corpus/openvino"]).entries.values()]
-    parents = [parent for parent in parents if scope.allows(features_of(parent))]
-    for key, parent in enumerate(parents * 3):
-        mutant = CaseSource(scope).near(str(key), parent)
-        validate(mutant)
-        assert scope.contains(features_of(mutant))
-        made.add(digest(mutant))
-        kept.append(len(features_of(parent) & features_of(mutant)) / len(features_of(parent)))
-    assert len(made - set(map(digest, parents))) == 3 * len(parents)
-    assert sum(kept) / len(kept) > 0.7
-
-
-@pytest.mark.slow
-@pytest.mark.long
 def test_a_run_folder_repeats_its_campaign_after_the_corpus_has_changed(tmp_path):
     shutil.copytree(ROOT / "corpus", tmp_path / "a/corpus")
     narrow = ["--routes=onnx/onnxruntime", "--without=empty,activations,half,inferred_size"]
     _, first = campaign(tmp_path / "a", *narrow, f"--cases={LAG + 30}", "--seed=4", "--workers=2")
     shutil.rmtree(tmp_path / "a/corpus")
     tasks = (tmp_path / "a/run/tasks.jsonl").read_text()
-    assert '"aim"' in tasks and '"parent"' in tasks
+    assert '"aim"' in tasks
     with (tmp_path / "a/run/tasks.jsonl").open("a") as file:
         file.write('{"route":"onnx/onn')  # As a kill would leave it.
     done = seqfuzz("run", "--json", *folders(tmp_path / "b"), "--repeat", tmp_path / "a/run")
@@ -160,10 +141,10 @@ def test_a_run_folder_repeats_its_campaign_after_the_corpus_has_changed(tmp_path
     assert f"of {coverage['possible']:,}" in done.stderr and "least tested" in done.stderr
 
 
-def test_a_run_folder_without_a_checkpoint_or_triggers_can_be_repeated(tmp_path):
+def test_a_run_folder_with_retired_fields_and_no_checkpoint_or_triggers_can_be_repeated(tmp_path):
     drawing = {"seed": 1, "device": "CPU", "required": [], "unwanted": ["empty"], "parents": {}}
     (tmp_path / "drawing.json").write_text(json.dumps({"format": 1, **drawing}))
-    job = {"route": "onnx/onnxruntime", "index": 3, "aim": ["gru", "bias"]}
+    job = {"route": "onnx/onnxruntime", "index": 3, "aim": ["gru", "bias"], "parent": "320f5f6e"}
     (tmp_path / "tasks.jsonl").write_text(f'{{"format":1}}\n{json.dumps(job)}\n')
     assert campaign(tmp_path / "again", "--repeat", tmp_path)[1]["cases"] == 1
 

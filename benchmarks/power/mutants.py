@@ -1,4 +1,4 @@
-"""Cases near a given one. Where a runtime has one bug, it often has another close by."""
+"""Cases near a given one, to measure against the ways in which campaigns draw."""
 
 from collections.abc import Callable
 
