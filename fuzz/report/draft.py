@@ -130,7 +130,8 @@ def _values(failure: Outcome) -> Iterator[str]:
     n = digits(budget, expected)
     rows = [[f"{value:.{n}g}" for value in values.flat[shown]] for values in (expected, actual)]
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    yield f"{which} (rounding accounts for {rounded_up(budget).flat[shown].max(initial=0):g} at most)"
+    most = rounded_up(budget).flat[shown].max(initial=0)
+    yield f"{which} (rounding accounts for {most:g} at most)"
     for label, row in zip((first, second), rows, strict=True):
         yield f"{label:10}" + "  ".join(map(str.rjust, row, widths))
 
