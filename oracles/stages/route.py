@@ -42,7 +42,8 @@ class Route:
     @property
     def blamable(self) -> set[str]:
         """The stages whose bugs can show on this route."""
-        return {*(stage.name for stage in self.stages), self.runtime.wraps} - {""}
+        wrapped = (each.wraps for each in (*self.converters, self.runtime))
+        return {*(stage.name for stage in self.stages), *wrapped} - {""}
 
     @functools.cached_property
     def twin(self) -> "Route":

@@ -31,6 +31,7 @@ class Converter:
     takes_state_ports: bool = True
     wrap: Callable[[Builder], str] | None = None  # Code that binds `session` anew.
     part_of_runtime: bool = False  # Whether it only selects other kernels of the runtime.
+    wraps: str = ""  # The converter that does its work, and whose bugs it shows.
     deferred: bool = False  # Whether it does its work in the first inference.
 
 

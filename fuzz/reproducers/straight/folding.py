@@ -62,6 +62,10 @@ def folded(node: ast.expr, look: Look) -> ast.expr:
                 return ast.Constant(found == isinstance(test, ast.In))
         case ast.UnaryOp(ast.Not(), operand) if (known := truth(look(operand))) is not None:
             return ast.Constant(not known)
+        case ast.FormattedValue(ast.Constant(str()) as text, -1, None):
+            return text
+        case ast.JoinedStr(parts) if all(isinstance(part, ast.Constant) for part in parts):
+            return ast.Constant("".join(map(ast.literal_eval, parts)))
         case ast.Dict():
             return _merged(node, look)
     if isinstance(node, ast.Call):

@@ -73,6 +73,9 @@ class Inliner:
                     self._statement(ast.Assign([target], value, lineno=0))
             case ast.Assign([target], value) if variable := self._variable(target):
                 self._assign(variable, self._value(value, into=variable))
+            case ast.Assign(targets, value):
+                value, *targets = self._in_turn([value, *targets], self._value)
+                self._emit(ast.Assign(targets, value, lineno=0))
             case ast.If(test, then, otherwise):
                 test = self._value(test)
                 if (holds := truth(self._known.look(test))) is None:
@@ -96,7 +99,8 @@ class Inliner:
         return not self._depth and all(map(read_in(node).isdisjoint, ours))
 
     def _variable(self, target: ast.expr) -> str:
-        resolved = self._value(target) if isinstance(target, ast.Attribute) else target
+        is_field = isinstance(target, ast.Attribute) and isinstance(target.value, ast.Name)
+        resolved = self._value(target) if is_field else target
         return resolved.id if isinstance(resolved, ast.Name) else ""
 
     def _emit(self, node: ast.stmt) -> None:
@@ -336,5 +340,7 @@ def _unpacked(target: ast.expr, item: ast.expr) -> dict[str, ast.expr] | None:
 
 
 def _word(label: ast.expr) -> str:
-    is_word = isinstance(label, ast.Constant) and str(label.value).isidentifier()
-    return str(ast.literal_eval(label)) if is_word else ""
+    match label:
+        case ast.Constant(str(text)) if text.isidentifier():
+            return text
+    return ""

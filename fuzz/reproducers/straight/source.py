@@ -55,7 +55,7 @@ def straightened(definitions: Sequence[str], body: str, around: str = "") -> Str
 
     staying = derived | (nodes.keys() & _bound_in(outside))
     best, inliner = attempt(staying)
-    for label in (label for label, count in inliner.calls.most_common() if label and count > 2):
+    for label in (label for label, count in inliner.calls.most_common() if label and count > 1):
         other = attempt(staying | {label})[0]
         if other.lines < best.lines:
             best, staying = other, staying | {label}

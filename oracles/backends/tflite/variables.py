@@ -195,6 +195,7 @@ CONVERTED = Converter(
         needs=(F.STATEFUL,),
     ),
     lambda _: "model = with_signatures(model, states)",
+    wraps=from_keras.TFLITE.stage.name,
 )
 LITERT = attrs.evolve(
     litert.RUNTIME,

@@ -54,7 +54,9 @@ def calls_of(code):
             'c = Counter(1, ["y"])\nd = c\nc = Counter(5, ["z"])\nlog([d.add({}), c.add({})])',
         ),
         (FIND, "value = 7\nlog(find(range(4), 2))\nlog(value)"),
-        (EITHER, "log([log(0), either(log(0)), either(3)])"),
+        (FIND, "find([KeyError, Warning], Warning)().tried = log(1)"),
+        (EITHER, "log([log(1), either(log(0))])"),
+        (EITHER, "log(either(3, {}))"),
         (FILL, 'given = {"a": 1}\nlog(fill(given))\nlog([name for name in given])'),
     ],
 )
