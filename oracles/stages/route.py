@@ -42,7 +42,7 @@ class Route:
     @property
     def blamable(self) -> set[str]:
         """The stages whose bugs can show on this route."""
-        wrapped = (each.wraps for each in (*self.converters, self.runtime))
+        wrapped = (self.runtime.wraps, *(converter.wraps for converter in self.converters))
         return {*(stage.name for stage in self.stages), *wrapped} - {""}
 
     @functools.cached_property
