@@ -35,6 +35,10 @@ def test_every_file_is_readable():
     assert CORPUS.damaged == []
 
 
+def test_no_campaign_has_a_shipped_entry_to_finish():
+    assert all(entry.shrunk for entry in CORPUS.entries.values() if entry.status == "open")
+
+
 def test_some_entry_can_run(places):
     assert {entry.route for entry in CORPUS.entries.values()} & {r.name for r in places.installed}
 

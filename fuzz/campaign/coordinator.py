@@ -305,6 +305,8 @@ class Coordinator:
         match shrunk.result:
             case Entry() as better:
                 self.tally.findings.finish(item.finishes, better)
+                if better.shrunk:
+                    self.tally.notices.append(f"finished shrinking {item.finishes}, in its file")
             case events.Hit(match):
                 self.tally.findings.finish(item.finishes, match.id)
             case events.Fault() as fault:

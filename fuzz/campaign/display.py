@@ -108,8 +108,9 @@ def print_summary(out: Console, tally: Tally, can_resume: bool) -> None:
         out.print(finding_line(finding))
     if tally.explained or tally.presumed:
         out.print(
-            f"Of {counted(tally.failures, 'failure')}, a known bug predicts {tally.explained:,}. "
-            f"For {tally.presumed:,} it is presumed, because they go away with its trigger."
+            f"Of {counted(tally.failures, 'failure')}, {tally.explained:,} gave just the result of "
+            f"a bug above. Another {tally.presumed:,} are presumed to be one, since they pass "
+            "without the features that it needs."
         )
     print_troubles(out, tally.unconfirmed, tally.faults, request.out)
     if not tally.full_disk:
@@ -117,7 +118,9 @@ def print_summary(out: Console, tally: Tally, can_resume: bool) -> None:
         if tally.interrupted and can_resume:
             out.print(f"To go on: {resume_command(tally)}")
         elif tally.has_backlog:
-            out.print(f"To finish shrinking: {resume_command(tally)} --duration 5m")
+            out.print(
+                f"To fuzz on, and shrink what still waits: {resume_command(tally)} --duration 5m"
+            )
     print_not_tested(out, tally)
 
 
@@ -132,7 +135,7 @@ def _table_notes(tally: Tally) -> Iterator[str]:
     if totals[Verdict.INCONCLUSIVE]:
         yield "inconclusive: rounding alone could change the result, so it was not judged."
     if totals[Verdict.UNSUPPORTED]:
-        yield "unsupported: beyond the route's documented limits, as another route's case may be."
+        yield "unsupported: the route's runtime documents that it cannot run that case."
 
 
 def _print_pairs(out: Console, tally: Tally) -> None:
@@ -145,7 +148,7 @@ def _print_pairs(out: Console, tally: Tally) -> None:
             share = f"{100 * pairs.judged // len(pairs.possible)}% of {len(pairs.possible):,}"
             table.add_row(route, share, ", ".join([*pairs.holes()][:NAMED_HOLES]) or "none")
     if table.rows:
-        out.print("\nMany bugs need two features at once. Of the pairs that each route can take:")
+        out.print("\nMany bugs need two features at once. A longer run tests more of these pairs:")
         out.print(table, soft_wrap=False)
 
 

@@ -82,9 +82,11 @@ def print_check_summary(out: Console, tally: CheckTally) -> None:
     _print_labelled(out, conditions(tally) | _by_position(tally))
     if tally.relations:
         applied = (f"{relation} {count:,}" for relation, count in tally.relations.items())
-        out.print(f"\nMetamorphic cases: {', '.join(sorted(applied))}")
+        out.print(f"\nCases that also had to agree with themselves: {', '.join(sorted(applied))}")
     if tally.nearest:
         out.print(f"Routes that agreed used at most {tally.nearest:.0%} of the budget.")
+    if tally.plan.against and not request.routes:
+        out.print("The model ran on its own runtime. --routes adds others.")
     out.print(f"\n{one_line(conclusion(tally))}", style="bold")
     out.print(f"{counted(now.new, 'new finding')}, {now.known} known", style="bold")
     for identifier, finding in tally.findings.items():
@@ -104,7 +106,7 @@ def _by_position(tally: CheckTally) -> dict[str, list[str]]:
     lines = []
     for route, found in tally.fidelity.items():
         spans = sorted(found.spans.items())[::-2][::-1]
-        lines += [f"{route}: {', '.join(f'to {n} {span.mean:.1g}' for n, span in spans)}"] * (
+        lines += [f"{route}: {', '.join(f'{span.mean:.1g} up to {n}' for n, span in spans)}"] * (
             len(spans) > 1
         )
     return {"By length": lines}

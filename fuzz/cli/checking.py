@@ -47,7 +47,8 @@ def check(**given: Any) -> ExitCode:
     MODEL and SOURCE are an .onnx, OpenVINO .xml, .tflite, .keras, .pt2 or TorchScript file, a
     Hugging Face model's folder, or package.module:factory. PATH::PART names a TFLite signature [the
     one with the most operators], a TorchScript submodule, or the encoder or decoder of a Hugging
-    Face model. --duration starts once the model is loaded, and a finding in hand gets up to five
+    Face model. With --against, MODEL runs only on its own runtime, unless --routes names others.
+    --duration starts once the model is loaded, and a finding in hand gets up to five
     minutes more. A call counts as a hang after four times --timeout.
 
     Refused are a tensor of over 16,777,216 numbers, an input of over 5 axes, --inputs of over

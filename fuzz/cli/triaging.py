@@ -21,6 +21,7 @@ from seqfuzz.fuzz.triage import marking
 from seqfuzz.fuzz.triage.rework import ask_routes, diagnose_entry, reduce_entry, size_words
 from seqfuzz.fuzz.triage.walk import Walk
 from seqfuzz.oracles.differential import Runner
+from seqfuzz.strategies.text import clock
 
 
 @click.command()
@@ -81,12 +82,16 @@ def reduce(**given: Any) -> None:
     seconds = parse_duration(given["duration"])
     path, entry = find_entry(given["finding"], given["corpus"])
     places = run_options.places_of(given)
-    click.echo(f"Shrinking {entry.id} from: {size_words(entry)}", err=True)
+    click.echo(
+        f"Shrinking {entry.id} for up to {clock(seconds)}, from: {size_words(entry)}", err=True
+    )
     reduced = reduce_entry(path, entry, given["corpus"], places, seconds)
     if reduced is entry:
         click.echo(f"No smaller case was found, so {entry.id} stays as it is.")
     else:
         click.echo(f"{entry.id} is now: {size_words(reduced)}")
+    if not reduced.shrunk:
+        click.echo("The time ran out before it was finished. Give it a longer --duration.")
 
 
 @click.command()
@@ -116,7 +121,8 @@ def diagnose(**given: Any) -> ExitCode:
         click.echo(line)
         ran.append(succeeded)
     if routes := [route for route in places.installed if route in asked]:
-        click.echo(f"Recorded {ask_routes(corpus.entries, routes, places, workers):,} verdicts.")
+        for line in ask_routes(corpus.entries, routes, places, workers):
+            click.echo(line)
     options.print_errors(corpus.damaged)
     if corpus.damaged:
         return ExitCode.BAD_INPUT

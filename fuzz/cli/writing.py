@@ -18,6 +18,8 @@ from seqfuzz.fuzz.store.corpus import find_entry, is_path, load_corpus, load_ent
 from seqfuzz.fuzz.store.entry import Entry
 from seqfuzz.strategies.text import counted
 
+LONGEST_ISSUE = 65_536  # Characters, on GitHub.
+
 
 def _named_entry(given: options.Given) -> Entry:
     name = given["finding"]
@@ -40,11 +42,13 @@ def repro(**given: Any) -> None:
 def draft(**given: Any) -> None:
     """Print a Markdown bug report for FINDING. Nothing is sent."""
     entry = _named_entry(given)
-    click.echo(drafted(entry).encode(), nl=False)
-    if tracker := tracker_of(entry.stage, entry.route):
-        click.echo(
-            f"\nSearch for it, and file it, at https://github.com/{tracker}/issues", err=True
-        )
+    click.echo((text := drafted(entry)).encode(), nl=False)
+    if not entry.shrunk or len(text) > LONGEST_ISSUE:
+        why = "It is too long for an issue" if entry.shrunk else "Its case is not fully shrunk"
+        click.echo(f"\nNot ready to file. {why}: run `seqfuzz reduce {entry.id}`.", err=True)
+    elif tracker := tracker_of(entry.stage, entry.route):
+        address = f"https://github.com/{tracker}/issues"
+        click.echo(f"\nSearch for it, and file it, at {address}", err=True)
 
 
 @click.command()

@@ -212,8 +212,8 @@ class Findings:
         known.bundled = bundled = bundled_as(better)
 
         def improved(old: Entry) -> Entry:
-            entry = better.with_triage_of(old)
-            return with_texts_of(bundled, entry) if bundled else entry
+            entry = better.in_place_of(old)
+            return with_texts_of(bundled, entry) if bundled and entry is not old else entry
 
         with contextlib.suppress(BadInput):  # Someone is editing the file, or has removed it.
             known.entry = update_entry(known.path, improved)

@@ -34,8 +34,8 @@ def draft(entry: Entry) -> str:
     )
     plain = {
         "summary": [*_summary(entry), *facts.get("Device", []), *facts.get("Caution", [])],
-        "model": facts["Model"],
-        "packages": [_packages(entry), *facts.get("Releases", [])],
+        "model": facts["Model"] if entry.origin else ["A small one, which the script builds"],
+        "packages": [_packages(entry), *_releases(entry)],
         "platform": ["Linux"],
         "system": [hardware.system or "Linux"],
         "architecture": [hardware.architecture],
@@ -66,7 +66,7 @@ def _summary(entry: Entry) -> Iterator[str]:
     sentences = re.split(r"(?<=\.) +", one_line(entry.note))
     yield " ".join(each for each in sentences if not _NAMES_AN_ENTRY.search(each))
     if not entry.note:
-        yield f"The model is {facts_of(entry)['Model'][0]}."
+        yield f"{_title(entry)}. The script shows the smallest such model that was found."
     if entry.diagnosis:
         yield entry.diagnosis.finding
     if entry.origin:
@@ -93,6 +93,15 @@ def _packages(entry: Entry) -> str:
     """By the names that pip knows, since a reproducer on CUDA may need another build."""
     route, gpu = route_of(entry), entry.device is Device.GPU
     return versions_words({distribution_on(m, route, gpu): v for m, v in entry.versions.items()})
+
+
+def _releases(entry: Entry) -> Iterator[str]:
+    for package, found in (entry.releases or {}).items():
+        if found.last_good:
+            yield f"It began with {package} {found.first_bad}, and {found.last_good} is right."
+        else:
+            yield f"It is also in {package} {found.first_bad}, the oldest release that was run."
+        yield found.first_fixed and f"It is fixed in {found.first_fixed}."
 
 
 def _installation(entry: Entry) -> str:

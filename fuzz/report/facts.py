@@ -34,7 +34,7 @@ def facts_of(entry: Entry) -> Facts:
         "Script": [*_script(entry)],
         "Wrong" if failure.verdict is Verdict.MISMATCH else "Failure": [*failure_words(failure)],
         "Diagnosis": [*_diagnosis(entry)],
-        "Needs": [*_needs(entry)],
+        "Needs" if entry.shrunk else "May need": [*_needs(entry)],
         "Blamed": [*_blamed(entry)],
         "Impact": [impact_of(entry).words],
         "Fails on": _routes(entry, [r for r, v in entry.routes.items() if v.is_failure]),
@@ -164,9 +164,8 @@ def _routes(entry: Entry, routes: list[str]) -> list[str]:
         return route if usual else f"{route} ({verdict})"
 
     rest = f" and {len(routes) - NAMED_ROUTES} more" if len(routes) > NAMED_ROUTES else ""
-    return [
-        ", ".join(map(named, routes[:NAMED_ROUTES])) + rest if routes else "no route that ran it"
-    ]
+    none = "no route that ran it" if len(entry.routes) > 1 else "no other route was tried"
+    return [", ".join(map(named, routes[:NAMED_ROUTES])) + rest if routes else none]
 
 
 def _cautions(entry: Entry) -> Iterator[str]:

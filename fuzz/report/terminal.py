@@ -18,6 +18,7 @@ from seqfuzz.strategies.text import counted, one_line
 
 PLAIN_SECONDS = 15
 SHOWN_FAULTS = 5
+NAMED_FIRST = 8  # The reason for a longer list comes before it.
 
 
 def console(stderr: bool = False) -> Console:
@@ -32,7 +33,7 @@ def print_troubles(
 ) -> None:
     if unconfirmed:
         what = counted(len(unconfirmed), "failure")
-        problem = "could not be confirmed in a fresh process, or not in time"
+        problem = "could not be confirmed (no time was left, or a fresh process did not fail)"
         out.print(f"\n{what} {problem}, which fails this run:", style="bold red")
         out.print(f"  {unconfirmed[0]}" + (" and others" if unconfirmed[1:] else ""))
     if faults:
@@ -59,7 +60,12 @@ def _by_reason(reasons: Mapping[str, str]) -> list[str]:
     grouped: dict[str, list[str]] = {}
     for what, reason in reasons.items():
         grouped.setdefault(one_line(reason), []).append(one_line(what))
-    return [f"{', '.join(names)}: {reason}" for reason, names in grouped.items()]
+    return [
+        f"{', '.join(names)}: {reason}"
+        if len(names) <= NAMED_FIRST
+        else f"{reason} ({len(names)}): {', '.join(names)}"
+        for reason, names in grouped.items()
+    ]
 
 
 def print_left_out(out: Console, left_out: Mapping[str, str]) -> None:

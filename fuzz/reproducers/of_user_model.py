@@ -99,7 +99,7 @@ def _steps(entry: Entry, case: UserCase, segments: list[str]) -> Iterator[str]:
     for step, segment in enumerate(segments[:count]):
         yield segment
         yield from ["first = copied(seen)"] * (step == last)
-    yield f"\n# The promise is that {PROMISES[case.relation]}."
+    yield f"\n# It should hold that {PROMISES[case.relation]}."
     yield from segments[count:][: last + 1]
 
 

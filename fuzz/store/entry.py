@@ -6,6 +6,7 @@ import platform
 import re
 from enum import StrEnum, auto
 from pathlib import Path
+from typing import Any
 
 import attrs
 
@@ -17,6 +18,7 @@ from seqfuzz.oracles.stages.stage import Device
 from seqfuzz.oracles.verdict import Outcome, Verdict, Wrong
 from seqfuzz.strategies.arrays import Array
 from seqfuzz.strategies.data.case import Case
+from seqfuzz.strategies.data.codec import encode
 from seqfuzz.strategies.data.decoding import decode_by_key
 from seqfuzz.strategies.data.traits import features_of
 from seqfuzz.strategies.features import Features
@@ -231,14 +233,23 @@ class Entry:
             outcome=self.failure,
         )
 
-    def with_triage_of(self, old: "Entry") -> "Entry":
-        """This better record of a bug, with all that people added to the old one."""
+    def in_place_of(self, old: "Entry") -> "Entry":
+        """This better record of a bug, with all that people added to the old one.
+
+        One that is not finished either lacks the diagnosis and the other routes' verdicts, so it
+        takes the place only of an entry that has none.
+        """
+        if not self.shrunk and (old.shrunk or old.diagnosis or old.routes.keys() - {old.route}):
+            return old
         decided = ("status", "note", "reason", "spec", "upstream", "duplicate_of")
         kept = ("id", *decided, "also", "releases")
         is_ours = old.title in (old.signature.title, old.signature.short_title)
         title = self.title if is_ours else old.title
-        either = {"found": old.found or self.found, "origin": self.origin or old.origin}
-        return attrs.evolve(self, title=title, **either, **{n: getattr(old, n) for n in kept})  # type: ignore[arg-type]
+        is_same_case = encode(self.case, None) == encode(old.case, None)
+        fields: dict[str, Any] = {name: getattr(old, name) for name in kept}
+        fields |= {"found": old.found or self.found, "origin": self.origin or old.origin}
+        routes = (old.routes if is_same_case else {}) | self.routes
+        return attrs.evolve(self, title=title, routes=routes, **fields)
 
     def recorded_on(self, versions: dict[str, str]) -> bool:
         shared = versions.keys() & self.versions.keys()

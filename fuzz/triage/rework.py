@@ -3,7 +3,7 @@
 import contextlib
 import itertools
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
 import attrs
@@ -68,13 +68,14 @@ def diagnose_entry(runner: Runner, path: Path, entry: Entry, places: Places) -> 
 
 def ask_routes(
     entries: Mapping[Path, Entry], routes: Sequence[Route], places: Places, workers: int
-) -> int:
-    """Record the verdict of each other route that can take an entry's case. Return how many."""
+) -> Iterator[str]:
+    """Record the verdict of each other route that can take an entry's case, and say each."""
 
-    def ask(runner: Runner, question: tuple[Path, Route]) -> None:
+    def ask(runner: Runner, question: tuple[Path, Route]) -> str:
         path, route = question
         verdict = runner.check_fresh(entries[path].drawn, Target(route)).verdict
         update_entry(path, lambda e: attrs.evolve(e, routes=e.routes | {route.name: verdict}))
+        return f"{entries[path].id}  {route.name}: {verdict}"
 
     questions = [
         (route.name, (path, route))
@@ -85,7 +86,7 @@ def ask_routes(
         and isinstance(entry.case, Case)
         and not route.refusal(features_of(entry.case), Device.CPU)
     ]
-    return len(list(map_by_route(questions, ask, places.settings, workers)))
+    return map_by_route(questions, ask, places.settings, workers)
 
 
 def reduce_entry(path: Path, entry: Entry, folder: Path, places: Places, seconds: float) -> Entry:
@@ -141,7 +142,7 @@ def reduce_entry(path: Path, entry: Entry, folder: Path, places: Places, seconds
         better = attrs.evolve(
             better, stage=entry.stage, via=entry.via, features=features, shrunk=True
         )
-    return update_entry(path, better.with_triage_of)
+    return update_entry(path, better.in_place_of)
 
 
 def size_of(failure: Failure) -> tuple[int, ...]:

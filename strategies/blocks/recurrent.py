@@ -71,12 +71,17 @@ DEFAULT_ACTIVATIONS: dict[Cell, tuple[Activation, ...]] = {
 
 @attrs.frozen(eq=False)
 class Weights:
-    """One direction of a layer. The gate axis follows `GATES`."""
+    """One direction of a layer.
+
+    The gates are input, forget, candidate and output for an LSTM, and update, reset and candidate
+    for a GRU. The bias has two sides: the input's, and then the state's. The peepholes are those of
+    the input, forget and output gates.
+    """
 
     input: Annotated[Array, "gate hidden input"]
     recurrent: Annotated[Array, "gate hidden output"]
-    bias: Annotated[Array | None, "side gate hidden"] = None  # The input's side, then the state's.
-    peepholes: Annotated[Array | None, "peephole hidden"] = None  # They follow `PEEPHOLE_GATES`.
+    bias: Annotated[Array | None, "side gate hidden"] = None
+    peepholes: Annotated[Array | None, "peephole hidden"] = None
     projection: Annotated[Array | None, "output hidden"] = None
     activations: tuple[Activation, ...] = ()  # None given means DEFAULT_ACTIVATIONS.
 

@@ -23,7 +23,8 @@ def array_words(values: Array) -> str:
     if len(flat) > 2 and (flat == flat[0]).all():
         return f"all {flat[0]:g}"
     if len(flat) > SHOWN_VALUES and np.count_nonzero(np.diff(flat)) < SHOWN_VALUES // 2:
-        runs = (f"{value:.4g} ({len(list(run))} times)" for value, run in itertools.groupby(flat))
+        lengths = ((value, len(list(run))) for value, run in itertools.groupby(flat))
+        runs = (f"{value:.4g}" + f" ({count} times)" * (count > 1) for value, count in lengths)
         return f"[{', then '.join(runs)}]"
     rest = f", … ({len(flat):,} values)" if len(flat) > SHOWN_VALUES else ""
     return f"[{', '.join(f'{value:.4g}' for value in flat[:SHOWN_VALUES])}{rest}]"

@@ -39,7 +39,7 @@ def weigh(trial: Trial, failing: Failing, others: dict[Host, Outcome]) -> Eviden
     if (exact := _in_float32(subject, others)) and exact.verdict is Verdict.AGREE:
         return Evidence(runtime, f"It is right in float32, and not with {settings_words(subject)}.")
     if relation := failing.case.relation:
-        promise = f"It disagrees with itself. The promise is that {PROMISES[relation]}."
+        promise = f"It disagrees with itself. It should hold that {PROMISES[relation]}."
         of_the_model = failing.case.relation_may_not_hold or relation in (F.PADDING, F.REORDERED)
         if of_the_model and all(o.verdict.is_failure for o in others.values()):
             return Evidence(MODEL, f"No route keeps the promise that {PROMISES[relation]}.")
@@ -70,7 +70,7 @@ def _beside_source(trial: Trial, failing: Failing, others: dict[Host, Outcome]) 
     """The source defines the model. Another route clears the file only if it is as exact."""
     subject, relation = trial.subject, failing.case.relation
     broken = (
-        f"It disagrees with itself. The promise is that {PROMISES[relation]}." if relation else ""
+        f"It disagrees with itself. It should hold that {PROMISES[relation]}." if relation else ""
     )
     where = [broken, parting.call_words(failing), parting.state_words(trial, failing)]
     exact = (h for h in others if not (h.loading.is_source or h.route.in_float32))
@@ -80,7 +80,7 @@ def _beside_source(trial: Trial, failing: Failing, others: dict[Host, Outcome]) 
         words = f"{clear.route.name} gets the same file right, and {wrong} does not."
     else:
         is_alone = len({_runtime(host) for host in others if not host.loading.is_source}) < 2
-        stage, words = ARTIFACT, "No route gets it right, so the fault is the file's"
+        stage, words = ARTIFACT, "No route that ran gets it right, so the fault is the file's"
         words += ", or else its runtime's." if is_alone else "."
     return Evidence(stage, " ".join(filter(None, [*where, words])))
 

@@ -27,7 +27,7 @@ def file_entry(entry: Entry, corpus: Path, older: Callable[[Index], Sequence[Pat
             return Finding(entry, _write(corpus, entry), new=True, bundled=bundled)
     old = load_entry(known[0])
     if not old.shrunk and entry.shrunk:
-        old = update_entry(known[0], entry.with_triage_of)
+        old = update_entry(known[0], entry.in_place_of)
     is_back = old.status is Status.FIXED and not old.predates_fix(entry.versions)
     return Finding(old, known[0], new=is_back, bundled=bundled)
 

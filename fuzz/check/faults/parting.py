@@ -18,7 +18,11 @@ def call_words(failing: Failing) -> str:
     if (step := failing.outcome.step) is None:
         return ""
     length = failing.case.interface.length([*streams_so_far(failing.case)][step].shape[1])
-    so_far = f", at {counted(length, 'position')}" if failing.case.interface.is_stateful else ""
+    so_far = (
+        f", {counted(length, 'position')} into the stream"
+        if failing.case.interface.is_stateful
+        else ""
+    )
     return f"Call {step} is the first to go wrong{so_far}."
 
 
@@ -37,11 +41,15 @@ def state_words(trial: Trial, failing: Failing) -> str:
             if (apart := _apart(found[name], right[other], tokens, axis)) > max(
                 LEAST_PARTING, PARTING_FACTOR * noise
             ):
-                how = f"by {apart:.1%}" if apart < np.inf else "in its shape, or is not finite"
+                how = (
+                    f"by {apart:.1%} of its size"
+                    if apart < np.inf
+                    else "in its shape, or is not finite"
+                )
                 which = f"{name}, the source's {other}"
-                return f"The first state to part is {which}: {how} after call {step}."
+                return f"The first state to diverge is {which}: {how} after call {step}."
     whole = len(ours) == len(theirs) == len(case.script)
-    return "No state parts clearly from the source's." * whole
+    return "No state clearly diverges from the source's." * whole
 
 
 def _apart(found: Array, right: Array, tokens: Array, axis: int | None) -> float:

@@ -53,7 +53,7 @@ def test_a_healthy_artifact_passes_and_says_how_close_it_is(tmp_path, made, name
 @pytest.mark.parametrize(
     ("name", "needs", "evidence"),
     [
-        ("unordered", "a past, a reorder and several rows", "state to part is kept_values"),
+        ("unordered", "a past, a reorder and several rows", "state to diverge is kept_values"),
         pytest.param("int8_unordered", "a past, a reorder and several rows", "Call 1", marks=slow),
         pytest.param("zeroed", "", "kept_values, the source's past_value", marks=slow),
         pytest.param("int8_zeroed", "", "Call 0", marks=slow),

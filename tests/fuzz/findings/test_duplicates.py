@@ -158,6 +158,17 @@ def test_one_bug_on_several_routes_is_one_entry_that_lists_them(tmp_path):
     assert len(entry.routes) == 3 and set(entry.routes.values()) == {Verdict.CRASH}
 
 
+def test_shrinking_that_runs_out_of_time_again_loses_nothing(tmp_path):
+    asked = {"onnx/onnxruntime": Verdict.CRASH, "torch": Verdict.AGREE}
+    findings, bare = Findings(tmp_path), entry_of(shrunk=False, status=Status.NEW)
+    path = findings.add(attrs.evolve(bare, routes=asked))[0].path
+    before = path.read_text()
+    findings.finish(bare.id, bare)
+    assert path.read_text() == before
+    finished = findings.finish(bare.id, attrs.evolve(bare, shrunk=True)).entry
+    assert finished.shrunk and finished.routes["torch"] is Verdict.AGREE
+
+
 def test_an_entry_that_ran_out_of_time_is_finished_by_one_that_predicts_it(tmp_path):
     unfinished = raising("bad status", CLIPPED_GRU, *features_of(CLIPPED_GRU))
     Findings(tmp_path).add(attrs.evolve(unfinished, shrunk=False, note="seen in CI"))

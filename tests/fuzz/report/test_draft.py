@@ -10,7 +10,7 @@ from seqfuzz.fuzz.reproducers.script import reproducer
 from seqfuzz.fuzz.store.corpus import load_corpus
 from seqfuzz.fuzz.store.entry import Status
 from seqfuzz.oracles.backends.routes import BUILT_IN
-from tests.support import ROOT, in_process
+from tests.support import ROOT, in_process, store
 
 ENTRIES = {entry.id: entry for entry in load_corpus([ROOT / "corpus"]).entries.values()}
 
@@ -46,6 +46,12 @@ def test_a_title_that_seqfuzz_made_up_names_the_runtime_as_its_makers_do(prose):
     entry = ENTRIES["709e13bf"]
     untriaged = attrs.evolve(entry, title=entry.signature.title, note="", spec="")
     assert prose(untriaged).startswith("# ONNX Runtime returns wrong values for ")
+
+
+def test_the_draft_of_an_unfinished_entry_is_not_called_ready(tmp_path):
+    store(tmp_path, attrs.evolve(ENTRIES["709e13bf"], shrunk=False))
+    said = in_process("draft", "709e", "--corpus", tmp_path).stderr
+    assert "seqfuzz reduce 709e13bf" in said and "github" not in said
 
 
 def test_every_stage_has_a_tracker():
