@@ -70,7 +70,10 @@ def _summary(entry: Entry) -> Iterator[str]:
     if entry.diagnosis:
         yield entry.diagnosis.finding
     if entry.origin:
-        yield f"At the node {entry.origin.node}. " * bool(entry.origin.node) + entry.origin.evidence
+        evidence = re.sub(
+            r"[\w@/-]*/[\w@/-]+", lambda name: route_words(name[0]), entry.origin.evidence
+        )
+        yield f"At the node {entry.origin.node}. " * bool(entry.origin.node) + evidence
     yield from _second_opinions(entry)
     yield entry.spec and f"Specification: {entry.spec}"
     yield entry.upstream and f"Related: {entry.upstream}"

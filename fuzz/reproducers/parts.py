@@ -110,7 +110,7 @@ def shortened(values: Array, budget: Array) -> Array:
         near = (
             each for each in choices if not (abs(each - values.flat) > budget.ravel() / 50).any()
         )
-        return next(near).reshape(values.shape)
+        return next(near, values).reshape(values.shape)
 
 
 def assignment(name: str, values: Array) -> str:
