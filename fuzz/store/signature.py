@@ -11,6 +11,7 @@ from seqfuzz.strategies.data.case import Case
 from seqfuzz.strategies.data.traits import features_of
 from seqfuzz.strategies.features import CELLS, FUNCTIONS, MISTAKES, F, Features, ordered
 from seqfuzz.strategies.rules.phrases import in_words
+from seqfuzz.strategies.rules.settings import SETTINGS
 from seqfuzz.strategies.rules.table import MIXERS, closure, most_specific
 from seqfuzz.strategies.text import one_line
 
@@ -79,7 +80,8 @@ def trigger_of(needed: Features) -> Features:
     if any(way <= needed for way in _WAYS_TO_A_PAST):
         needed -= {F.PAST}
     if F.MISUSE in needed:
-        return closure(needed.intersection(MISTAKES))  # A missing check, whatever the model.
+        # A missing check, whatever the model, or one that a setting of the runtime switches off.
+        return closure(needed & {*MISTAKES, *SETTINGS})
     if F.EMPTY in needed:
         # One missing check for an empty axis is reached through many options, each a code path.
         return frozenset(f for f in needed if f in _BASIC or F.EMPTY in closure([f])) - {

@@ -84,6 +84,11 @@ def test_an_empty_axis_names_a_bug_whichever_option_led_to_it():
     assert trigger_of(closure([F.GRU, F.ZERO_INPUT, F.CLIP])) == closure([F.GRU, F.ZERO_INPUT])
 
 
+def test_an_accepted_mistake_is_named_by_the_setting_that_it_needs_and_not_by_its_model():
+    named = closure([F.WRONG_SHAPE, F.ONE_THREAD])
+    assert trigger_of(named | closure([F.GRU])) == named
+
+
 def test_a_longer_sequence_can_stand_in_for_a_past_and_for_an_empty_row():
     given = case_of([layer(Cell.GRU, initial_h=np.ones((1, 1, 1)))], infer(1))
     assert [len(r.infers[0].x) for r in relatives(given) if F.PAST not in features_of(r)] == [2]
