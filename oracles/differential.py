@@ -195,7 +195,7 @@ class Runner(Crew):
         with self.meter.on(Work.BUILD):
             program, builder = _written(case, target.route, target.device)
         asking = target.route.runtime.kernels_used.get(target.device) if with_kernels else None
-        execution = self._execute(program, target, timeout, stays=bool(asking))
+        execution = self._execute(program, target, timeout, bool(asking))
         kernels: list[str] = []
         if asking and not execution.failed and not worker.is_fresh:
             code = f'seen = {{"kernels": np.array({asking})}}'

@@ -25,7 +25,7 @@ from tests.support import (
     wait_until,
 )
 
-[ON_ORT] = ROOT.glob("corpus/onnxruntime/*softplus*.json")
+[ON_ORT] = ROOT.glob("corpus/onnxruntime/*709e13bf.json")
 CLEAN = ["--routes=onnx/onnxruntime", SOUND_ON_ORT]
 
 

@@ -103,7 +103,7 @@ def diff(tmp_path, old, new):
 
 
 def test_diff_finds_a_regression_that_no_entry_knows(tmp_path):
-    [known] = ROOT.glob("corpus/onnxruntime/*softplus*.json")
+    [known] = ROOT.glob("corpus/onnxruntime/*709e13bf.json")
     store(tmp_path / "corpus", load_entry(known))
     done, summary = diff(tmp_path, sys.executable, planted(tmp_path, "wrong"))
     [broke] = summary["broke"]

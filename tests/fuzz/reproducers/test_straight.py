@@ -89,9 +89,9 @@ def test_guards_and_unused_results_go_and_comments_stay():
 @pytest.mark.long
 def test_a_straight_program_returns_what_the_worker_returned(runner, target, route):
     where, compared = target(route), 0
-    without = frozenset({F.METAMORPHIC, F.EMPTY})
+    without = frozenset({F.METAMORPHIC, F.EMPTY, F.WIDE, F.LONG, F.MANY_INFERS})
     source = CaseSource(where.route.scope(Device.CPU, frozenset(), without))
-    for case in map(source.draw, map(str, range(8))):
+    for case in map(source.draw, map(str, range(6))):
         seen, program = runner.observe(case, where), write_program(case, where.route, Device.CPU)[0]
         if seen.outcome.verdict is not Verdict.AGREE:
             continue

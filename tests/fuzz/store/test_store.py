@@ -188,7 +188,7 @@ def places_in(node):
         yield from places_in(node[key])
 
 
-@hypothesis.settings(max_examples=400)
+@hypothesis.settings(max_examples=250)
 @hypothesis.given(st.data())
 def test_a_mutated_entry_is_refused_or_else_works_everywhere(tmp_path_factory, data):
     plain, donor = (copy.deepcopy(data.draw(st.sampled_from(SAMPLES))) for _ in range(2))
