@@ -95,26 +95,31 @@ class KnownBugs:
         return {i: bug for i, bug in self.bugs.items() if is_triggered(bug, case, self.route)}
 
     def explaining(self, failure: Failure) -> str | None:
-        """The bug that predicts this very failure. Of several together, the last."""
+        """The bug that predicts this very failure. Of several, the last that changes a result."""
         if failure.symptom.error:
             present = self._present(failure).items()
             return next((i for i, bug in present if bug.has_the_words_of(failure.symptom)), None)
         if failure.seen is None or failure.outcome.wrong not in (Wrong.VALUES, Wrong.SHAPE):
             return None
         models, seen = self.models_for(failure), failure.seen
+
+        def at_work(together: tuple[str, ...]) -> str:
+            showing = (i for i in reversed(together) if shows_on(models[i], seen.case))
+            return next(showing, together[0]) if together[1:] else together[0]
+
         for count in range(1, MOST_AT_ONCE + 1):
             for together in itertools.combinations(models, count):
                 if reproduces(composed([models[i] for i in together]), seen):
-                    return together[-1]
+                    return at_work(together)
         # A budget costs dozens of runs, so only the nearest of these many gets one.
         sets = dict.fromkeys([tuple(models), *((identifier,) for identifier in models)])
         partly = {
-            model: together[-1]
+            model: together
             for together in sets
             for model in with_one_in_some_layers([models[i] for i in together], seen.case)
         }
         nearest = min(partly, key=lambda model: misfit(model, seen), default=None)
-        return partly[nearest] if nearest and reproduces(nearest, seen) else None
+        return at_work(partly[nearest]) if nearest and reproduces(nearest, seen) else None
 
     def models_for(self, failure: Failure) -> dict[str, Misreading]:
         """The faulty models of the bugs whose triggers are present, each once."""

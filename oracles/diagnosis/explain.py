@@ -87,7 +87,9 @@ def shows_on(misreading: Misreading, case: Case) -> bool:
 
 
 def _expectations(misreading: Misreading, case: Case) -> Iterator[Expectation]:
-    if (misread := misreading.edit(case)) is not None:
+    misread = misreading.edit(case)
+    # An edit that has to drop a step says nothing about this script.
+    if misread is not None and len(misread.script) == len(case.script):
         for readings in possible_readings(case):
             with np.errstate(all="ignore"):
                 wrong = Expectation(misread, readings, misreading.reference, misreading.precision)

@@ -73,7 +73,9 @@ def test_the_summary_has_its_documented_keys_and_a_case_runs_on_other_routes(tmp
 
 def test_the_deadline_ends_a_campaign_whose_worker_hangs(tmp_path):
     hanging = ["--with=gru,bidirectional", "--python", planted(tmp_path, "hang"), "--timeout=1h"]
-    code, summary = campaign(tmp_path, *CLEAN, *hanging, "--duration=3")
+    code, summary = campaign(
+        tmp_path, *CLEAN, *hanging, "--without=mixed", "--seed=1", "--duration=3"
+    )
     assert (code, summary["cases"]) == (3, 0)
 
 

@@ -10,10 +10,12 @@ from seqfuzz.fuzz.findings.hits import Basis, Match
 from seqfuzz.fuzz.findings.investigate import Investigator
 from seqfuzz.fuzz.findings.known import KnownBugs, is_triggered
 from seqfuzz.fuzz.findings.probe import Probe
-from seqfuzz.fuzz.store.corpus import BUNDLED, known_bugs
+from seqfuzz.fuzz.store.corpus import BUNDLED, known_bugs, load_corpus
 from seqfuzz.fuzz.store.failure import Failure
 from seqfuzz.fuzz.store.signature import Signature, Symptom
 from seqfuzz.oracles.backends.routes import ROUTES
+from seqfuzz.oracles.diagnosis.explain import reproduces
+from seqfuzz.oracles.diagnosis.misreadings import Misreading
 from seqfuzz.oracles.differential import Runner
 from seqfuzz.oracles.process.pool import WorkerSettings
 from seqfuzz.oracles.stages.target import Target
@@ -128,6 +130,25 @@ def test_a_faulty_model_may_spare_some_layers_of_a_stack(runner, target):
     wrong = layer(Cell.LSTM, forward=ones(Cell.LSTM, activations=linear))
     where, case = target("flatbuffer/litert"), case_of([layer(Cell.LSTM), wrong], infer(1, 2))
     assert KnownBugs.on(where, SHIPPED).explaining(Probe(runner, where).run(case)) == "d6b506d6"
+
+
+def test_a_bug_that_changes_nothing_in_the_case_gets_no_hit(runner, target):
+    """With one time step, a backward pass that runs forwards is right."""
+    linear = tuple(map(Activation, (Function.SIGMOID, Function.LINEAR, Function.LINEAR)))
+    honoured = layer(Cell.RNN, forward=None, backward=ones(Cell.RNN, activations=linear[1:2]))
+    ignored = layer(Cell.LSTM, forward=None, backward=ones(Cell.LSTM, activations=linear))
+    where, entries = target("onnx/reference"), load_corpus([BUNDLED]).entries.values()
+    signatures = {entry.id: entry.signature for entry in entries}
+    known = KnownBugs.on(where, {i: signatures[i] for i in ("809001f3", "8aceb71b")})
+    failure = Probe(runner, where).run(case_of([honoured, ignored], infer(0.5)))
+    assert known.explaining(failure) == "809001f3"
+
+
+def test_a_faulty_model_that_has_to_drop_a_step_explains_nothing(runner, target):
+    case = attrs.evolve(peeping(), script=(infer(-20, -20), infer(0.5, 1)))
+    shorter = Misreading("shorter", "", edit=lambda c: attrs.evolve(c, script=c.script[:1]))
+    seen = runner.observe(case, target("onnx/openvino"))
+    assert seen.outcome.step == 1 and not reproduces(shorter, seen)
 
 
 def test_a_second_fault_on_top_of_a_known_one_is_not_explained(runner, target, monkeypatch):
