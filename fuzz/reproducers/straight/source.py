@@ -44,7 +44,11 @@ def straightened(definitions: Sequence[str], body: str, around: str = "") -> Str
         while True:
             inliner = Inliner(nodes, staying)
             try:
-                program = _tidied(inliner, inliner.block(_parsed(body)), taken)
+                program = inliner.block(_parsed(body))
+                called = (
+                    nodes[n] for n in _needed(names_in(*program, outside), nodes) if n in nodes
+                )
+                program = _tidied(inliner, program, taken, captured_in(*program, *called, outside))
             except MustStay as refusal:
                 staying = staying | {str(refusal)}
                 continue
@@ -80,12 +84,17 @@ def _parsed(body: str) -> list[ast.stmt]:
     return ast.parse(re.sub(r"(?m)^(?:( *)(#.*)$|(?=\n\S))", marked, body)).body
 
 
-def _tidied(inliner: Inliner, program: list[ast.stmt], taken: set[str]) -> list[ast.stmt]:
-    program = pruned(program, captured_in(*program), inliner.fields)
+def _tidied(
+    inliner: Inliner, program: list[ast.stmt], taken: set[str], captured: set[str]
+) -> list[ast.stmt]:
+    """Functions that stay may read the `captured` variables at any time."""
+    program = pruned(program, captured, inliner.fields)
     for escaped in sorted(names_in(*program) & inliner.objects.keys()):
         raise MustStay(inliner.objects[escaped].name)
     imported = {n.asname or n.name for n in walk(program) if isinstance(n, ast.alias)}
-    return renamed(merged(program, inliner.fields), taken | imported, inliner.fields, inliner.words)
+    return renamed(
+        merged(program, inliner.fields), taken | imported, inliner.fields | captured, inliner.words
+    )
 
 
 def _needed(used: set[str], nodes: dict[str, Definition]) -> set[str]:

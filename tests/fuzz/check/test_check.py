@@ -175,7 +175,8 @@ def test_other_failures_are_blamed_or_reported_and_reproduce(tmp_path, fault, fl
     assert finding["verdict"] == verdict
     assert finding["stage"] == ("undecided" if fault.startswith("results") else "faulty")
     done = reproduced(tmp_path, finding, *plugin[:2])[1]
-    assert done.returncode != 0 and "Traceback" not in done.stderr
+    assert done.returncode != 0
+    assert ("AssertionError" in done.stderr) is ("Traceback" in done.stderr)
 
 
 @pytest.mark.slow

@@ -73,6 +73,12 @@ def test_a_class_stays_if_its_object_is_handed_to_other_code():
     assert calls_of(f"{COUNTER}\n{straight.body}") == [2, [{"y": 2}]]
 
 
+def test_a_variable_stays_if_only_a_function_that_stays_reads_it():
+    helper = "def shifted(value):\n    return value + offset"
+    straight = straightened([helper], "offset = 2\nlog(list(map(shifted, [1])))", "log = None")
+    assert calls_of(f"{helper}\n{straight.body}") == [[3]]
+
+
 def test_guards_and_unused_results_go_and_comments_stay():
     helper = "def run(x):\n    guard_it(x)\n    results = log(x)\n    return {'y': results['y']}"
     straight = straightened([helper], "# Why.\nseen = run('a')", "log = None")
