@@ -74,6 +74,9 @@ def _summary(entry: Entry) -> Iterator[str]:
             r"[\w@/-]*/[\w@/-]+", lambda name: route_words(name[0]), entry.origin.evidence
         )
         yield f"At the node {entry.origin.node}. " * bool(entry.origin.node) + evidence
+        if isinstance(entry.case, UserCase) and entry.failure.expected is not None:
+            giver = entry.origin.source or route_words(entry.origin.against)
+            yield f"The expected values are those of {giver}."
     yield from _second_opinions(entry)
     yield entry.spec and f"Specification: {entry.spec}"
     yield entry.upstream and f"Related: {entry.upstream}"

@@ -100,7 +100,7 @@ def test_a_difference_within_a_branch_is_located_but_nobody_is_blamed(tmp_path):
     assert run_script(tmp_path, script.replace('"LeakyRelu"', '"Relu"')).returncode == 0
     assert replayed(tmp_path, *fault[:2])[0] == "expected_failure"
     assert "rectify" in in_process("show", finding["path"]).stdout
-    assert "as onnx/onnxruntime gives it" in seqfuzz("draft", finding["path"], *fault[:2]).stdout
+    assert "are those of ONNX Runtime" in seqfuzz("draft", finding["path"], *fault[:2]).stdout
     assert "No smaller case" in seqfuzz("reduce", finding["path"], *fault[:2]).stdout
 
 
