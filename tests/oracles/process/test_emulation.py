@@ -1,6 +1,7 @@
 """The software GPUs: that they compute rightly, and that nothing takes them for hardware."""
 
 import json
+import subprocess
 import sys
 
 import attrs
@@ -21,7 +22,7 @@ from seqfuzz.strategies.blocks.memory import Memory, Topology
 from seqfuzz.strategies.blocks.recurrent import Cell, Recurrent, Weights
 from seqfuzz.strategies.data.script import Infer, Query, Reset
 from seqfuzz.strategies.features import F
-from tests.support import ROOT, campaign, case_of, infer, interpreter, layer, ones, seqfuzz
+from tests.support import ROOT, SEQFUZZ, campaign, case_of, infer, interpreter, layer, ones, seqfuzz
 
 pytestmark = [pytest.mark.gpu, pytest.mark.slow]
 
@@ -147,5 +148,6 @@ def test_a_finding_says_that_it_was_emulated_and_its_reproducer_does_not_depend_
     script = seqfuzz("repro", entry.id).stdout
     assert not any(name in script for name in emulation.variables(tmp_path))
     (tmp_path / "repro.py").write_text(script)
-    done = seqfuzz("env", "emulate", sys.executable, tmp_path / "repro.py", "--help")
+    command = [*SEQFUZZ, "env", "emulate", sys.executable, tmp_path / "repro.py", "--help"]
+    done = subprocess.run(command, capture_output=True, text=True, timeout=240)
     assert (done.returncode, "AssertionError" in done.stderr) == (1, True)
