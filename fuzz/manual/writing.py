@@ -4,6 +4,8 @@ import inspect
 import re
 from collections.abc import Iterable, Sequence
 
+from seqfuzz.fuzz.report import markdown
+
 _MEMBER = re.compile(r"(?m)((?:^ {4}#: .*\n)*)^ {4}(\w+)(?::| =).*?(?: {2}#: (.*))?$")
 
 
@@ -16,12 +18,7 @@ def page_of(title: str, source: str, *parts: str) -> str:
 
 def table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
     """Its cells are Markdown."""
-    lines = [header, ["---"] * len(header), *rows]
-    return "\n".join(f"| {' | '.join(map(_cell, cells))} |" for cells in lines)
-
-
-def _cell(text: str) -> str:
-    return text.replace("|", "\\|")
+    return markdown.table(header, rows, lambda cell: cell.replace("|", "\\|"))
 
 
 def meanings(kind: type) -> dict[str, str]:

@@ -1,7 +1,7 @@
 """Text from users and runtimes, inside Markdown."""
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 
 from seqfuzz.strategies.text import one_line
 
@@ -22,6 +22,8 @@ def fenced(content: str, language: str = "") -> str:
     return f"{fence}{language}\n{content.rstrip()}\n{fence}"
 
 
-def table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
-    lines = [header, ["---"] * len(header), *([text(cell) for cell in row] for row in rows)]
+def table(
+    header: Sequence[str], rows: Iterable[Sequence[str]], escaped: Callable[[str], str] = text
+) -> str:
+    lines = [header, ["---"] * len(header), *([*map(escaped, row)] for row in rows)]
     return "\n".join(f"| {' | '.join(cells)} |" for cells in lines)

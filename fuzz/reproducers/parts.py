@@ -10,14 +10,13 @@ import attrs
 import numpy as np
 
 from seqfuzz.fuzz.errors import BadInput
+from seqfuzz.fuzz.reproducers.straight.tidying import WIDTH
 from seqfuzz.fuzz.store.entry import Entry
 from seqfuzz.oracles.process.pool import POISON, WorkerSettings
 from seqfuzz.oracles.process.worker import M_PERTURB
 from seqfuzz.oracles.verdict import Outcome, Verdict, Wrong
 from seqfuzz.strategies.arrays import Array
 from seqfuzz.strategies.text import one_line, versions_words
-
-WIDTH = 100
 
 _EMULATED = "The script runs as it is on a real GPU. Without one: seqfuzz env emulate python SCRIPT"
 _MEMORY_GUARD = """\
