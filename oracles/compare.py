@@ -88,12 +88,14 @@ def _compare(
             return Outcome(Verdict.MISMATCH, Wrong.ACCEPTED, step, message)
         if malformed := _malformed(step, wanted, actual, None if any_dtype else case.model):
             return malformed
+    has_lengths = any(infer.lengths is not None for infer in case.infers)
     for step, (wanted, actual) in enumerate(zip(expected, results, strict=True)):
         excess = None
         for effort in efforts:
             if (budgets := expectation.budget_at(step, effort)) is None:
                 return Outcome(Verdict.INCONCLUSIVE, step=step)
-            if (excess := _first_excess(step, wanted, actual, present(budgets))) is None:
+            excess = _first_excess(step, wanted, actual, present(budgets), has_lengths)
+            if excess is None:
                 break
             if effort is Effort.QUICK and _is_beyond_doubt(case, excess):
                 break
@@ -145,8 +147,10 @@ def _malformed(
 
 
 def _first_excess(
-    step: int, expected: Tensors, results: Tensors, budgets: Tensors
+    step: int, expected: Tensors, results: Tensors, budgets: Tensors, has_lengths: bool
 ) -> Outcome | None:
+    """Specifications seldom say that y is 0 past a row's length, so other evidence comes first."""
+    padded = None
     for name, budget in budgets.items():
         if (wanted := expected.get(name)) is None:
             continue
@@ -156,7 +160,10 @@ def _first_excess(
             at, n = tuple(np.argwhere(wrong)[0].tolist()), digits(budget, wanted)
             values = f"{actual[at]:.{n}g}, not {wanted[at]:.{n}g} ± {budget[at]:.1g}"
             message = f"{name}{list(at)} is {values}"
-            return Outcome(
+            excess = Outcome(
                 Verdict.MISMATCH, Wrong.VALUES, step, message, name, (), wanted, actual, budget
             )
-    return None
+            if not has_lengths or wanted[wrong].any():
+                return excess
+            padded = padded or excess
+    return padded

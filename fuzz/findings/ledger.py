@@ -99,7 +99,10 @@ class Findings:
         with locked(self._folder):
             self._learn_from_others()
             if (known := self._same_bug(entry)) is None:
-                return self._store(self._with_own_id(entry)), True
+                known = self._store(self._with_own_id(entry))
+                if known.entry.status is not Status.DUPLICATE:
+                    return known, True
+                known.routes.clear()
         if not known.entry.shrunk and entry.shrunk:
             self._finish(known, entry)
         match = Match(known.entry.id, Basis.PRESUMED)
@@ -120,7 +123,8 @@ class Findings:
             )
             if same is None:
                 self._finish(ours, result)
-                return ours
+                if (same := self._other_form_of(ours.bundled, but=ours)) is None:
+                    return ours
             result = same.entry.id
         original = self._original_of(self._all[result])
         if original is not ours and ours.entry.status is Status.NEW:
@@ -192,9 +196,19 @@ class Findings:
                 return known
         return None
 
+    def _other_form_of(self, bundled: Entry | None, but: Finding | None = None) -> Finding | None:
+        """An entry of the bug that seqfuzz's own corpus has as `bundled`, in any of its forms."""
+        for other in self._all.values() if bundled else ():
+            is_live = other.entry.shrunk and other.entry.status in (Status.NEW, Status.OPEN)
+            if is_live and other is not but and bundled_as(other.entry) is bundled:
+                return other
+        return None
+
     def _store(self, entry: Entry) -> Finding:
         bundled = bundled_as(entry)
         entry = with_texts_of(bundled, entry) if bundled else entry
+        if entry.shrunk and (other := self._other_form_of(bundled)):
+            entry = attrs.evolve(entry, status=Status.DUPLICATE, duplicate_of=other.entry.id)
         write_document(path := new_path(self._folder, entry), entry)
         finding = Finding(entry, path, True, collections.Counter([entry.route]), bundled=bundled)
         self._all[entry.id] = finding

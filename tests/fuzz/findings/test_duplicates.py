@@ -193,3 +193,20 @@ def test_a_finding_that_seqfuzzs_own_corpus_has_gets_its_texts(tmp_path):
     assert (finding.new, finding.bundled.id, entry.status) == (True, bundled.id, Status.NEW)
     assert (entry.title, entry.upstream) == (bundled.title, bundled.upstream)
     assert bundled.note in entry.note and Findings(tmp_path).add(wrong_entry())[0].bundled is None
+
+
+@pytest.mark.parametrize("shrunk_at_once", [True, False])
+def test_two_forms_of_a_bug_in_seqfuzzs_own_corpus_are_one_finding(tmp_path, shrunk_at_once):
+    def found(identifier):
+        return attrs.evolve(find_entry(identifier, BUNDLED)[1], status=Status.NEW, duplicate_of="")
+
+    first, second, unrelated = map(found, ["602c5231", "7fa92d32", "3311294c"])
+    findings = Findings(tmp_path)
+    findings.add(first)
+    assert findings.add(attrs.evolve(second, shrunk=shrunk_at_once))[1] is not shrunk_at_once
+    if not shrunk_at_once:
+        findings.finish(second.id, second)
+    assert findings.add(unrelated)[1]
+    assert {f.entry.id: f.hits for f in findings.hit} == {first.id: 2, unrelated.id: 1}
+    kept = find_entry(second.id, tmp_path)[1]
+    assert (kept.status, kept.duplicate_of) == (Status.DUPLICATE, first.id)

@@ -38,6 +38,17 @@ def judged(case, results):
     return compare(case, results, lambda tensors: tensors)
 
 
+def test_a_wrong_state_is_named_before_an_output_that_is_wrong_only_past_its_length():
+    case = case_of([layer(Cell.RNN)], infer(1, 1, length=1))
+    [results] = rounded_results(case)
+    results["y"][1] = 0.9
+    assert judged(case, [results]).tensor == "y"
+    results["h0_out"] += np.float32(0.1)
+    assert judged(case, [results]).tensor == "h0_out"
+    results["y"][0] = 0.9
+    assert judged(case, [results]).tensor == "y"
+
+
 def test_rounding_passes_and_one_element_off_by_a_ten_thousandth_does_not():
     case = gru(5, 0.5, 4)
     results = rounded_results(case)
