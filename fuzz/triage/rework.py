@@ -41,7 +41,7 @@ def _repeated(entry: Entry, places: Places, runner: Runner) -> tuple[Place, Fail
     place = places.of(entry, runner)
     for _ in range(FRESH_TRIES if entry.flaky else 1):
         outcome = runner.check_fresh(entry.drawn, place.target, entry.history)
-        if Symptom.of(outcome) == entry.signature.symptom:
+        if Symptom.of(outcome).continues(entry.signature.symptom):
             return place, Failure(entry.drawn, outcome, entry.history)
     recorded = ", ".join(f"{name}=={version}" for name, version in entry.versions.items())
     raise CannotRun(

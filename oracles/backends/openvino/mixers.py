@@ -24,7 +24,7 @@ def write_mixer(block: Mixer, graph: OpenVinoGraph, state: State, flow: str) -> 
 
 
 def loop_kind(graph: OpenVinoGraph) -> str:
-    """The name of the function in `openvino_loops.py` that makes the loop."""
+    """The name of the function in `loops.py` that makes the loop."""
     return "in_loop" if graph.has(F.LOOP) else "in_tensor_iterator"
 
 

@@ -183,10 +183,12 @@ def _on_new_request(builder: Builder, run: str) -> str:
 
 
 # Each layer that an exception passes puts a line in front, and a conversion adds a summary. The
-# GPU plugin adds a dump in braces. A list of nodes or of layouts has its cause above it.
+# GPU plugin adds a dump in braces. A list of nodes or of layouts has its cause above it. Passes
+# share the words of a general check, so the one that threw is named.
 CAUSE = (
     r"(?m)^(?:(.*: opset\d+::.*)\n(?:opset\d+::.*\n)*?(?=opset\d+::)"
-    r"|(.*) for .* node!\nNode layout.*\n)?"
+    r"|(.*) for .* node!\nNode layout.*\n"
+    r"|(\[\w+\]) END: node: .*\n(?:.*\n)*?)?"
     r"([^\n]*\S)\s*(?:\n(?:Summary:|\{\n)(?s:.*))?\Z"
 )
 

@@ -67,6 +67,20 @@ def test_a_long_error_is_cut_at_one_place_whatever_the_sizes():
     assert len(small) < 500 and scrub(small) == scrub(large)
 
 
+def test_two_passes_that_fail_one_check_are_two_errors():
+    def symptom(name):
+        text = f"""RuntimeError: Exception from src/core/src/pass/graph_rewrite.cpp:298:
+[{name}] END: node: opset1::Relu r (opset1::Split s[1]:f32[1]) CALLBACK HAS THROWN: Check failed:
+While validating node 'opset1::Split s' with friendly_name 's':
+Default output not supported\n\n"""
+        message = root_cause(text, ROUTES["openvino"].runtime.stage)
+        return Symptom.of(Outcome(Verdict.ERROR, message=message))
+
+    assert symptom("FuseThis") != symptom("SplitThat") and "FuseThis" in symptom("FuseThis").error
+    stored = Outcome(Verdict.ERROR, message="RuntimeError: Default output not supported")
+    assert symptom("FuseThis").continues(Symptom.of(stored))
+
+
 def test_an_error_is_the_same_in_a_tracers_own_exception():
     plain, wrapped, other = (
         Symptom.of(Outcome(Verdict.ERROR, message=text))
