@@ -1,6 +1,7 @@
 """From a program's text to straight-line text."""
 
 import ast
+import functools
 import json
 import re
 import textwrap
@@ -66,8 +67,9 @@ def straightened(definitions: Sequence[str], body: str, around: str = "") -> Str
     return best
 
 
-def _definitions(text: str) -> Iterator[Definition]:
-    return (node for node in ast.parse(text).body if isinstance(node, Definition))
+@functools.lru_cache(256)
+def _definitions(text: str) -> list[Definition]:
+    return [node for node in ast.parse(text).body if isinstance(node, Definition)]
 
 
 def _bound_in(module: ast.Module) -> set[str]:

@@ -12,6 +12,10 @@ REMARK = "_remark_"  # A call of this stands for a comment, or for an empty line
 CLOSURES = (ast.Lambda, ast.FunctionDef, ast.ClassDef)
 COMPREHENSIONS = (ast.ListComp, ast.SetComp, ast.DictComp, ast.GeneratorExp)
 SIMPLE = (ast.Assign, ast.AugAssign, ast.Expr, ast.Assert, ast.Raise)
+_UNCHANGING = (
+    *SIMPLE,
+    *CLOSURES,
+)  # Only the statements that `blocks_of` opens are edited in place.
 
 
 def name(text: str) -> ast.Name:
@@ -49,7 +53,7 @@ class _Uses(NamedTuple):
 
 
 def _uses(node: ast.AST) -> _Uses:
-    return _lasting_uses(node) if isinstance(node, SIMPLE) else _found_uses(node)
+    return _lasting_uses(node) if isinstance(node, _UNCHANGING) else _found_uses(node)
 
 
 def _found_uses(root: ast.AST) -> _Uses:
@@ -67,7 +71,7 @@ def _found_uses(root: ast.AST) -> _Uses:
     return uses
 
 
-_lasting_uses = functools.lru_cache(4096)(_found_uses)  # A simple statement is never changed.
+_lasting_uses = functools.lru_cache(4096)(_found_uses)
 
 
 def names_in(*nodes: ast.AST) -> set[str]:
