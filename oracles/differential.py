@@ -7,6 +7,7 @@ import time
 from collections.abc import Callable, Sequence
 
 import attrs
+import numpy as np
 
 from seqfuzz.oracles.compare import compare
 from seqfuzz.oracles.diagnosis.explain import Observation
@@ -25,7 +26,7 @@ from seqfuzz.oracles.process.shortage import (
 from seqfuzz.oracles.program import Program, write_program
 from seqfuzz.oracles.reference.interpreter import Tensors
 from seqfuzz.oracles.reference.precision import Arithmetic, as_computed
-from seqfuzz.oracles.stages.builder import Builder
+from seqfuzz.oracles.stages.builder import Builder, mapping
 from seqfuzz.oracles.stages.contract import as_converted
 from seqfuzz.oracles.stages.route import Route
 from seqfuzz.oracles.stages.stage import Device, Stage
@@ -256,6 +257,19 @@ class Runner(Crew):
             return self.check_fresh(case, target).message != outcome.message
         finally:
             worker.poison = POISON
+
+    def overwrites_an_argument(self, case: Case, target: Target) -> bool:
+        """Whether one of the program's own arrays holds other values once it has run."""
+        program, worker = _written(case, target.route, target.device)[0], self.worker(target)
+        keeping = f"arguments = {mapping({name: name for name in program.arrays})}"
+        segments = attrs.evolve(program, build=f"{keeping}\n{program.build}").segments
+        self.restart(target)
+        execution = worker.run([*segments, "seen = arguments"], program.arrays)
+        self.restart(target)
+        left = {} if execution.failed else execution.results[-1]
+        return any(
+            not np.array_equal(v, program.arrays[n], equal_nan=True) for n, v in left.items()
+        )
 
     def history(self, target: Target) -> tuple[Case, ...]:
         """The last cases that ran before the latest one, in its process."""

@@ -16,7 +16,7 @@ from seqfuzz.fuzz.installation.selection import parse_routes
 from seqfuzz.fuzz.report.facts import status_words
 from seqfuzz.fuzz.report.listing import counts_words
 from seqfuzz.fuzz.store.corpus import Corpus, Index, find_copies, find_entry, load_corpus
-from seqfuzz.fuzz.store.entry import Kind
+from seqfuzz.fuzz.store.entry import OF_VALUES
 from seqfuzz.fuzz.triage import marking
 from seqfuzz.fuzz.triage.rework import ask_routes, diagnose_entry, reduce_entry, size_words
 from seqfuzz.fuzz.triage.walk import Walk
@@ -115,7 +115,7 @@ def diagnose(**given: Any) -> ExitCode:
     def work(runner: Runner, path: Path) -> tuple[bool, str]:
         return diagnose_entry(runner, path, corpus.entries[path], places)
 
-    wanted = [(e.route, p) for p, e in corpus.entries.items() if named or e.kind is Kind.VALUES]
+    wanted = [(e.route, p) for p, e in corpus.entries.items() if named or e.kind in OF_VALUES]
     ran = []
     for succeeded, line in map_by_route(wanted, work, places.settings, workers):
         click.echo(line)

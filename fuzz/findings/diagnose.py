@@ -42,6 +42,8 @@ class WrongValues:
 
 def study(failure: Failure, probe: Probe, beside: Sequence[Misreading] = ()) -> WrongValues:
     """`beside` are the faulty models of known bugs that may be at work in the case too."""
+    if failure.outcome.wrong is Wrong.INCONSISTENT:
+        return WrongValues(diagnosis=_diagnose_overwriting(failure, probe))
     if failure.outcome.wrong is not Wrong.VALUES:
         return WrongValues()
 
@@ -125,6 +127,21 @@ def _diagnose_uninitialised(case: Case, follows_fill: Callable[[Case], bool]) ->
         return None
     finding = "The output comes from memory that was never written, and changes with its fill."
     return Diagnosis("output_uninitialised", finding, evidence)
+
+
+def _diagnose_overwriting(failure: Failure, probe: Probe) -> Diagnosis | None:
+    """A second pass shares its arrays with the first, so it shows a write into one of them."""
+
+    def overwrites(case: Case) -> bool:
+        return probe.runner.overwrites_an_argument(case, probe.target)
+
+    if failure.history or not overwrites(failure.case):
+        return None
+    evidence = sum(map(overwrites, itertools.islice(variants(failure.case), LEAST_TRIES)))
+    if evidence < ENOUGH_EVIDENCE:
+        return None
+    finding = "An array that the caller passed in holds other values afterwards."
+    return Diagnosis("argument_overwritten", finding, evidence)
 
 
 def wrong_tensor(case: Case, outcome: Outcome, route: Route) -> Observation | None:

@@ -11,7 +11,7 @@ from seqfuzz.fuzz.store.failure import Failure
 from seqfuzz.fuzz.store.signature import Signature
 from seqfuzz.oracles.diagnosis.explain import is_sharp, misfit, reproduces, shows_on
 from seqfuzz.oracles.diagnosis.misreadings import Misreading, composed, named
-from seqfuzz.oracles.diagnosis.partly import with_one_in_some_layers
+from seqfuzz.oracles.diagnosis.partly import with_one_in_some_blocks
 from seqfuzz.oracles.stages.route import Route
 from seqfuzz.oracles.stages.stage import Device
 from seqfuzz.oracles.stages.target import Target
@@ -32,6 +32,10 @@ def faulty_model(bug: Signature) -> Misreading | None:
     if not bug.diagnosis or not outcome or outcome.expected is None or outcome.actual is None:
         return None
     return named(bug.diagnosis, outcome.expected, outcome.actual)
+
+
+def predicts_values(bug: Signature) -> bool:
+    return bool(bug.cause and faulty_model(bug))
 
 
 @functools.lru_cache(maxsize=1024)
@@ -104,19 +108,20 @@ class KnownBugs:
         models, seen = self.models_for(failure), failure.seen
 
         def at_work(together: tuple[str, ...]) -> str:
-            showing = (i for i in reversed(together) if shows_on(models[i], seen.case))
-            return next(showing, together[0]) if together[1:] else together[0]
+            last = (i for i in reversed(together) if shows_on(models[i], seen.case))
+            return next(last, together[0]) if together[1:] else together[0]
 
-        for count in range(1, MOST_AT_ONCE + 1):
-            for together in itertools.combinations(models, count):
-                if reproduces(composed([models[i] for i in together]), seen):
-                    return at_work(together)
+        counts = range(1, MOST_AT_ONCE + 1)
+        sets = [together for count in counts for together in itertools.combinations(models, count)]
+        for together in sets:
+            if reproduces(composed([models[i] for i in together]), seen):
+                return at_work(together)
         # A budget costs dozens of runs, so only the nearest of these many gets one.
-        sets = dict.fromkeys([tuple(models), *((identifier,) for identifier in models)])
+        showing = {i for i in models if shows_on(models[i], seen.case)}
         partly = {
             model: together
-            for together in sets
-            for model in with_one_in_some_layers([models[i] for i in together], seen.case)
+            for together in filter(showing.issuperset, sets)
+            for model in with_one_in_some_blocks([models[i] for i in together], seen.case)
         }
         nearest = min(partly, key=lambda model: misfit(model, seen), default=None)
         return at_work(partly[nearest]) if nearest and reproduces(nearest, seen) else None
@@ -150,7 +155,7 @@ class KnownBugs:
             if bug.trigger <= features
             and (bug.shows_as(symptom) or (twice and bug.symptom.wrong is Wrong.VALUES))
         }
-        diagnosed = {i for i, bug in suspects.items() if bug.cause and faulty_model(bug)}
+        diagnosed = {i for i, bug in suspects.items() if predicts_values(bug)}
         ruled_out = diagnosed if diagnosed and self.can_predict(failure) else ()
         left = (identifier for identifier in suspects if identifier not in ruled_out)
         return sorted(left, key=lambda identifier: suspects[identifier].symptom != symptom)

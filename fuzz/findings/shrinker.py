@@ -7,7 +7,7 @@ import attrs
 import numpy as np
 
 from seqfuzz.fuzz.findings.confirm import CLEAR_EXCESS, FRESH_TRIES
-from seqfuzz.fuzz.findings.known import KnownBugs
+from seqfuzz.fuzz.findings.known import KnownBugs, predicts_values
 from seqfuzz.fuzz.findings.probe import Probe
 from seqfuzz.fuzz.store.failure import Failure
 from seqfuzz.oracles.stages.stage import Device
@@ -141,7 +141,7 @@ class Shrinker:
             if _share(found.outcome) < least_share:
                 return False
             met = (bug for i, bug in known.triggered_by(found.case).items() if i not in triggered)
-            if any(symptom.continues(bug.symptom) and not bug.cause for bug in met):
+            if any(symptom.continues(bug.symptom) and not predicts_values(bug) for bug in met):
                 return False
             if not defies_known:
                 return True

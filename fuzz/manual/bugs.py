@@ -11,11 +11,11 @@ from seqfuzz.fuzz.report.facts import releases_words
 from seqfuzz.fuzz.report.impact import impact_of
 from seqfuzz.fuzz.report.listing import worst_first
 from seqfuzz.fuzz.store.corpus import BUNDLED
-from seqfuzz.fuzz.store.entry import Entry, Kind, Status
+from seqfuzz.fuzz.store.entry import OF_VALUES, Entry, Kind, Status
 from seqfuzz.strategies.text import listed, versions_words
 
 _COLUMNS = {
-    "Wrong values": (Kind.VALUES, Kind.INCONSISTENT),
+    "Wrong values": OF_VALUES,
     "Wrong shape or type": (Kind.SHAPE, Kind.DTYPE, Kind.NAMES),
     "Misuse accepted": (Kind.ACCEPTED,),
     "Crashes": (Kind.CRASH, Kind.HANG),

@@ -57,6 +57,7 @@ class Kind(StrEnum):
     ERROR = "error"
 
 
+OF_VALUES = (Kind.VALUES, Kind.INCONSISTENT)
 _ENDINGS = {Verdict.CRASH: Kind.CRASH, Verdict.TIMEOUT: Kind.HANG, Verdict.ERROR: Kind.ERROR}
 
 

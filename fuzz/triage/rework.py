@@ -17,7 +17,7 @@ from seqfuzz.fuzz.installation.parallel import map_by_route
 from seqfuzz.fuzz.installation.places import Place, Places
 from seqfuzz.fuzz.replay.rerun import happened
 from seqfuzz.fuzz.store.corpus import load_corpus, update_entry
-from seqfuzz.fuzz.store.entry import Entry, Kind, Status
+from seqfuzz.fuzz.store.entry import OF_VALUES, Entry, Kind, Status
 from seqfuzz.fuzz.store.failure import Failure
 from seqfuzz.fuzz.store.signature import Symptom, names_a_cause
 from seqfuzz.oracles.backends.named_routes import route_named
@@ -52,7 +52,7 @@ def _repeated(entry: Entry, places: Places, runner: Runner) -> tuple[Place, Fail
 
 def diagnose_entry(runner: Runner, path: Path, entry: Entry, places: Places) -> tuple[bool, str]:
     """Return whether it could be run, and a line for the user."""
-    if entry.kind is not Kind.VALUES:
+    if entry.kind not in OF_VALUES:
         return True, f"{entry.id}  Only wrong values have a diagnosis."
     if isinstance(entry.case, UserCase):
         return True, f"{entry.id}  A user's model has no reference, and so no diagnosis."
@@ -61,7 +61,10 @@ def diagnose_entry(runner: Runner, path: Path, entry: Entry, places: Places) -> 
         found = study(failure, Probe(runner, place.target))
     except (CannotRun, HarnessFault) as error:
         return False, f"{entry.id}  skipped: {one_line(str(error))}"
-    update_entry(path, lambda e: attrs.evolve(e, **attrs.asdict(found, recurse=False)))
+    learnt = attrs.asdict(found, recurse=False)
+    if entry.kind is Kind.INCONSISTENT:  # Nothing else is measured of those.
+        learnt = {"diagnosis": found.diagnosis}
+    update_entry(path, lambda e: attrs.evolve(e, **learnt))
     nothing = "No misreading in the catalogue gives this output."
     return True, f"{entry.id}  {found.diagnosis.finding if found.diagnosis else nothing}"
 

@@ -57,15 +57,19 @@ def reproduces(misreading: Misreading, seen: Observation) -> bool:
 
 
 def misfit(misreading: Misreading, seen: Observation) -> float:
-    """The sum of the differences between the results and what the misreading gives."""
-    wrong, total = next(_expectations(misreading, seen.case), None), 0.0
-    for exact, results in zip(wrong.exact if wrong else (), seen.results, strict=False):
-        predicted = seen.present(exact)
-        for name, returned in results.items():
-            if name in predicted and predicted[name].shape == returned.shape:
-                with np.errstate(all="ignore"):
-                    total += float(np.nansum(np.minimum(abs(returned - predicted[name]), 1)))
-    return total if wrong else np.inf
+    """The sum of the differences between the results and what the misreading gives, at best."""
+
+    def differences(wrong: Expectation) -> Iterator[float]:
+        for exact, results in zip(wrong.exact, seen.results, strict=False):
+            predicted = seen.present(exact)
+            for name, returned in results.items():
+                if name in predicted and predicted[name].shape == returned.shape:
+                    with np.errstate(all="ignore"):
+                        yield float(np.nansum(np.minimum(abs(returned - predicted[name]), 1)))
+                else:
+                    yield returned.size
+
+    return min((sum(differences(e)) for e in _expectations(misreading, seen.case)), default=np.inf)
 
 
 def is_sharp(misreading: Misreading, seen: Observation) -> bool:
@@ -97,16 +101,20 @@ def _expectations(misreading: Misreading, case: Case) -> Iterator[Expectation]:
 
 
 def _comes_closer(wrong: Expectation, seen: Observation) -> bool:
-    """Most misreadings fail this test, which needs no budget."""
+    """Most misreadings fail this test, which needs no budget of theirs."""
     outcome = seen.outcome
-    if outcome.step is None or outcome.actual is None or outcome.expected is None:
+    actual, expected, budget = outcome.actual, outcome.expected, outcome.budget
+    if outcome.step is None or actual is None or expected is None or budget is None:
         return True
     predicted = seen.present(wrong.exact[outcome.step])[outcome.tensor]
-    if predicted.shape != outcome.actual.shape:
+    if predicted.shape != actual.shape:
         return False
+    at = beyond_budget(actual, expected, budget)  # Elsewhere, rounding can be more than the fault.
     with np.errstate(all="ignore"):
-        distances = (abs(outcome.actual - values) for values in (predicted, outcome.expected))
-        after, before = (np.nan_to_num(distance, nan=np.inf).max() for distance in distances)
+        distances = (abs(actual - values)[at] for values in (predicted, expected))
+        after, before = (
+            np.nan_to_num(distance, nan=np.inf).max(initial=0) for distance in distances
+        )
     return bool(after < before / 2) or not np.isfinite(predicted).all()
 
 

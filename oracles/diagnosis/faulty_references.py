@@ -100,6 +100,13 @@ class StateNotCarried(Reference):
         return results
 
 
+class StateReturnedAsGiven(Reference):
+    def _block(
+        self, index: int, inputs: list[Array], state: Tensors, infer: Infer
+    ) -> tuple[Array, Tensors]:
+        return super()._block(index, inputs, state, infer)[0], state
+
+
 class StartsFromZero(Reference):
     _is_inferring = False
 
@@ -214,6 +221,18 @@ class _CandidateForCell(Direction):
 
 CANDIDATE_FOR_CELL = _with_cells(_CandidateForCell)
 UPDATE_GATE_INVERTED = _with_activations(lambda name, v: 1 - v if name == Gate.UPDATE else v)
+
+
+def peephole_after_clip(late: Gate) -> FaultyReference:
+    class Late(Direction):
+        def _peeping(self, gate: Gate, total: Array, peeped: Array) -> Array:
+            if gate is not late or (bound := self.layer.clip) is None:
+                return super()._peeping(gate, total, peeped)
+            clipped = self.math.bounded(total, -bound, bound)
+            total = self.math.add((self.site, gate, "peephole"), clipped, peeped)
+            return self._activate(gate, 0, total, clip=False)
+
+    return _with_cells(Late)
 
 
 def cell_clipped(bound: float) -> FaultyReference:

@@ -16,6 +16,7 @@ from seqfuzz.strategies.blocks.attention import Attention
 from seqfuzz.strategies.blocks.recurrent import (
     DEFAULT_ACTIVATIONS,
     GATES,
+    PEEPHOLE_GATES,
     Cell,
     Gate,
     Recurrent,
@@ -225,6 +226,10 @@ def _gates() -> Iterator[Misreading]:
         for gate in (gate for gate in gates if gate is not Gate.CANDIDATE):
             how = f"without its {gate} gate"
             yield _as_reference(f"no_{gate}_gate", how, Feature(cell), faulty.left_out(gate))
+    for late in PEEPHOLE_GATES:
+        how = f"with its {late} gate's peephole added after the clip"
+        reference = faulty.peephole_after_clip(late)
+        yield _as_reference(f"{late}_peephole_after_clip", how, F.PEEPHOLES, reference)
     how = "with h set to the output gate alone, without the cell"
     yield _as_reference("cell_left_out", how, F.LSTM, faulty.left_out("cell"))
     how = "with the candidate, in place of the cell, going through the output gate"
@@ -301,6 +306,8 @@ def _state() -> Iterator[Misreading]:
         ("set_ignored", "with its state never set", faulty.skipping(Set)),
     ):
         yield _as_reference(name, how, F.STATEFUL, reference)
+    how = "with each inference returning the state that it was given"
+    yield _as_reference("state_returned_as_given", how, F.STATEFUL, faulty.StateReturnedAsGiven)
     how = "with every inference started from a state of zeros"
     yield _as_reference("state_never_read", how, F.PAST, faulty.StartsFromZero)
     how = "with each output one time step late"

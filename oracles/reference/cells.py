@@ -60,11 +60,10 @@ class Direction:
         gates = self._gates(x, state["h"])
 
         def gate(name: Gate, cell: Array) -> Array:
-            total = gates[name]
-            if self.weights.peepholes is not None:
-                peephole = self.weights.peepholes[PEEPHOLE_GATES.index(name)]
-                total = math.add((site, name, "peephole"), total, peephole * cell)
-            return self._activate(name, 0, total)
+            if self.weights.peepholes is None:
+                return self._activate(name, 0, gates[name])
+            peephole = self.weights.peepholes[PEEPHOLE_GATES.index(name)]
+            return self._peeping(name, gates[name], peephole * cell)
 
         admit = gate(Gate.INPUT, c)
         candidate = self._activate(Gate.CANDIDATE, 1, gates[Gate.CANDIDATE])
@@ -76,6 +75,9 @@ class Direction:
         if self.weights.projection is not None:
             h = math.dot((site, "h"), [(self.weights.projection[None], h)], None)[..., 0, :]
         return {"h": h, "c": c}
+
+    def _peeping(self, gate: Gate, total: Array, peeped: Array) -> Array:
+        return self._activate(gate, 0, self.math.add((self.site, gate, "peephole"), total, peeped))
 
     def _cell_output(self, c: Array, candidate: Array) -> Array:
         return self._activate("cell", 2, c, clip=self.clip_cell)

@@ -124,25 +124,31 @@ class Reference:
             inputs.append(flow)
             shapes = block.state_shapes(flow.shape[1:])
             state = {name: self._read(f"{name}{index}", shapes[name]) for name in shapes}
-            if isinstance(block, Memory):
-                flow, state = self._memory(index, block, flow, state)
-            elif isinstance(block, Recurrent):
-                flow, state = self._recurrent(index, block, flow, state, infer.valid)
-            elif isinstance(block, Attention):
-                flow, state = self._attention(index, block, flow, state, infer)
-            elif isinstance(block, Mixer):
-                flow, state = self._mixer(index, block, flow, state)
-            elif isinstance(block, Residual):
-                flow = self._math.add(index, flow, inputs[index - block.span])
-            elif isinstance(block, Feedforward):
-                flow = transform(block, self._math, index, flow)
-            else:
-                raise NotImplementedError(f"{type(block).__name__} has no reference")
+            flow, state = self._block(index, inputs, state, infer)
             written |= {f"{name}{index}": values for name, values in state.items()}
         if F.STATEFUL in self._case.options:
             self._written = written
         results = {OUTPUT: flow} | {final(name): values for name, values in written.items()}
         return {name: results[name] for name in self._case.outputs}
+
+    def _block(
+        self, index: int, inputs: list[Array], state: Tensors, infer: Infer
+    ) -> tuple[Array, Tensors]:
+        """Its output and its next state. `inputs` has each block's up to this one."""
+        block, x = self._case.model.blocks[index], inputs[index]
+        if isinstance(block, Memory):
+            return self._memory(index, block, x, state)
+        if isinstance(block, Recurrent):
+            return self._recurrent(index, block, x, state, infer.valid)
+        if isinstance(block, Attention):
+            return self._attention(index, block, x, state, infer)
+        if isinstance(block, Mixer):
+            return self._mixer(index, block, x, state)
+        if isinstance(block, Residual):
+            return self._math.add(index, x, inputs[index - block.span]), state
+        if isinstance(block, Feedforward):
+            return transform(block, self._math, index, x), state
+        raise NotImplementedError(f"{type(block).__name__} has no reference")
 
     def _memory(self, index: int, block: Memory, x: Array, state: Tensors) -> tuple[Array, Tensors]:
         if block.topology is Topology.DELAY:

@@ -132,6 +132,30 @@ def test_a_faulty_model_may_spare_some_layers_of_a_stack(runner, target):
     assert KnownBugs.on(where, SHIPPED).explaining(Probe(runner, where).run(case)) == "d6b506d6"
 
 
+def test_some_of_the_faults_that_are_present_may_be_at_work_in_some_layers(runner, target):
+    """The LSTM loses its activations and both lose their clip. The direction is mended."""
+    affine = Activation(Function.AFFINE, (0.75, 0.75))
+    sides = {Cell.LSTM: (Activation(Function.SIGMOID), affine, affine), Cell.RNN: (affine,)}
+    layers = [
+        layer(cell, forward=None, backward=ones(cell, activations=chosen), clip=1.0)
+        for cell, chosen in sides.items()
+    ]
+    where, entries = target("onnx/reference"), load_corpus([BUNDLED]).entries.values()
+    present = {e.id: e.signature for e in entries if e.id in ("809001f3", "abac36c9", "8aceb71b")}
+    failure = Probe(runner, where).run(case_of(layers, infer(1, 2)))
+    assert KnownBugs.on(where, present).explaining(failure) in ("809001f3", "abac36c9")
+    del present["abac36c9"]
+    assert KnownBugs.on(where, present).explaining(failure) is None
+
+
+def test_a_spared_layer_may_follow_the_other_reading_of_an_empty_row(runner, target):
+    clipped = layer(Cell.RNN, clip=3.0, initial_h=np.ones((1, 1, 1)))
+    case = case_of([layer(Cell.RNN), clipped], infer(1, length=0), options=[F.DYNAMIC_BATCH])
+    where = target("openvino")
+    known = KnownBugs.on(where, {"383f9a27": SHIPPED["383f9a27"]})
+    assert known.explaining(Probe(runner, where).run(case)) == "383f9a27"
+
+
 def test_a_bug_that_changes_nothing_in_the_case_gets_no_hit(runner, target):
     """With one time step, a backward pass that runs forwards is right."""
     linear = tuple(map(Activation, (Function.SIGMOID, Function.LINEAR, Function.LINEAR)))

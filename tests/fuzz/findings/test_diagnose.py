@@ -6,7 +6,7 @@ import pytest
 
 from seqfuzz.fuzz.findings.diagnose import contradicts, diagnose
 from seqfuzz.fuzz.findings.investigate import Investigator
-from seqfuzz.fuzz.store.corpus import load_entry
+from seqfuzz.fuzz.store.corpus import BUNDLED, find_entry, load_entry
 from seqfuzz.fuzz.store.entry import Diagnosis, Status
 from seqfuzz.fuzz.store.failure import Failure
 from seqfuzz.oracles.backends.routes import ROUTES
@@ -137,3 +137,15 @@ def test_a_mistake_that_may_have_run_as_an_inference_contradicts_nothing():
     case = attrs.evolve(entry.case, script=(Misuse(Mistake.WRONG_DTYPE), *entry.case.script))
     assert contradicts(bug, entry.case, entry.failure, ROUTES["onnx/openvino"])
     assert not contradicts(bug, case, entry.failure, ROUTES["onnx/openvino"])
+
+
+def test_a_write_into_the_callers_array_is_one_bug_whatever_the_model(runner, target):
+    where, options = target("openvino"), [F.STATEFUL, F.DYNAMIC_BATCH, F.FRESH_RESET]
+    copying = case_of([layer(Cell.RNN, clip=0.25)], infer(1), options=options)
+    assert not runner.overwrites_an_argument(copying, where)
+    sharing = edits.with_options(copying, copying.options | {F.SHARED_INPUTS})
+    known = {"f1136436": find_entry("f1136436", BUNDLED)[1].signature}
+    investigator = Investigator(runner, where, None, [where.route], known, lambda: False)
+    _, studied = investigator.study(Failure(sharing, runner.check_fresh(sharing, where)))
+    assert studied.values.diagnosis.name == "argument_overwritten" and F.CLIP in studied.needed
+    assert studied.known_as().id == "f1136436"

@@ -5,9 +5,13 @@ import numpy as np
 import pytest
 
 from seqfuzz.oracles.backends.routes import ROUTES
-from seqfuzz.oracles.diagnosis.misreadings import catalogue
+from seqfuzz.oracles.compare import compare
+from seqfuzz.oracles.diagnosis.explain import Observation, reproduces
+from seqfuzz.oracles.diagnosis.misreadings import catalogue, named
+from seqfuzz.oracles.diagnosis.partly import with_one_in_some_blocks
 from seqfuzz.oracles.reference.budget import Expectation
 from seqfuzz.oracles.stages.stage import Device
+from seqfuzz.oracles.verdict import Verdict
 from seqfuzz.strategies.arrays import DType
 from seqfuzz.strategies.blocks.activations import Activation, Function
 from seqfuzz.strategies.blocks.attention import Attention
@@ -31,6 +35,7 @@ PRIMES = ones(
     activations=(LINEAR,) * 3,
 )
 LSTM = case_of([layer(Cell.LSTM, forward=PRIMES)], infer(1, 1))
+PEEPING = layer(Cell.LSTM, forward=attrs.evolve(PRIMES, peepholes=np.ones((3, 1))), clip=4.0)
 SOFTPLUS = layer(Cell.RNN, forward=ones(Cell.RNN, activations=(Activation(Function.SOFTPLUS),)))
 TEN = np.full((1, 1, 1), 10.0)
 
@@ -65,6 +70,11 @@ def outputs(name, case):
         ("sequence_late", case_of([summing()], infer(1, 2, 4)), [0, 1, 3]),
         ("ignores_recurrent_weights", case_of([summing()], infer(1, 2, 4)), [1, 2, 4]),
         ("state_not_carried", stateful(summing(), infer(1), infer(2), infer(4)), [1, 2, 4]),
+        (
+            "state_returned_as_given",
+            stateful(summing(), Set("h0", TEN), infer(1), infer(2)),
+            [11, 12],
+        ),
         ("state_late", stateful(summing(), infer(1), infer(2), infer(4)), [1, 2, 5]),
         ("state_never_read", stateful(summing(), Set("h0", TEN), infer(1), infer(2)), [1, 2]),
         ("state_early", stateful(Memory(Topology.DELAY), infer(1), infer(2)), [1, 2]),
@@ -84,6 +94,8 @@ def outputs(name, case):
         ("padding_seen", case_of([AVERAGING], LEFT_PADDED), [0, 5]),
         ("masked_row_mean", case_of([AVERAGING], LEFT_PADDED, options=[F.PADDED_QUERIES]), [5, 2]),
         ("gates_forget_input_candidate_output", LSTM, [105, 315]),
+        # Its gates are clipped to 4, so c is 2 * 4. The output gate is 4 + 8, and not 4.
+        ("output_peephole_after_clip", case_of([PEEPING], infer(1)), [96]),
         ("no_output_gate", LSTM, [10, 40]),
         ("cell_left_out", LSTM, [7, 7]),
         ("candidate_for_cell", LSTM, [35, 35]),
@@ -137,3 +149,30 @@ def test_scaling_is_quiet_about_values_that_overflow():
     [by_zero] = scalings([2.0, 1.0], [0.0, 1.0])
     overflowing = case_of([summing()], infer(1e308, 1e308), dtype=DType.FLOAT64)
     assert np.isnan(Expectation(overflowing, frozenset(), by_zero.reference).exact[0]["y"]).any()
+
+
+def judged(case, results):
+    return Observation(case, compare(case, results, dict), results)
+
+
+def results_with(misreading, case):
+    exact = Expectation(misreading.edit(case), frozenset(), misreading.reference).exact
+    return [{name: v.astype(np.float32) for name, v in step.items()} for step in exact]
+
+
+def misreading_named(name):
+    return named(name, np.ones(1), np.full(1, 2.0))
+
+
+def test_a_fault_is_recognised_beside_values_whose_rounding_is_larger():
+    case = case_of([summing()], infer(2**25, 3, 0, length=2), options=[F.NEGATIVE_PADDING])
+    fault = misreading_named("ignores_negative_padding")
+    seen = judged(case, results_with(fault, case))
+    assert seen.outcome.verdict is Verdict.MISMATCH and reproduces(fault, seen)
+
+
+def test_a_fault_may_spare_any_kind_of_block():
+    case = case_of([summing(), AVERAGING], infer(2), infer(4), options=[F.STATEFUL])
+    partly = with_one_in_some_blocks([misreading_named("state_returned_as_given")], case)
+    second_outputs = [results_with(fault, case)[1]["y"].item() for fault in partly]
+    assert second_outputs == [2 + 4, (2 + 4) / 2]
