@@ -114,7 +114,10 @@ class KnownBugs:
         counts = range(1, MOST_AT_ONCE + 1)
         sets = [together for count in counts for together in itertools.combinations(models, count)]
         for together in sets:
-            if reproduces(composed([models[i] for i in together]), seen):
+            has_causes = all(self.bugs[i].cause for i in together)
+            if reproduces(
+                composed([models[i] for i in together]), seen, may_spare_steps=has_causes
+            ):
                 return at_work(together)
         # A budget costs dozens of runs, so only the nearest of these many gets one.
         showing = {i for i in models if shows_on(models[i], seen.case)}

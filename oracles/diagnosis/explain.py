@@ -41,8 +41,11 @@ def explanations(seen: Observation, beside: Sequence[Misreading] = ()) -> Iterat
     return (m for m in itertools.chain(alone, on_top) if reproduces(m, seen))
 
 
-def reproduces(misreading: Misreading, seen: Observation) -> bool:
-    """Whether every result is within a budget of what the misreading gives."""
+def reproduces(misreading: Misreading, seen: Observation, may_spare_steps: bool = False) -> bool:
+    """Whether every result is within a budget of what the misreading gives.
+
+    A runtime may choose its kernel for each call, and so spare some steps, which are then right.
+    """
     if not misreading.applies_to(seen.case):
         return not seen.outcome.verdict.is_failure
     if misreading.is_of_results and (step := seen.outcome.step) is not None:
@@ -51,7 +54,8 @@ def reproduces(misreading: Misreading, seen: Observation) -> bool:
         if misreading.precision is None and not _comes_closer(wrong, seen):
             continue
         right = expectation_of(seen.case, wrong.readings)
-        if any(_fits(wrong, right, effort, seen) for effort in (Effort.QUICK, Effort.CONFIRM)):
+        efforts = (Effort.QUICK, Effort.CONFIRM)
+        if any(_fits(wrong, right, effort, seen, may_spare_steps) for effort in efforts):
             return True
     return False
 
@@ -118,23 +122,36 @@ def _comes_closer(wrong: Expectation, seen: Observation) -> bool:
     return bool(after < before / 2) or not np.isfinite(predicted).all()
 
 
-def _fits(wrong: Expectation, right: Expectation, effort: Effort, seen: Observation) -> bool:
+def _fits(
+    wrong: Expectation, right: Expectation, effort: Effort, seen: Observation, may_spare_steps: bool
+) -> bool:
     # A misreading that overflows has no budget of its own from there on.
     budgets = wrong.budgets(effort)
     if len(budgets) < len(seen.results):
         budgets = [*budgets, *right.budgets(Effort.CONFIRM)[len(budgets) :]]
     if seen.outcome.verdict.is_failure and len(budgets) <= (seen.outcome.step or 0):
         return False
-    for exact, budget, results in zip(wrong.exact, budgets, seen.results, strict=False):
-        predicted, allowed = seen.present(exact), seen.present(budget)
-        for name, returned in results.items():
-            if not returned.size and name in predicted and not predicted[name].size:
-                continue  # A state of no length may give any size to its other axes.
-            if name not in predicted or predicted[name].shape != returned.shape:
-                return False
-            with np.errstate(invalid="ignore"):
-                actual = returned.astype(np.float64)
-            overflowed = ~np.isfinite(actual) & ~np.isfinite(predicted[name])
-            if (beyond_budget(actual, predicted[name], allowed[name]) & ~overflowed).any():
-                return False
+
+    def is_spared(step: int) -> bool:
+        budget = right.budget_at(step, effort) if may_spare_steps else None
+        return budget is not None and _step_fits(right.exact[step], budget, seen, step)
+
+    return all(
+        _step_fits(wrong.exact[step], budget, seen, step) or is_spared(step)
+        for step, budget in enumerate(budgets[: len(seen.results)])
+    )
+
+
+def _step_fits(exact: Tensors, budget: Tensors, seen: Observation, step: int) -> bool:
+    predicted, allowed = seen.present(exact), seen.present(budget)
+    for name, returned in seen.results[step].items():
+        if not returned.size and name in predicted and not predicted[name].size:
+            continue  # A state of no length may give any size to its other axes.
+        if name not in predicted or predicted[name].shape != returned.shape:
+            return False
+        with np.errstate(invalid="ignore"):
+            actual = returned.astype(np.float64)
+        overflowed = ~np.isfinite(actual) & ~np.isfinite(predicted[name])
+        if (beyond_budget(actual, predicted[name], allowed[name]) & ~overflowed).any():
+            return False
     return True

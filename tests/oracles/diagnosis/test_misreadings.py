@@ -7,7 +7,7 @@ import pytest
 from seqfuzz.oracles.backends.routes import ROUTES
 from seqfuzz.oracles.compare import compare
 from seqfuzz.oracles.diagnosis.explain import Observation, reproduces
-from seqfuzz.oracles.diagnosis.misreadings import catalogue, named
+from seqfuzz.oracles.diagnosis.misreadings import Misreading, catalogue, named
 from seqfuzz.oracles.diagnosis.partly import with_one_in_some_blocks
 from seqfuzz.oracles.reference.budget import Expectation
 from seqfuzz.oracles.stages.stage import Device
@@ -176,3 +176,17 @@ def test_a_fault_may_spare_any_kind_of_block():
     partly = with_one_in_some_blocks([misreading_named("state_returned_as_given")], case)
     second_outputs = [results_with(fault, case)[1]["y"].item() for fault in partly]
     assert second_outputs == [2 + 4, (2 + 4) / 2]
+
+
+def test_a_fault_may_spare_a_step_only_by_leaving_it_right():
+    case = stateful(summing(), infer(1), infer(2), infer(4))
+    fault = misreading_named("state_not_carried")
+
+    def seen(*outputs):
+        right = results_with(Misreading("", ""), case)
+        steps = zip(right, outputs, strict=True)
+        return judged(case, [{n: np.full_like(v, y) for n, v in step.items()} for step, y in steps])
+
+    assert reproduces(fault, seen(1, 2, 4)) and not reproduces(fault, seen(1, 2, 7))
+    assert reproduces(fault, seen(1, 2, 7), may_spare_steps=True)
+    assert not reproduces(fault, seen(1, 2, 5), may_spare_steps=True)
