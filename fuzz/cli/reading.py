@@ -22,7 +22,7 @@ from seqfuzz.fuzz.report.listing import (
 from seqfuzz.fuzz.report.screen import list_lines, show_lines
 from seqfuzz.fuzz.store.corpus import Corpus, Index, is_path, load_corpus, load_entry
 from seqfuzz.fuzz.store.entry import Entry
-from seqfuzz.fuzz.triage.marking import alike
+from seqfuzz.fuzz.triage.lookalikes import alike
 
 finding_options = options.together(
     click.argument("finding"), options.corpus_option, options.bundled_option

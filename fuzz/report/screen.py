@@ -44,7 +44,7 @@ def show_lines(path: Path, entry: Entry, alike: Mapping[str, str]) -> Iterator[s
     yield f"{entry.id}  {entry.kind}  {status}  {click.style(impact, dim=True)}"
     yield from textwrap.wrap(clipped(one_line(entry.note), 2 * LONGEST_LINE), width)
     yield ""
-    more = {"Alike": [" ".join(item) for item in alike.items()], "File": [one_line(str(path))]}
+    more = {"Alike": ["; ".join(map(" ".join, alike.items()))], "File": [one_line(str(path))]}
     for label, lines in (facts | more).items():
         wrapped = (
             part

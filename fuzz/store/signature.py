@@ -61,9 +61,10 @@ class Symptom:
     exception: str = attrs.field(default="", eq=False)  # A tracer may wrap it in its own type.
 
     def continues(self, stored: "Symptom") -> bool:
-        """Whether this is the stored symptom, or that error with a line that it was cut without."""
+        """Whether this is the stored symptom, or that error with lines that it was cut without."""
         lines = self.error.split(NEXT_LINE)
-        cuts = {lines[0], lines[-1]}
+        ends = (end for at in range(1, len(lines)) for end in (lines[:at], lines[at:]))
+        cuts = map(NEXT_LINE.join, ends)
         return self == stored or any(attrs.evolve(self, error=cut) == stored for cut in cuts)
 
     @staticmethod

@@ -1,4 +1,4 @@
-"""Recording a decision on an entry, and finding the entries that it may duplicate."""
+"""Recording a decision on an entry."""
 
 from collections.abc import Callable
 from pathlib import Path
@@ -6,20 +6,12 @@ from pathlib import Path
 import attrs
 
 from seqfuzz.fuzz.errors import BadInput
-from seqfuzz.fuzz.store.corpus import Index, load_corpus, update_entry
+from seqfuzz.fuzz.store.corpus import update_entry
 from seqfuzz.fuzz.store.entry import Entry, Status
-from seqfuzz.fuzz.store.signature import names_a_cause
 
 Find = Callable[[str], dict[Path, Entry]]  # The files of the entry with that name.
 
-MOST_ALIKE = 3
 _TEXTS = ("reason", "upstream", "title", "note", "spec")
-
-_GROUNDS = _SAME_CAUSE, _SAME_TRIGGER, MARKED = (
-    "has the same stage and diagnosis",
-    "has the same stage and needs the same features",
-    "is marked as its duplicate",
-)
 
 
 @attrs.frozen
@@ -68,27 +60,3 @@ def _original(name: str, duplicate: Entry, find: Find) -> str:
         passed.add(entry.id)
         name = entry.duplicate_of
     raise BadInput(f"that would make {entry.id} a duplicate of itself")
-
-
-def alike(entry: Entry, index: Index) -> dict[str, str]:
-    """Other entries that may be the same bug, by id, each with the grounds."""
-    grounds = {path: _grounds(entry, fields) for path, fields in index.fields.items()}
-    paths = sorted(filter(grounds.get, grounds), key=lambda path: _GROUNDS.index(grounds[path]))
-    others = load_corpus(paths[:MOST_ALIKE]).entries
-    return {other.id: grounds[path] for path, other in others.items()}
-
-
-def _grounds(entry: Entry, fields: dict[str, object]) -> str:
-    """`fields` are another entry's, straight from its file."""
-    if fields.get("id") in (entry.id, entry.duplicate_of):
-        return ""
-    if fields.get("duplicate_of") == entry.id:
-        return MARKED
-    if fields.get("stage") != entry.stage or fields.get("duplicate_of"):
-        return ""
-    ours, theirs = entry.diagnosis, fields.get("diagnosis")
-    if ours and names_a_cause(ours.name) and isinstance(theirs, dict):
-        return _SAME_CAUSE if theirs.get("name") == ours.name else ""
-    if not entry.features and entry.origin:
-        return ""
-    return _SAME_TRIGGER if fields.get("features") == sorted(entry.features) else ""

@@ -16,7 +16,8 @@ from seqfuzz.fuzz.report.screen import show_lines
 from seqfuzz.fuzz.reproducers.script import reproducer
 from seqfuzz.fuzz.store.corpus import Index, load_entry, update_entry
 from seqfuzz.fuzz.store.entry import Entry, Status
-from seqfuzz.fuzz.triage.marking import MARKED, Mark, alike, mark
+from seqfuzz.fuzz.triage.lookalikes import MARKED, alike
+from seqfuzz.fuzz.triage.marking import Mark, mark
 from seqfuzz.oracles.differential import Runner
 from seqfuzz.strategies.text import one_line
 

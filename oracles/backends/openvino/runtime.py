@@ -184,12 +184,13 @@ def _on_new_request(builder: Builder, run: str) -> str:
 
 # Each layer that an exception passes puts a line in front, and a conversion adds a summary. The
 # GPU plugin adds a dump in braces. A list of nodes or of layouts has its cause above it. Passes
-# share the words of a general check, so the one that threw is named.
+# share the words of a general check, so the one that threw is named. A conversion that fails in its
+# last step has the cause in its summary, and only leftovers above that.
 CAUSE = (
     r"(?m)^(?:(.*: opset\d+::.*)\n(?:opset\d+::.*\n)*?(?=opset\d+::)"
     r"|(.*) for .* node!\nNode layout.*\n"
     r"|(\[\w+\]) END: node: .*\n(?:.*\n)*?)?"
-    r"([^\n]*\S)\s*(?:\n(?:Summary:|\{\n)(?s:.*))?\Z"
+    r"([^\n]*\S)\s*(?:\n(?:Summary:(?:\n-- normalize step .*\n(?:.+\n)*(.+))?|\{\n)(?s:.*))?\Z"
 )
 
 RUNTIME = Runtime(

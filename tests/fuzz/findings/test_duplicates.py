@@ -81,6 +81,21 @@ Default output not supported\n\n"""
     assert symptom("FuseThis").continues(Symptom.of(stored))
 
 
+@pytest.mark.parametrize("leftovers", ["", "-- SequenceMark with a message:\nInternal type.\n"])
+def test_a_conversion_that_fails_in_its_last_step_keeps_the_cause(leftovers):
+    text = f"""OpConversionFailure: Check 'false' failed:
+Model wasn't fully converted.
+{leftovers}Summary:
+-- normalize step failed with: Check 'equal' failed:
+While validating node 'r':
+Requested output shape [1,2] is incompatible
+
+-- Conversion is failed for: SequenceMark
+"""
+    message = root_cause(text, ROUTES["openvino"].runtime.stage)
+    assert message.endswith(". | Requested output shape [1,2] is incompatible")
+
+
 def test_an_error_is_the_same_in_a_tracers_own_exception():
     plain, wrapped, other = (
         Symptom.of(Outcome(Verdict.ERROR, message=text))

@@ -9,11 +9,13 @@ import subprocess
 import sys
 import termios
 
+import attrs
 import pytest
 from markdown_it import MarkdownIt
 
-from seqfuzz.fuzz.store.corpus import find_entry, load_corpus, load_entry
+from seqfuzz.fuzz.store.corpus import Index, find_entry, load_corpus, load_entry
 from seqfuzz.fuzz.store.entry import Diagnosis, Status
+from seqfuzz.fuzz.triage.lookalikes import alike
 from seqfuzz.oracles.backends.routes import ROUTES
 from seqfuzz.oracles.stages.stage import Device
 from seqfuzz.oracles.verdict import Outcome, Verdict
@@ -104,6 +106,21 @@ def test_show_answers_each_question(corpus):
         assert part in shown
     ambiguous = in_process("show", "aa")
     assert ambiguous.returncode == 2 and "aa01" in ambiguous.stderr and "aa02" in ambiguous.stderr
+
+
+@pytest.mark.parametrize(
+    ("duplicate", "hint"),
+    [
+        ("859828a0", ("867fc158", "needs only features that this case has")),
+        ("5f56e8d8", ("602c5231", "has the same stage and error")),  # As its duplicates have.
+    ],
+)
+def test_a_new_finding_names_the_bug_that_it_may_duplicate(duplicate, hint):
+    index = Index(ROOT / "corpus")
+    [entry] = index.copies(duplicate).values()
+    found = attrs.evolve(entry, status=Status.NEW, duplicate_of="")
+    assert next(iter(alike(found, index).items())) == hint
+    assert not alike(attrs.evolve(found, status=Status.OPEN), index)
 
 
 def test_every_real_entry_fits_on_a_screen(monkeypatch):
