@@ -89,7 +89,10 @@ class Paged:
             given = {name: np.array(values, np.int32) for name, values in inputs.items()}
             positions = [past + np.arange(count) for past, count in zip(pasts, counts[active])]
             given.update({self.tokens: x[is_token], "position_ids": np.concatenate(positions)})
-            y[is_token] = self.request.infer(given)[0].reshape(-1, self.width)
+            packed = self.request.infer(given)[0]
+            if packed.size != counts.sum() * self.width:
+                return {"y": packed}  # It is judged as the wrong shape that it is.
+            y[is_token] = packed.reshape(-1, self.width)
         return {"y": y}
 
     def trim(self, count: int) -> None:

@@ -111,7 +111,7 @@ def test_show_answers_each_question(corpus):
 @pytest.mark.parametrize(
     ("duplicate", "hint"),
     [
-        ("859828a0", ("867fc158", "needs only features that this case has")),
+        ("d19a54ba", ("867fc158", "needs only features that this case has")),
         ("5f56e8d8", ("602c5231", "has the same stage and error")),  # As its duplicates have.
     ],
 )

@@ -6,14 +6,14 @@ import pytest
 
 from seqfuzz.oracles.program import write_program
 from seqfuzz.oracles.stages.stage import Device
-from seqfuzz.oracles.verdict import Verdict
+from seqfuzz.oracles.verdict import Verdict, Wrong
 from seqfuzz.strategies.arrays import DType
 from seqfuzz.strategies.blocks.attention import Attention
 from seqfuzz.strategies.blocks.embedding import Embedding
 from seqfuzz.strategies.blocks.memory import Memory, Topology
 from seqfuzz.strategies.data.script import Infer, Query, ResetAll, Set, Trim
 from seqfuzz.strategies.features import F
-from tests.support import case_of, infer, on_routes
+from tests.support import case_of, infer, on_routes, run_altered
 
 SERVED = [F.STATEFUL, F.DYNAMIC_TIME, F.DYNAMIC_BATCH]
 ORT = "onnx/onnxruntime"
@@ -87,6 +87,13 @@ def test_padded_requests_fork_and_start_again_with_another_batch(runner, target,
         step([[1, 0]] * 4, [0, 1, 2, 3]),
     ]
     agrees(runner, target(name), case_of([attention(heads=4)], *script, options=SERVED))
+
+
+@pytest.mark.route("openvino-paged")
+def test_a_packed_result_with_too_few_tokens_is_the_runtimes_fault(runner, target):
+    case, call = case_of([attention()], *steps(3), options=SERVED), "request.infer(given)[0]"
+    outcome = run_altered(runner, target("openvino-paged"), case, Device.CPU, call, f"{call}[:0]")
+    assert (outcome.verdict, outcome.wrong) == (Verdict.MISMATCH, Wrong.SHAPE)
 
 
 @pytest.mark.route("openvino-paged")
