@@ -15,10 +15,12 @@ from seqfuzz.oracles.diagnosis.explain import reproduces
 from seqfuzz.oracles.stages.stage import Device
 from seqfuzz.oracles.verdict import Wrong
 from seqfuzz.strategies.data.traits import features_of
+from seqfuzz.strategies.data.validate import is_valid
 from seqfuzz.strategies.editing import edits
 from seqfuzz.strategies.editing.relatives import relatives
 from seqfuzz.strategies.editing.variants import variants
 from seqfuzz.strategies.features import RELATIONS, Features
+from seqfuzz.strategies.rules.table import OPTIONS, closure
 
 OTHER_VALUES_TRIED = 4
 
@@ -72,6 +74,8 @@ class Study:
             return Match(identifier, Basis.PRESUMED)
         for identifier, bug in self._known.bugs.items() if self.is_complete else ():
             found = self.signature(bug.stage, bug.via)
+            # What the route gives every case was never shown to be needed.
+            found = attrs.evolve(found, trigger=found.trigger - closure(self._known.route.needs))
             undiagnosed = attrs.evolve(found, diagnosis="")
             if is_same_bug(bug, found) or (
                 is_same_bug(bug, undiagnosed) and self._has_the_same_cause(bug, found)
@@ -110,6 +114,8 @@ class Study:
 
     def _has_the_same_cause(self, bug: Signature, found: Signature) -> bool:
         """An entry may be older than the misreading that describes it."""
-        model = faulty_model(found)
-        again = self.shrinker.probe.run(bug.example) if model and bug.example else None
-        return bool(model and again and again.seen and reproduces(model, again.seen))
+        if not (model := faulty_model(found)) or not (example := bug.example):
+            return False
+        runnable = edits.with_options(example, example.options | self._known.route.needs & OPTIONS)
+        again = self.shrinker.probe.run(runnable) if is_valid(runnable) else None
+        return bool(again and again.seen and reproduces(model, again.seen))

@@ -7,22 +7,34 @@ import attrs
 
 from seqfuzz.oracles.diagnosis.misreadings import Misreading, composed
 from seqfuzz.oracles.reference.arithmetic import Exact
+from seqfuzz.oracles.reference.attention import Attending
 from seqfuzz.oracles.reference.interpreter import Readings, Reference, Tensors
 from seqfuzz.strategies.arrays import Array, Shape
+from seqfuzz.strategies.blocks.attention import Attention
 from seqfuzz.strategies.data.case import Case
 from seqfuzz.strategies.data.script import Infer
 
+Layer = tuple[int, str]  # A block, and which of the two attention layers that share its cache.
+
 
 def with_one_in_some_blocks(faults: Sequence[Misreading], case: Case) -> Iterator[Misreading]:
-    """All the faults together, with each in turn left out of each choice of blocks with state."""
-    blocks = [index for index, block in enumerate(case.model.blocks) if block.initial]
-    choices = [c for n in range(1, len(blocks)) for c in itertools.combinations(blocks, n)]
+    """All the faults together, with each in turn left out of each choice of layers with state."""
+    layers = [*_layers_of(case)]
+    choices = [c for n in range(1, len(layers)) for c in itertools.combinations(layers, n)]
     whole = composed(faults)
     for fault in faults if choices and _keeps_the_places(whole.edit(case), case) else ():
         others = [other for other in faults if other is not fault]
         rest = composed(others) if others else Misreading("", "")
         if (spared := rest.edit(case)) and _keeps_the_places(spared, case):
             yield from (_sparing(whole, rest, spared, chosen) for chosen in choices)
+
+
+def _layers_of(case: Case) -> Iterator[Layer]:
+    for index, block in enumerate(case.model.blocks):
+        if isinstance(block, Attention) and block.second_queries is not None:
+            yield from ((index, "first"), (index, "second"))
+        elif block.initial:
+            yield index, ""
 
 
 def _keeps_the_places(edited: Case | None, case: Case) -> bool:
@@ -33,8 +45,10 @@ def _keeps_the_places(edited: Case | None, case: Case) -> bool:
 
 
 def _sparing(
-    whole: Misreading, rest: Misreading, spared: Case, blocks: Sequence[int]
+    whole: Misreading, rest: Misreading, spared: Case, layers: Sequence[Layer]
 ) -> Misreading:
+    blocks = {index for index, _ in layers} - {i for i, _ in {*_layers_of(spared)} - {*layers}}
+
     class Sparing(whole.reference):  # type: ignore[name-defined,misc]
         def __init__(self, case: Case, math: Exact, readings: Readings) -> None:
             super().__init__(case, math, readings)
@@ -60,5 +74,16 @@ def _sparing(
                 return self._other._block(index, inputs, state, self._other_infer)
             finally:
                 self._other._written = {}
+
+        def _attending(self, index: int, block: Attention, tokens: Array) -> Attending:
+            usual = super()._attending(index, block, tokens)
+            other = self._other._attending(index, spared.model.blocks[index], tokens)  # type: ignore[arg-type]
+
+            class Mixed(type(usual)):  # type: ignore[misc]
+                def _attended(self, layer: str, queries: Array, cache: Array) -> Array:
+                    chosen = other if (index, layer) in layers else usual
+                    return chosen._attended(layer, queries, cache)
+
+            return Mixed(*attrs.astuple(usual, recurse=False))
 
     return attrs.evolve(whole, reference=Sparing)

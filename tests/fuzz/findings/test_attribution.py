@@ -210,3 +210,13 @@ def test_a_bug_that_needs_its_state_given_does_not_explain_a_carried_one():
     ]
     assert is_triggered(bug, bug.example) and len(carried) > 1
     assert not any(is_triggered(bug, case) for case in carried)
+
+
+def test_what_a_route_gives_every_case_does_not_make_a_second_bug(runner, target):
+    """MakeStateful runs only stateful models. Without its diagnosis, the bug predicts nothing."""
+    where = target("onnx/make-stateful/openvino")
+    known = {"320f5f6e": attrs.evolve(SHIPPED["320f5f6e"], diagnosis="")}
+    case = edits.with_options(SHIPPED["320f5f6e"].example, {F.STATEFUL})
+    investigator = Investigator(runner, where, None, [where.route], known, lambda: False)
+    _, studied = investigator.study(Probe(runner, where).run(case))
+    assert F.STATEFUL in studied.needed and studied.known_as().id == "320f5f6e"

@@ -190,3 +190,11 @@ def test_a_fault_may_spare_a_step_only_by_leaving_it_right():
     assert reproduces(fault, seen(1, 2, 4)) and not reproduces(fault, seen(1, 2, 7))
     assert reproduces(fault, seen(1, 2, 7), may_spare_steps=True)
     assert not reproduces(fault, seen(1, 2, 5), may_spare_steps=True)
+
+
+def test_a_fault_may_spare_one_of_two_layers_that_share_a_cache():
+    """Each layer averages the values that it sees: 4 with its window, and 3 without."""
+    block = AVERAGING.but(window=1, second_queries=np.zeros((1, 1, 1)))
+    case = case_of([block], infer(2, 4))
+    partly = with_one_in_some_blocks([misreading_named("ignores_window")], case)
+    assert [results_with(fault, case)[0]["y"][1].item() for fault in partly] == [4 + 3, 3 + 4]
