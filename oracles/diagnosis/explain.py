@@ -13,6 +13,8 @@ from seqfuzz.oracles.reference.interpreter import Tensors, possible_readings
 from seqfuzz.oracles.verdict import Outcome, beyond_budget
 from seqfuzz.strategies.data.case import Case
 
+FAIR_PART = 1 / 200  # Of a budget, which is about ten times a usual error.
+
 
 @attrs.frozen(eq=False)
 class Observation:
@@ -38,7 +40,18 @@ def explanations(seen: Observation, beside: Sequence[Misreading] = ()) -> Iterat
     assert expected is not None and actual is not None
     alone = [m for m in catalogue(expected, actual) if m.applies_to(seen.case)]
     on_top = (composed([*beside, misreading]) for misreading in alone if beside)
-    return (m for m in itertools.chain(alone, on_top) if reproduces(m, seen))
+    fitting = (m for m in itertools.chain(alone, on_top) if reproduces(m, seen))
+    return (m for m in fitting if m.precision is None or _is_as_coarse_as(m, seen))
+
+
+def _is_as_coarse_as(misreading: Misreading, seen: Observation) -> bool:
+    """Any small error fits a lower precision's budget, so it has to use a fair part of that."""
+    step, name = seen.outcome.step or 0, seen.outcome.tensor
+    wrong = next(_expectations(misreading, seen.case))
+    if (budgets := wrong.budget_at(step, Effort.QUICK)) is None:
+        return False
+    predicted, budget = (seen.present(each)[name] for each in (wrong.exact[step], budgets))
+    return bool(beyond_budget(seen.results[step][name], predicted, budget * FAIR_PART).any())
 
 
 def reproduces(misreading: Misreading, seen: Observation, may_spare_steps: bool = False) -> bool:

@@ -9,6 +9,7 @@ the type's relative rounding error, the noise is a standard normal number times:
 - for an activation's result s: u |s| + 2^-23, for fast approximations; plus u times its largest
   parameter, or u for softplus, since exp(x) - 1 and the like cancel; and for a sigmoid 1 / the
   type's largest value, below which 1 / (1 + exp(-x)) is 0;
+- for softplus of a negative x, and a gate that is taken through it, also a float32 rounding of x;
 - for a sum, or a blend such as the GRU's: u times the sum of both sides' magnitudes;
 - in attention, also u times each query and key, for scaling them first, and u p (2 + max - score)
   on each weight p of the softmax;
@@ -142,6 +143,10 @@ class Exact:
         """Keys or values [run, position, batch, group, size], as a cache gives them back."""
         return heads
 
+    def softplus_terms(self, x: Array) -> Array | float:
+        """The size of the terms whose difference a kernel takes for softplus(x)."""
+        return 0.0
+
     def expect(self, sequence: Array) -> None:
         """Announce a layer's whole input, which a runtime may quantise with a single scale."""
 
@@ -224,10 +229,18 @@ class Noisy(Exact):
             (1,) if activation.function is Function.SOFTPLUS else activation.effective_parameters
         )
         magnitude = abs(result) + max(map(abs, terms)) if terms else abs(result)
+        if activation.function is Function.SOFTPLUS:
+            magnitude = magnitude + self.softplus_terms(x)
         absolute = self.precision.activation
         if activation.function is Function.SIGMOID:  # 1 / (1 + exp(-x)) is 0 once exp overflows.
             absolute += 1 / self.precision.largest
         return self._round(site, result, magnitude, absolute)
+
+    def softplus_terms(self, x: Array) -> Array:
+        """With x = n log 2 + r, it is n log 2 + log(2^-n + exp(r)), in float32 or better."""
+        single = np.finfo(np.float32)
+        share = min(1, float(single.epsneg) / self.precision.unit)
+        return np.asarray(share * np.clip(-x, 0, np.log(float(single.max))))
 
     def bounded(self, x: Array, low: float, high: float) -> Array:
         """Just past a bound few runs come back inside, but a runtime within its budget can.

@@ -23,7 +23,8 @@ def _attend(
     state = state.reshape(*state.shape[:3], heads, size).transpose(0, 2, 3, 1, 4)
     if "g" in parts:  # Operators take its logarithm, whose rounding exp makes a relative error.
         gates = math.activate((site, "gate"), _SIGMOID, parts["g"])
-        parts["g"] = math.rounded((site, "log"), gates, gates * (2 + np.logaddexp(0, -parts["g"])))
+        terms = np.logaddexp(0, -parts["g"]) + math.softplus_terms(-parts["g"])
+        parts["g"] = math.rounded((site, "log"), gates, gates * (2 + terms))
     if "b" in parts:
         parts["b"] = math.activate((site, "rate"), _SIGMOID, parts["b"])
         squares = math.weigh((site, "length"), parts["k"], parts["k"])[..., None]

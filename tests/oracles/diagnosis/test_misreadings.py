@@ -6,7 +6,7 @@ import pytest
 
 from seqfuzz.oracles.backends.routes import ROUTES
 from seqfuzz.oracles.compare import compare
-from seqfuzz.oracles.diagnosis.explain import Observation, reproduces
+from seqfuzz.oracles.diagnosis.explain import Observation, explanations, reproduces
 from seqfuzz.oracles.diagnosis.misreadings import Misreading, catalogue, named
 from seqfuzz.oracles.diagnosis.partly import with_one_in_some_blocks
 from seqfuzz.oracles.reference.budget import Expectation
@@ -198,3 +198,11 @@ def test_a_fault_may_spare_one_of_two_layers_that_share_a_cache():
     case = case_of([block], infer(2, 4))
     partly = with_one_in_some_blocks([misreading_named("ignores_window")], case)
     assert [results_with(fault, case)[0]["y"][1].item() for fault in partly] == [4 + 3, 3 + 4]
+
+
+@pytest.mark.parametrize(("error", "is_named"), [(2**-9, True), (2**-16, False)])
+def test_a_lower_precision_is_named_only_for_an_error_of_its_size(error, is_named):
+    case = case_of([summing()], infer(1))
+    [right] = results_with(Misreading("", ""), case)
+    seen = judged(case, [{name: v + np.float32(error) for name, v in right.items()}])
+    assert ("output_in_bfloat16" in [m.name for m in explanations(seen)]) == is_named

@@ -7,8 +7,10 @@ from seqfuzz.oracles.verdict import Verdict, Wrong
 from seqfuzz.strategies.arrays import DType
 from seqfuzz.strategies.blocks.activations import Activation, Function
 from seqfuzz.strategies.blocks.convolution import Convolution
+from seqfuzz.strategies.blocks.linear_attention import LinearAttention
 from seqfuzz.strategies.blocks.memory import Memory, Topology
 from seqfuzz.strategies.blocks.recurrent import Cell, Recurrent, Weights
+from seqfuzz.strategies.blocks.selective_scan import SelectiveScan
 from seqfuzz.strategies.data.case import map_values
 from seqfuzz.strategies.data.script import Infer, Query
 from seqfuzz.strategies.drawing.keyed import CaseSource
@@ -226,4 +228,19 @@ def test_a_copied_value_gets_no_room_from_its_larger_neighbours():
     results = rounded_results(case)
     assert judged(case, results).verdict is Verdict.AGREE
     results[1]["m0"][..., 1] = 0
+    assert judged(case, results).verdict is Verdict.MISMATCH
+
+
+@pytest.mark.route("onnx/openvino")
+@pytest.mark.parametrize("x", [-35.0, -68.0, -85.0])
+def test_softplus_of_a_negative_number_may_round_at_that_numbers_size(runner, target, x):
+    """OpenVINO's is off by up to 128 roundings of 1, where the result is nearly 0."""
+    one = np.ones((1, 1, 1))
+    gated = LinearAttention(one, one, one, gates=-one)
+    scan = SelectiveScan(*np.ones((4, 1, 1)))
+    for block in (gated, scan):
+        case = case_of([block], infer(-2 * x, x))
+        assert runner.check(case, target("onnx/openvino")).verdict is Verdict.AGREE
+    results = rounded_results(case := case_of([gated], infer(-2 * x, x)))
+    results[0]["y"] *= np.float32(1.0002)
     assert judged(case, results).verdict is Verdict.MISMATCH
