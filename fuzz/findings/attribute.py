@@ -58,6 +58,16 @@ def fails_alike(failure: Failure, case: Case, known: KnownBugs, run: Run) -> Fai
     return found if alike else None
 
 
+def is_aftermath(failure: Failure, bare: Case, bug: Signature, run: Run) -> bool:
+    """It ends in a way that the entry lists, and the bug itself shows in the `bare` case.
+
+    Such an ending needs whatever trips over the damage, so its smallest case tells nothing.
+    """
+    if failure.symptom.verdict not in bug.also or bare is failure.case:
+        return False
+    return (found := run(bare)) is not None and found.symptom.continues(bug.symptom)
+
+
 def foreign_features(case: Case, bug: Signature) -> Features:
     """Those that the bug's own smallest case does without, but for sizes and values."""
     return features_of(case) - bug.shown_features - INCIDENTAL - PLAINEST

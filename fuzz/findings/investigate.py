@@ -13,6 +13,7 @@ from seqfuzz.fuzz.findings.attribute import (
     attribute,
     fails_alike,
     foreign_features,
+    is_aftermath,
     stripped,
     without_needless_settings,
 )
@@ -126,6 +127,8 @@ class Investigator:
     def _audit(self, match: Match, failure: Failure, run: Run) -> Match | Failure | None:
         """Where a presumed hit lands once it is shrunk, if it is its turn and there is time."""
         bare = stripped(failure.case, bug := self.known[match.id])
+        if is_aftermath(failure, bare, bug, run):
+            return None
         plain = failure if bare is failure.case else fails_alike(failure, bare, self._bugs, run)
         needs_no_more = plain is not None and not foreign_features(bare, bug)
         if needs_no_more and failure.outcome.wrong is not Wrong.VALUES:

@@ -39,6 +39,15 @@ class PaddingHasPositions(Attending):
         return np.asarray(np.indices(self.tokens.shape)[0, -steps:])
 
 
+class RotationRepeated(Attending):
+    def _rotated(self, name: str, heads: Array) -> Array:
+        count, turned = self.block.rotated, heads.copy()
+        for start in range(0, heads.shape[-1] - count + 1, count):
+            part = slice(start, start + count)
+            turned[..., part] = super()._rotated(f"{name}{start}", heads[..., part])
+        return turned
+
+
 class CausalFromFirstKey(Attending):
     def _visible(self, steps: int, length: int) -> Array:
         """A single step needs no causal mask, so runtimes give it none."""

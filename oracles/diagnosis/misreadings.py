@@ -344,6 +344,12 @@ def _attention() -> Iterator[Misreading]:
             wrong.attending(wrong.PaddingHasPositions),
         ),
         (
+            "rotation_repeated",
+            "with the rest of each head rotated as its first part is",
+            F.PARTIAL_ROTARY,
+            wrong.attending(wrong.RotationRepeated),
+        ),
+        (
             "causal_from_first_key",
             "with its causal mask not moved past the cache",
             F.ATTENTION,

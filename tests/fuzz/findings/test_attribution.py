@@ -4,7 +4,7 @@ import attrs
 import numpy as np
 import pytest
 
-from seqfuzz.fuzz.findings.attribute import attribute
+from seqfuzz.fuzz.findings.attribute import attribute, is_aftermath
 from seqfuzz.fuzz.findings.audits import Audits
 from seqfuzz.fuzz.findings.hits import Basis, Match
 from seqfuzz.fuzz.findings.investigate import Investigator
@@ -220,3 +220,16 @@ def test_what_a_route_gives_every_case_does_not_make_a_second_bug(runner, target
     investigator = Investigator(runner, where, None, [where.route], known, lambda: False)
     _, studied = investigator.study(Probe(runner, where).run(case))
     assert F.STATEFUL in studied.needed and studied.known_as().id == "320f5f6e"
+
+
+@pytest.mark.parametrize(
+    ("also", "when_bare", "expected"),
+    [({Verdict.CRASH}, WRONG, True), ({Verdict.CRASH}, None, False), (set(), WRONG, False)],
+)
+def test_an_ending_is_aftermath_only_if_listed_and_the_bug_shows(also, when_bare, expected):
+    bug, bare = attrs.evolve(CLIP, also=frozenset(also)), switch_off(BOTH, F.INPUT_FORGET)
+
+    def run(case):
+        return when_bare and Failure(case, when_bare)
+
+    assert is_aftermath(Failure(BOTH, CRASH), bare, bug, run) is expected

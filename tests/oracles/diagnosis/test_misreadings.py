@@ -206,3 +206,11 @@ def test_a_lower_precision_is_named_only_for_an_error_of_its_size(error, is_name
     [right] = results_with(Misreading("", ""), case)
     seen = judged(case, [{name: v + np.float32(error) for name, v in right.items()}])
     assert ("output_in_bfloat16" in [m.name for m in explanations(seen)]) == is_named
+
+
+def test_a_repeated_rotation_turns_the_rest_of_a_head():
+    """At position 1, the one angle of a rotated part of 2 is 1."""
+    block = Attention(*np.ones((3, 1, 4, 1)), rotary_base=100.0, partial=True)
+    [results] = results_with(misreading_named("rotation_repeated"), case_of([block], infer(1, 1)))
+    turned = np.cos(1) + np.array([-1, 1, -1, 1]) * np.sin(1)
+    assert results["k0_out"][1, 0, :4] == pytest.approx(turned)
