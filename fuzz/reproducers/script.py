@@ -49,7 +49,11 @@ def reproducer(entry: Entry, with_heading: bool = True) -> str:
 
 def _parts_of(entry: Entry) -> Parts:
     route = route_of(entry)
-    programs = [write_program(c, route, entry.device)[0] for c in (*entry.history, entry.drawn)]
+    cases = (*entry.history, entry.drawn)
+    for case in cases:
+        if reason := route.refusal(features_of(case), entry.device):
+            raise BadInput(f"{entry.id} has a case that {entry.route} cannot take: {reason}")
+    programs = [write_program(case, route, entry.device)[0] for case in cases]
     programs[1:] = [p.continued if p.can_follow(q) else p for q, p in itertools.pairwise(programs)]
     *earlier, last = programs
     sections = [

@@ -1,9 +1,11 @@
 import ast
 import re
 
+import attrs
 import numpy as np
 import pytest
 
+from seqfuzz.fuzz.errors import BadInput
 from seqfuzz.fuzz.reproducers.parts import assignment
 from seqfuzz.fuzz.reproducers.script import reproducer
 from seqfuzz.fuzz.store.corpus import load_corpus
@@ -93,3 +95,9 @@ def test_a_simple_finding_has_no_helper_and_ends_at_what_fails():
 def test_the_command_prints_the_script():
     entry = next(iter(ENTRIES.values()))
     assert seqfuzz("repro", entry.id).stdout == reproducer(entry)
+
+
+def test_a_case_that_its_route_cannot_take_gets_no_reproducer():
+    with_memory = next(entry for entry in ENTRIES.values() if entry.id == "02be52d0")
+    with pytest.raises(BadInput, match="02be52d0 has a case that caffe2 cannot take"):
+        reproducer(attrs.evolve(with_memory, route="caffe2"))
