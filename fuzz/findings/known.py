@@ -2,7 +2,7 @@
 
 import functools
 import itertools
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import Self
 
 import attrs
@@ -11,7 +11,7 @@ from seqfuzz.fuzz.store.failure import Failure
 from seqfuzz.fuzz.store.signature import Signature
 from seqfuzz.oracles.diagnosis.explain import is_sharp, misfit, reproduces, shows_on
 from seqfuzz.oracles.diagnosis.misreadings import Misreading, composed, named
-from seqfuzz.oracles.diagnosis.partly import with_one_in_some_blocks
+from seqfuzz.oracles.diagnosis.partly import with_one_in_some_blocks, with_one_in_some_calls
 from seqfuzz.oracles.stages.route import Route
 from seqfuzz.oracles.stages.stage import Device
 from seqfuzz.oracles.stages.target import Target
@@ -114,17 +114,19 @@ class KnownBugs:
         counts = range(1, MOST_AT_ONCE + 1)
         sets = [together for count in counts for together in itertools.combinations(models, count)]
         for together in sets:
-            has_causes = all(self.bugs[i].cause for i in together)
-            if reproduces(
-                composed([models[i] for i in together]), seen, may_spare_steps=has_causes
-            ):
+            if reproduces(composed([models[i] for i in together]), seen):
                 return at_work(together)
+
+        def in_part(together: tuple[str, ...]) -> Iterator[Misreading]:
+            faults = [models[i] for i in together]
+            yield from with_one_in_some_blocks(faults, seen.case)
+            if all(self.bugs[i].cause for i in together):
+                yield from with_one_in_some_calls(faults, seen)
+
         # A budget costs dozens of runs, so only the nearest of these many gets one.
         showing = {i for i in models if shows_on(models[i], seen.case)}
         partly = {
-            model: together
-            for together in filter(showing.issuperset, sets)
-            for model in with_one_in_some_blocks([models[i] for i in together], seen.case)
+            model: each for each in filter(showing.issuperset, sets) for model in in_part(each)
         }
         nearest = min(partly, key=lambda model: misfit(model, seen), default=None)
         return at_work(partly[nearest]) if nearest and reproduces(nearest, seen) else None

@@ -54,11 +54,8 @@ def _is_as_coarse_as(misreading: Misreading, seen: Observation) -> bool:
     return bool(beyond_budget(seen.results[step][name], predicted, budget * FAIR_PART).any())
 
 
-def reproduces(misreading: Misreading, seen: Observation, may_spare_steps: bool = False) -> bool:
-    """Whether every result is within a budget of what the misreading gives.
-
-    A runtime may choose its kernel for each call, and so spare some steps, which are then right.
-    """
+def reproduces(misreading: Misreading, seen: Observation) -> bool:
+    """Whether every result is within a budget of what the misreading gives."""
     if not misreading.applies_to(seen.case):
         return not seen.outcome.verdict.is_failure
     if misreading.is_of_results and (step := seen.outcome.step) is not None:
@@ -68,7 +65,7 @@ def reproduces(misreading: Misreading, seen: Observation, may_spare_steps: bool 
             continue
         right = expectation_of(seen.case, wrong.readings)
         efforts = (Effort.QUICK, Effort.CONFIRM)
-        if any(_fits(wrong, right, effort, seen, may_spare_steps) for effort in efforts):
+        if any(_fits(wrong, right, effort, seen) for effort in efforts):
             return True
     return False
 
@@ -76,17 +73,21 @@ def reproduces(misreading: Misreading, seen: Observation, may_spare_steps: bool 
 def misfit(misreading: Misreading, seen: Observation) -> float:
     """The sum of the differences between the results and what the misreading gives, at best."""
 
-    def differences(wrong: Expectation) -> Iterator[float]:
-        for exact, results in zip(wrong.exact, seen.results, strict=False):
-            predicted = seen.present(exact)
-            for name, returned in results.items():
-                if name in predicted and predicted[name].shape == returned.shape:
-                    with np.errstate(all="ignore"):
-                        yield float(np.nansum(np.minimum(abs(returned - predicted[name]), 1)))
-                else:
-                    yield returned.size
+    def total(wrong: Expectation) -> float:
+        return sum(misfit_at(step, wrong.exact[step], seen) for step in range(len(seen.results)))
 
-    return min((sum(differences(e)) for e in _expectations(misreading, seen.case)), default=np.inf)
+    return min(map(total, _expectations(misreading, seen.case)), default=np.inf)
+
+
+def misfit_at(step: int, exact: Tensors, seen: Observation) -> float:
+    predicted, total = seen.present(exact), 0.0
+    for name, returned in seen.results[step].items():
+        if name in predicted and predicted[name].shape == returned.shape:
+            with np.errstate(all="ignore"):
+                total += float(np.nansum(np.minimum(abs(returned - predicted[name]), 1)))
+        else:
+            total += returned.size
+    return total
 
 
 def is_sharp(misreading: Misreading, seen: Observation) -> bool:
@@ -135,22 +136,15 @@ def _comes_closer(wrong: Expectation, seen: Observation) -> bool:
     return bool(after < before / 2) or not np.isfinite(predicted).all()
 
 
-def _fits(
-    wrong: Expectation, right: Expectation, effort: Effort, seen: Observation, may_spare_steps: bool
-) -> bool:
+def _fits(wrong: Expectation, right: Expectation, effort: Effort, seen: Observation) -> bool:
     # A misreading that overflows has no budget of its own from there on.
     budgets = wrong.budgets(effort)
     if len(budgets) < len(seen.results):
         budgets = [*budgets, *right.budgets(Effort.CONFIRM)[len(budgets) :]]
     if seen.outcome.verdict.is_failure and len(budgets) <= (seen.outcome.step or 0):
         return False
-
-    def is_spared(step: int) -> bool:
-        budget = right.budget_at(step, effort) if may_spare_steps else None
-        return budget is not None and _step_fits(right.exact[step], budget, seen, step)
-
     return all(
-        _step_fits(wrong.exact[step], budget, seen, step) or is_spared(step)
+        _step_fits(wrong.exact[step], budget, seen, step)
         for step, budget in enumerate(budgets[: len(seen.results)])
     )
 

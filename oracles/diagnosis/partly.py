@@ -1,10 +1,12 @@
-"""A faulty model that spares some blocks, as a runtime does that has another kernel for them."""
+"""A faulty model that spares some blocks or calls, for which a runtime has another kernel."""
 
 import itertools
 from collections.abc import Iterator, Sequence
 
 import attrs
 
+from seqfuzz.oracles.diagnosis.alternating import alternations
+from seqfuzz.oracles.diagnosis.explain import Observation
 from seqfuzz.oracles.diagnosis.misreadings import Misreading, composed
 from seqfuzz.oracles.reference.arithmetic import Exact
 from seqfuzz.oracles.reference.attention import Attending
@@ -18,15 +20,29 @@ Layer = tuple[int, str]  # A block, and which of the two attention layers that s
 
 
 def with_one_in_some_blocks(faults: Sequence[Misreading], case: Case) -> Iterator[Misreading]:
-    """All the faults together, with each in turn left out of each choice of layers with state."""
+    """All the faults together, with one or all left out of each choice of layers with state."""
     layers = [*_layers_of(case)]
     choices = [c for n in range(1, len(layers)) for c in itertools.combinations(layers, n)]
+    for whole, rest, spared in _each_left_out(faults, case) if choices else ():
+        yield from (_sparing(whole, rest, spared, chosen) for chosen in choices)
+
+
+def with_one_in_some_calls(faults: Sequence[Misreading], seen: Observation) -> Iterator[Misreading]:
+    """All the faults together, with one or all left out of the steps that fit better so."""
+    for whole, rest, spared in _each_left_out(faults, seen.case):
+        yield from alternations(whole, rest, spared, seen)
+
+
+def _each_left_out(
+    faults: Sequence[Misreading], case: Case
+) -> Iterator[tuple[Misreading, Misreading, Case]]:
+    """All the faults; none, or all but one; and the case as those misread it."""
     whole = composed(faults)
-    for fault in faults if choices and _keeps_the_places(whole.edit(case), case) else ():
-        others = [other for other in faults if other is not fault]
-        rest = composed(others) if others else Misreading("", "")
+    but_one = itertools.combinations(faults, len(faults) - 1) if faults[1:] else ()
+    rests = [Misreading("", ""), *map(composed, but_one)]
+    for rest in rests if _keeps_the_places(whole.edit(case), case) else ():
         if (spared := rest.edit(case)) and _keeps_the_places(spared, case):
-            yield from (_sparing(whole, rest, spared, chosen) for chosen in choices)
+            yield whole, rest, spared
 
 
 def _layers_of(case: Case) -> Iterator[Layer]:
@@ -38,8 +54,9 @@ def _layers_of(case: Case) -> Iterator[Layer]:
 
 
 def _keeps_the_places(edited: Case | None, case: Case) -> bool:
-    def places(of: Case) -> tuple[int, list[type]]:
-        return len(of.infers), [*map(type, of.model.blocks)]
+    def places(of: Case) -> list[object]:
+        blocks = ((type(block), given) for _, block, given in of.model.walk())
+        return [*blocks, *map(type, of.script), *(infer.x.shape for infer in of.infers)]
 
     return edited is not None and places(edited) == places(case)
 

@@ -1,5 +1,7 @@
 """Each way of being wrong, against values worked out by hand."""
 
+import functools
+
 import attrs
 import numpy as np
 import pytest
@@ -8,7 +10,7 @@ from seqfuzz.oracles.backends.routes import ROUTES
 from seqfuzz.oracles.compare import compare
 from seqfuzz.oracles.diagnosis.explain import Observation, explanations, reproduces
 from seqfuzz.oracles.diagnosis.misreadings import Misreading, catalogue, named
-from seqfuzz.oracles.diagnosis.partly import with_one_in_some_blocks
+from seqfuzz.oracles.diagnosis.partly import with_one_in_some_blocks, with_one_in_some_calls
 from seqfuzz.oracles.reference.budget import Expectation
 from seqfuzz.oracles.stages.stage import Device
 from seqfuzz.oracles.verdict import Verdict
@@ -178,18 +180,30 @@ def test_a_fault_may_spare_any_kind_of_block():
     assert second_outputs == [2 + 4, (2 + 4) / 2]
 
 
+def with_outputs(case, *outputs):
+    steps = zip(results_with(Misreading("", ""), case), outputs, strict=True)
+    return judged(case, [{n: np.full_like(v, y) for n, v in step.items()} for step, y in steps])
+
+
+def fits_some_calls(fault, seen):
+    return any(reproduces(model, seen) for model in with_one_in_some_calls([fault], seen))
+
+
 def test_a_fault_may_spare_a_step_only_by_leaving_it_right():
     case = stateful(summing(), infer(1), infer(2), infer(4))
-    fault = misreading_named("state_not_carried")
-
-    def seen(*outputs):
-        right = results_with(Misreading("", ""), case)
-        steps = zip(right, outputs, strict=True)
-        return judged(case, [{n: np.full_like(v, y) for n, v in step.items()} for step, y in steps])
-
+    fault, seen = misreading_named("state_not_carried"), functools.partial(with_outputs, case)
     assert reproduces(fault, seen(1, 2, 4)) and not reproduces(fault, seen(1, 2, 7))
-    assert reproduces(fault, seen(1, 2, 7), may_spare_steps=True)
-    assert not reproduces(fault, seen(1, 2, 5), may_spare_steps=True)
+    assert fits_some_calls(fault, seen(1, 2, 7)) and not fits_some_calls(fault, seen(1, 2, 5))
+
+
+def test_a_later_block_keeps_what_it_got_in_spared_steps_and_in_others():
+    """The first block averages, with its window of 1 or without, and the second sums."""
+    blocks = [AVERAGING.but(window=1), summing()]
+    case = case_of(blocks, infer(2), infer(4), infer(6), options=[F.STATEFUL])
+    fault = misreading_named("ignores_window")
+    assert fits_some_calls(fault, with_outputs(case, 2, 2 + 3, 2 + 3 + 6))
+    assert fits_some_calls(fault, with_outputs(case, 2, 2 + 4, 2 + 4 + 4))
+    assert not fits_some_calls(fault, with_outputs(case, 2, 2 + 3, 2 + 4 + 6))
 
 
 def test_a_fault_may_spare_one_of_two_layers_that_share_a_cache():
