@@ -140,11 +140,8 @@ class Replayer:
         counts = entry.status is not Status.IGNORED
         required = self.require and counts
         try:
-            for _ in range(FRESH_TRIES if entry.is_by_chance else 1):
-                rerun = run_again(entry, self.places, runner)
-                bug, gpu = bug_in(entry, rerun.outcome), rerun.gpu
-                if bug is not Bug.DIFFERENT:
-                    break
+            rerun = self._telling_run(runner, entry)
+            bug, gpu = bug_in(entry, rerun.outcome), rerun.gpu
             hardware = this_hardware(gpu, rerun.architecture)
             result, reason = decide(entry, rerun.outcome, rerun.versions, hardware)
         except BrokenEntry as broken:
@@ -160,3 +157,13 @@ class Replayer:
         if self.strict and entry.status is Status.NEW and result is not Result.HARNESS_FAULT:
             result, reason = Result.FAILED, f"it is untriaged: run `seqfuzz triage` ({reason})"
         return Replayed(path, entry, bug, result, reason, time.monotonic() - started, gpu, untested)
+
+    def _telling_run(self, runner: Runner, entry: Entry) -> Rerun:
+        """An access out of bounds may end as recorded in only nine processes of ten."""
+        others = []
+        for _ in range(1 if entry.status in (Status.FIXED, Status.IGNORED) else FRESH_TRIES):
+            rerun = run_again(entry, self.places, runner)
+            if bug_in(entry, rerun.outcome) in (Bug.PRESENT, Bug.UNKNOWN):
+                return rerun
+            others.append(rerun)
+        return max(others, key=lambda other: other.outcome.verdict.is_failure)

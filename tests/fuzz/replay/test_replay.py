@@ -7,6 +7,7 @@ import attrs
 import pytest
 from markdown_it import MarkdownIt
 
+from seqfuzz.fuzz.replay import rerun
 from seqfuzz.fuzz.replay.rerun import Result, decide
 from seqfuzz.fuzz.store.corpus import BUNDLED, Index, load_entry
 from seqfuzz.fuzz.store.documents import write_document
@@ -68,6 +69,20 @@ def fixed_in(version):
 )
 def test_the_replay_table(changes, outcome, where, result):
     assert decide(entry_of(**changes), outcome, *where)[0] is result
+
+
+@pytest.mark.parametrize(
+    ("outcomes", "result"),
+    [
+        ([AGREES, OTHER, SAME], Result.EXPECTED_FAILURE),
+        ([AGREES, OTHER, AGREES], Result.FAILED),
+        ([AGREES, AGREES, AGREES], Result.POSSIBLY_FIXED),
+    ],
+)
+def test_an_open_entry_gets_three_tries_to_fail_as_recorded(monkeypatch, outcomes, result):
+    reruns = (rerun.Rerun(outcome, NEWER[0], None) for outcome in outcomes)
+    monkeypatch.setattr(rerun, "run_again", lambda *_: next(reruns))
+    assert rerun.Replayer(None).replay(None, ROOT, entry_of()).result is result
 
 
 def test_a_fixed_bug_that_is_back_under_its_recorded_version_fails_the_replay(tmp_path):
