@@ -159,11 +159,12 @@ class Replayer:
         return Replayed(path, entry, bug, result, reason, time.monotonic() - started, gpu, untested)
 
     def _telling_run(self, runner: Runner, entry: Entry) -> Rerun:
-        """An access out of bounds may end as recorded in only nine processes of ten."""
-        others = []
-        for _ in range(1 if entry.status in (Status.FIXED, Status.IGNORED) else FRESH_TRIES):
-            rerun = run_again(entry, self.places, runner)
-            if bug_in(entry, rerun.outcome) in (Bug.PRESENT, Bug.UNKNOWN):
-                return rerun
-            others.append(rerun)
-        return max(others, key=lambda other: other.outcome.verdict.is_failure)
+        """How an access out of bounds ends can depend on the addresses, which a fork inherits."""
+        reruns = [run_again(entry, self.places, runner)]
+        tries = 1 if entry.status in (Status.FIXED, Status.IGNORED) else FRESH_TRIES
+        while bug_in(entry, reruns[-1].outcome) in (Bug.ABSENT, Bug.DIFFERENT):
+            if len(reruns) == tries:
+                return max(reruns, key=lambda rerun: rerun.outcome.verdict.is_failure)
+            with Runner(runner.settings, runner.out_of_time) as anew:
+                reruns.append(run_again(entry, self.places, anew))
+        return reruns[-1]

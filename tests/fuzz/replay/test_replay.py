@@ -79,10 +79,10 @@ def test_the_replay_table(changes, outcome, where, result):
         ([AGREES, AGREES, AGREES], Result.POSSIBLY_FIXED),
     ],
 )
-def test_an_open_entry_gets_three_tries_to_fail_as_recorded(monkeypatch, outcomes, result):
+def test_an_open_entry_gets_three_tries_to_fail_as_recorded(runner, monkeypatch, outcomes, result):
     reruns = (rerun.Rerun(outcome, NEWER[0], None) for outcome in outcomes)
     monkeypatch.setattr(rerun, "run_again", lambda *_: next(reruns))
-    assert rerun.Replayer(None).replay(None, ROOT, entry_of()).result is result
+    assert rerun.Replayer(None).replay(runner, ROOT, entry_of()).result is result
 
 
 def test_a_fixed_bug_that_is_back_under_its_recorded_version_fails_the_replay(tmp_path):
