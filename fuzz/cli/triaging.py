@@ -18,7 +18,7 @@ from seqfuzz.fuzz.report.listing import counts_words
 from seqfuzz.fuzz.store.corpus import Corpus, Index, find_copies, find_entry, load_corpus
 from seqfuzz.fuzz.store.entry import OF_VALUES
 from seqfuzz.fuzz.triage import marking
-from seqfuzz.fuzz.triage.rework import ask_routes, diagnose_entry, reduce_entry, size_words
+from seqfuzz.fuzz.triage.rework import ask_routes, bugs_in, diagnose_entry, reduce_entry, size_words
 from seqfuzz.fuzz.triage.walk import Walk
 from seqfuzz.oracles.differential import Runner
 from seqfuzz.strategies.text import clock
@@ -111,9 +111,10 @@ def diagnose(**given: Any) -> ExitCode:
         Places(run_options.settings_of(given, given["python"])),
         run_options.workers_of(given),
     )
+    bugs = bugs_in(given["corpus"])
 
     def work(runner: Runner, path: Path) -> tuple[bool, str]:
-        return diagnose_entry(runner, path, corpus.entries[path], places)
+        return diagnose_entry(runner, path, corpus.entries[path], places, bugs)
 
     wanted = [(e.route, p) for p, e in corpus.entries.items() if named or e.kind in OF_VALUES]
     ran = []

@@ -132,12 +132,12 @@ class KnownBugs:
         return at_work(partly[nearest]) if nearest and reproduces(nearest, seen) else None
 
     def models_for(self, failure: Failure) -> dict[str, Misreading]:
-        """The faulty models of the bugs whose triggers are present, each once."""
+        """The faulty models of the bugs whose triggers are present, each once, plain ones first."""
         models: dict[str, tuple[str, Misreading]] = {}
         for identifier, bug in self._present(failure).items():
             if (model := faulty_model(bug)) and model.applies_to(failure.case):
                 models.setdefault(model.name, (identifier, model))
-        return dict(models.values())
+        return dict(sorted(models.values(), key=lambda item: len(item[1].parts)))
 
     def causes_for(self, failure: Failure) -> list[Misreading]:
         return [model for i, model in self.models_for(failure).items() if self.bugs[i].cause]

@@ -12,6 +12,7 @@ from seqfuzz.fuzz.errors import BadInput, CannotRun
 from seqfuzz.fuzz.findings.confirm import FRESH_TRIES
 from seqfuzz.fuzz.findings.diagnose import contradicts, study
 from seqfuzz.fuzz.findings.investigate import Investigator
+from seqfuzz.fuzz.findings.known import KnownBugs
 from seqfuzz.fuzz.findings.probe import Probe
 from seqfuzz.fuzz.installation.parallel import map_by_route
 from seqfuzz.fuzz.installation.places import Place, Places
@@ -19,7 +20,7 @@ from seqfuzz.fuzz.replay.rerun import happened
 from seqfuzz.fuzz.store.corpus import load_corpus, update_entry
 from seqfuzz.fuzz.store.entry import OF_VALUES, Entry, Kind, Status
 from seqfuzz.fuzz.store.failure import Failure
-from seqfuzz.fuzz.store.signature import Symptom, names_a_cause
+from seqfuzz.fuzz.store.signature import Signature, Symptom, names_a_cause
 from seqfuzz.oracles.backends.named_routes import route_named
 from seqfuzz.oracles.differential import Runner
 from seqfuzz.oracles.errors import HarnessFault
@@ -50,7 +51,19 @@ def _repeated(entry: Entry, places: Places, runner: Runner) -> tuple[Place, Fail
     )
 
 
-def diagnose_entry(runner: Runner, path: Path, entry: Entry, places: Places) -> tuple[bool, str]:
+def bugs_in(folder: Path) -> dict[str, Signature]:
+    """A file that cannot be read does not stop the work on another."""
+    entries = load_corpus([folder] if folder.is_dir() else []).entries.values()
+    return {e.id: e.signature for e in entries if e.status is not Status.FIXED and not e.origin}
+
+
+def _others(bugs: Mapping[str, Signature], entry: Entry) -> dict[str, Signature]:
+    return {identifier: bug for identifier, bug in bugs.items() if identifier != entry.id}
+
+
+def diagnose_entry(
+    runner: Runner, path: Path, entry: Entry, places: Places, bugs: Mapping[str, Signature]
+) -> tuple[bool, str]:
     """Return whether it could be run, and a line for the user."""
     if entry.kind not in OF_VALUES:
         return True, f"{entry.id}  Only wrong values have a diagnosis."
@@ -58,7 +71,8 @@ def diagnose_entry(runner: Runner, path: Path, entry: Entry, places: Places) -> 
         return True, f"{entry.id}  A user's model has no reference, and so no diagnosis."
     try:
         place, failure = _repeated(entry, places, runner)
-        found = study(failure, Probe(runner, place.target))
+        beside = KnownBugs.on(place.target, _others(bugs, entry)).causes_for(failure)
+        found = study(failure, Probe(runner, place.target), beside)
     except (CannotRun, HarnessFault) as error:
         return False, f"{entry.id}  skipped: {one_line(str(error))}"
     learnt = attrs.asdict(found, recurse=False)
@@ -101,7 +115,6 @@ def reduce_entry(path: Path, entry: Entry, folder: Path, places: Places, seconds
         )
 
         return reduce_user_case(path, entry, places, lambda: time.monotonic() > give_up)
-    others = load_corpus([folder] if folder.is_dir() else []).entries.values()
 
     def is_there(route: Route) -> bool:
         with contextlib.suppress(CannotRun):
@@ -118,11 +131,7 @@ def reduce_entry(path: Path, entry: Entry, folder: Path, places: Places, seconds
             place.target,
             place.gpu,
             [route for name in entry.routes if (route := route_named(name)) and is_there(route)],
-            {
-                e.id: e.signature
-                for e in others
-                if e.id != entry.id and e.status is not Status.FIXED and not e.origin
-            },
+            _others(bugs_in(folder), entry),
             must_hurry=lambda: time.monotonic() > give_up,
             for_blame=places.installed,
         )

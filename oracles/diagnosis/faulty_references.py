@@ -219,7 +219,14 @@ class _CandidateForCell(Direction):
         return candidate
 
 
+class _CandidateSkipsZeroInput(Direction):
+    def _gates(self, x: Array, h: Array) -> dict[Gate, Array]:
+        kept = h * x.any(axis=(-2, -1), keepdims=True)
+        return super()._gates(x, h) | {Gate.CANDIDATE: super()._gates(x, kept)[Gate.CANDIDATE]}
+
+
 CANDIDATE_FOR_CELL = _with_cells(_CandidateForCell)
+CANDIDATE_SKIPS_ZERO_INPUT = _with_cells(_CandidateSkipsZeroInput)
 UPDATE_GATE_INVERTED = _with_activations(lambda name, v: 1 - v if name == Gate.UPDATE else v)
 
 

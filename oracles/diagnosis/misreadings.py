@@ -234,6 +234,8 @@ def _gates() -> Iterator[Misreading]:
     yield _as_reference("cell_left_out", how, F.LSTM, faulty.left_out("cell"))
     how = "with the candidate, in place of the cell, going through the output gate"
     yield _as_reference("candidate_for_cell", how, F.LSTM, faulty.CANDIDATE_FOR_CELL)
+    how = "with no recurrent product in its candidate, in a step whose input is all zero"
+    yield _as_reference("zero_input_skipped", how, F.LSTM, faulty.CANDIDATE_SKIPS_ZERO_INPUT)
     how = "with 1 - z in place of its update gate z"
     yield _as_reference("update_gate_inverted", how, F.GRU, faulty.UPDATE_GATE_INVERTED)
 

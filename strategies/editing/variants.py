@@ -27,8 +27,12 @@ def variants(case: Case, key: str = "") -> Iterator[Case]:
         scale = max(spread, abs(values).max(initial=0))
         return np.asarray(random.uniform(-1.5, 1.5, values.shape) * scale)
 
+    def as_sparse(field: str, values: Array) -> Array:
+        """A kernel may have a short cut for an input that is zero."""
+        return nearby(field, values) * ((values != 0) if field == "x" else 1)
+
     larger = _larger(case)
-    kinds = [(case, nearby), (larger, nearby), (case, anew), (larger, anew), (case, nearby)]
+    kinds = [(case, nearby), (larger, nearby), (case, anew), (larger, anew), (case, as_sparse)]
     for base, change in kinds * ROUNDS:
         fresh = refit(map_values(base, change))
         if is_valid(fresh):

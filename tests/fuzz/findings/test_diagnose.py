@@ -114,6 +114,15 @@ def test_the_command_stores_the_diagnosis_and_other_routes_verdicts(tmp_path):
     assert entry.routes["onnx/reference"] is Verdict.AGREE and len(entry.trace) == 2
 
 
+def test_the_command_diagnoses_a_fault_on_top_of_a_known_one(target, tmp_path):
+    target("flatbuffer/litert")
+    known, both = (find_entry(name, BUNDLED)[1] for name in ("d6b506d6", "6f7e0ddb"))
+    store(tmp_path, known)
+    path = store(tmp_path, attrs.evolve(both, diagnosis=None))
+    assert in_process("diagnose", path, "--corpus", tmp_path).returncode == 0
+    assert load_entry(path).diagnosis.name == "candidate_for_cell+zero_input_skipped"
+
+
 def diagnosed(name, *features, **changes):
     wanted = {"features": closure(features)} if features else {}
     return wrong_entry(diagnosis=Diagnosis(name, name, 3), status=Status.NEW, **wanted, **changes)

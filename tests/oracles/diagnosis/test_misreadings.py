@@ -38,6 +38,16 @@ PRIMES = ones(
 )
 LSTM = case_of([layer(Cell.LSTM, forward=PRIMES)], infer(1, 1))
 PEEPING = layer(Cell.LSTM, forward=attrs.evolve(PRIMES, peepholes=np.ones((3, 1))), clip=4.0)
+# h grows by 1 in each step, whatever the input: only the candidate reads it, and nothing is kept.
+COUNTING = layer(
+    Cell.LSTM,
+    forward=attrs.evolve(
+        PRIMES,
+        input=np.zeros((4, 1, 1)),
+        recurrent=np.array([0.0, 0, 1, 0]).reshape(4, 1, 1),
+        bias=np.array([[1.0, 0, 1, 1], [0, 0, 0, 0]]).reshape(2, 4, 1),
+    ),
+)
 SOFTPLUS = layer(Cell.RNN, forward=ones(Cell.RNN, activations=(Activation(Function.SOFTPLUS),)))
 TEN = np.full((1, 1, 1), 10.0)
 
@@ -101,6 +111,7 @@ def outputs(name, case):
         ("no_output_gate", LSTM, [10, 40]),
         ("cell_left_out", LSTM, [7, 7]),
         ("candidate_for_cell", LSTM, [35, 35]),
+        ("zero_input_skipped", case_of([COUNTING], infer(1, 1, 0, 1)), [1, 2, 1, 2]),
         ("cell_clipped_16", LSTM, [70, 112]),
         ("output_clipped", LSTM, [70, 90]),
         ("output_scaled", LSTM, [-35, -140]),
