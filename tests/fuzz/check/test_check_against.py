@@ -58,7 +58,7 @@ def test_a_healthy_artifact_passes_and_says_how_close_it_is(tmp_path, made, name
         pytest.param("zeroed", "", "kept_values, the source's past_value", marks=slow),
         pytest.param("int8_zeroed", "", "Call 0", marks=slow),
         pytest.param("unmasked", "padding", "Call", marks=slow),
-        pytest.param("short", "a long stream", "at 72 positions", marks=slow),
+        pytest.param("short", "a long stream", "72 positions into", marks=slow),
     ],
 )
 @pytest.mark.long
