@@ -111,7 +111,7 @@ def diagnose(**given: Any) -> ExitCode:
         Places(run_options.settings_of(given, given["python"])),
         run_options.workers_of(given),
     )
-    bugs = bugs_in(given["corpus"])
+    bugs = bugs_in(given["corpus"]) if named else corpus.bugs
 
     def work(runner: Runner, path: Path) -> tuple[bool, str]:
         return diagnose_entry(runner, path, corpus.entries[path], places, bugs)

@@ -28,6 +28,12 @@ class Corpus:
     entries: dict[Path, Entry]
     damaged: list[str]  # One message for each file or folder that could not be read.
 
+    @property
+    def bugs(self) -> dict[str, Signature]:
+        """Those that explain a failure on a drawn case, by id."""
+        alive = (e for e in self.entries.values() if e.status is not Status.FIXED and not e.origin)
+        return {entry.id: entry.signature for entry in alive}
+
 
 def new_path(folder: Path, entry: Entry) -> Path:
     """The random tag keeps two branches that each found the bug from conflicting in git."""
@@ -80,12 +86,11 @@ def _changed_at(path: Path) -> float:
 
 
 def known_bugs(paths: Iterable[Path]) -> dict[str, Signature]:
-    """Those that explain a failure on a drawn case, by id."""
+    """All of a corpus's, so a file that cannot be read is an error."""
     corpus = load_corpus(paths)
     if corpus.damaged:
         raise BadInput("\n  ".join(["the corpus has files that cannot be read", *corpus.damaged]))
-    alive = (e for e in corpus.entries.values() if e.status is not Status.FIXED and not e.origin)
-    return {entry.id: entry.signature for entry in alive}
+    return corpus.bugs
 
 
 def update_entry(path: Path, change: Callable[[Entry], Entry]) -> Entry:

@@ -18,7 +18,7 @@ from seqfuzz.fuzz.installation.parallel import map_by_route
 from seqfuzz.fuzz.installation.places import Place, Places
 from seqfuzz.fuzz.replay.rerun import happened
 from seqfuzz.fuzz.store.corpus import load_corpus, update_entry
-from seqfuzz.fuzz.store.entry import OF_VALUES, Entry, Kind, Status
+from seqfuzz.fuzz.store.entry import OF_VALUES, Entry, Kind
 from seqfuzz.fuzz.store.failure import Failure
 from seqfuzz.fuzz.store.signature import Signature, Symptom, names_a_cause
 from seqfuzz.oracles.backends.named_routes import route_named
@@ -53,8 +53,7 @@ def _repeated(entry: Entry, places: Places, runner: Runner) -> tuple[Place, Fail
 
 def bugs_in(folder: Path) -> dict[str, Signature]:
     """A file that cannot be read does not stop the work on another."""
-    entries = load_corpus([folder] if folder.is_dir() else []).entries.values()
-    return {e.id: e.signature for e in entries if e.status is not Status.FIXED and not e.origin}
+    return load_corpus([folder] if folder.is_dir() else []).bugs
 
 
 def _others(bugs: Mapping[str, Signature], entry: Entry) -> dict[str, Signature]:

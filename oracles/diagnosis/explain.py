@@ -35,12 +35,12 @@ class Observation:
 
 
 def explanations(seen: Observation, beside: Sequence[Misreading] = ()) -> Iterator[Misreading]:
-    """Of wrong values, the most specific first: alone, and then on top of the given faults."""
+    """Of wrong values, the most specific first: alone; the given faults; on top of those."""
     expected, actual = seen.outcome.expected, seen.outcome.actual
     assert expected is not None and actual is not None
     alone = [m for m in catalogue(expected, actual) if m.applies_to(seen.case)]
-    # The first of these is the given faults, with nothing on top.
-    on_top = (composed([*beside, misreading]) for misreading in (*beside[:1], *alone) if beside)
+    extras = [(), *((misreading,) for misreading in alone)] if beside else []
+    on_top = (composed([*beside, *extra]) for extra in extras)
     fitting = (m for m in itertools.chain(alone, on_top) if reproduces(m, seen))
     return (m for m in fitting if m.precision is None or _is_as_coarse_as(m, seen))
 

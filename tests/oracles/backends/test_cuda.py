@@ -145,9 +145,8 @@ def test_bisect_installs_the_build_that_can_run_the_finding():
 
 
 def test_a_draft_names_the_cuda_build_and_the_driver():
-    versions = draft(on_a_card(case=case_of([layer(Cell.LSTM)], infer(1)))).partition(
-        "### ONNX Runtime Version"
-    )[2]
+    entry = on_a_card(case=case_of([layer(Cell.LSTM)], infer(1)))
+    versions = draft(entry).partition("### ONNX Runtime Version")[2]
     assert "onnxruntime-gpu 0.1" in versions and VERSIONS in versions
     assert "onnxruntime-gpu" not in draft(entry_of())
 
